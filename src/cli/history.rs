@@ -1,0 +1,157 @@
+//! `intaked history` and `intaked show`
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+use super::operator::{self, local_time, table};
+use super::{Exit, print, print_json};
+use crate::ledger::{Filter, Summary};
+use crate::report::escape::{printable, shown_path, unescape_name};
+use crate::report::{Outcome, Reason, Report};
+
+/// List past deliveries, the newest first
+#[derive(clap::Args)]
+pub struct History {
+    /// Only those of this inbound
+    #[arg(long, value_name = "NAME")]
+    inbound: Option<String>,
+    /// Only those with this outcome: accepted, partial or quarantined
+    #[arg(long, value_parser = one_of::<Outcome>(), ignore_case = true, hide_possible_values = true)]
+    outcome: Option<Outcome>,
+    /// Only those quarantined for this reason
+    #[arg(long, value_parser = one_of::<Reason>(), ignore_case = true)]
+    reason: Option<Reason>,
+    /// Only those whose name matches this glob, in its letter case
+    #[arg(long, alias = "name", value_name = "GLOB")]
+    file: Option<String>,
+    /// Only those with this hash
+    #[arg(long, value_name = "HASH")]
+    sha256: Option<String>,
+    /// Only those received since: a span such as 12h, a local date or time, or a timestamp
+    #[arg(long, value_parser = time, value_name = "TIME")]
+    since: Option<Timestamp>,
+    /// Only those received before
+    #[arg(long, value_parser = time, value_name = "TIME")]
+    until: Option<Timestamp>,
+    /// At most so many
+    #[arg(long, short = 'n', default_value_t = 50)]
+    limit: u32,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Show one delivery and its findings
+#[derive(clap::Args)]
+pub struct Show {
+    /// The delivery's id, or the start of it
+    id: String,
+    /// Print its report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn one_of<T>() -> impl clap::builder::TypedValueParser<Value = T>
+where
+    T: strum::VariantArray + Copy + Into<&'static str> + std::str::FromStr<Err = strum::ParseError> + Send + Sync,
+{
+    use clap::builder::{PossibleValuesParser, TypedValueParser};
+    PossibleValuesParser::new(T::VARIANTS.iter().map(|&variant| variant.into()))
+        .try_map(|name| name.to_lowercase().parse())
+}
+
+fn time(text: &str) -> Result<Timestamp, String> {
+    let ago = || Timestamp::now().checked_sub(humantime::parse_duration(text).ok()?).ok();
+    let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    text.parse()
+        .ok()
+        .or_else(local)
+        .or_else(ago)
+        .ok_or_else(|| "write 12h, 2027-01-04, \"2027-01-04 06:30\" or 2027-01-04T06:30:00Z".into())
+}
+
+impl History {
+    pub(super) fn run(self, config: &Path) -> Result<Exit> {
+        let Self { inbound, outcome, reason, file, sha256, since, until, limit, json } = self;
+        let sha256 = sha256.map(|hash| hash.to_lowercase());
+        let deliveries = operator::open_ledger(config)?.1.history(&Filter {
+            inbound,
+            outcome,
+            reason,
+            file,
+            sha256,
+            since,
+            until,
+            limit,
+        })?;
+        if json {
+            print_json(&deliveries)?;
+        } else {
+            let row = |delivery: Summary| {
+                let reason = delivery.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+                let retried = if delivery.retried_as.is_some() { ", retried" } else { "" };
+                let outcome = format!("{}{reason}{retried}", delivery.outcome);
+                let [records, findings] = [delivery.records, delivery.findings].map(|count| count.to_string());
+                [
+                    delivery.id.to_string(),
+                    local_time(delivery.filed_at),
+                    delivery.inbound,
+                    delivery.file,
+                    outcome,
+                    ByteSize(delivery.size).to_string(),
+                    records,
+                    findings,
+                ]
+            };
+            print(table(
+                ["ID", "FILED", "INBOUND", "FILE", "OUTCOME", "SIZE", "RECORDS", "FINDINGS"],
+                deliveries.into_iter().map(row),
+            ))?;
+        }
+        Ok(Exit::Good)
+    }
+}
+
+impl Show {
+    pub(super) fn run(self, config: &Path) -> Result<Exit> {
+        let (config, ledger) = operator::open_ledger(config)?;
+        let summary = operator::find(&ledger, &self.id)?;
+        let report = ledger.report(summary.id)?.context("the ledger has no report of it")?;
+        let Report { delivery: Some(delivery), .. } = &report else { anyhow::bail!("its report names no delivery") };
+        if self.json {
+            return print_json(&report).map(|()| Exit::Good);
+        }
+        let paths =
+            config.inbounds.iter().find(|inbound| inbound.name == delivery.inbound).map(|inbound| &inbound.paths);
+        let within =
+            |folder: Option<&Path>, name: &str| shown_path(folder.unwrap_or(Path::new("")).join(unescape_name(name)));
+        let facts = [
+            ("delivery", Some(delivery.id.to_string())),
+            ("inbound", Some(delivery.inbound.clone())),
+            ("outcome", Some(delivery.outcome.to_string())),
+            ("reason", delivery.reason.map(|reason| reason.to_string())),
+            ("received", Some(local_time(delivery.received_at))),
+            ("profile", report.profile.as_ref().map(|profile| profile.name.clone())),
+            ("stored as", Some(within(paths.map(|paths| paths.of(delivery.outcome)), &delivery.stored_as))),
+            (
+                "original",
+                delivery.original.as_ref().map(|name| within(paths.and_then(|paths| paths.originals.as_deref()), name)),
+            ),
+            ("rejected", delivery.rejected.as_ref().map(|name| within(paths.map(|paths| &*paths.quarantine), name))),
+            ("repeats", delivery.duplicate_of.map(|id| id.to_string())),
+            ("retry of", delivery.retry_of.map(|id| id.to_string())),
+            ("retried as", summary.retried_as.map(|id| id.to_string())),
+            ("released", delivery.released.as_ref().map(|release| format!("by {}: {}", release.by, release.reason))),
+        ];
+        let facts: String = facts
+            .into_iter()
+            .filter_map(|(label, value)| Some(format!("{label:<11} {}\n", printable(&value?))))
+            .collect();
+        print(format_args!("{facts}\n{}", report.text())).map(|()| Exit::Good)
+    }
+}

@@ -1,0 +1,39 @@
+//! `intaked run`
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Exit, operator};
+use crate::config::Config;
+use crate::daemon::{self, Mode, Tally};
+use crate::telemetry;
+
+/// Watch every inbound folder, and file what arrives
+///
+/// SIGTERM and SIGINT stop it; SIGHUP loads the config and profiles again. Exit 2: it cannot start.
+#[derive(clap::Args)]
+pub struct Run {
+    /// File what is there, then exit: 0 all accepted, 1 something quarantined or partial, 2 something
+    /// could not be filed
+    #[arg(long)]
+    once: bool,
+}
+
+impl Run {
+    pub(super) fn run(self, config: &Path) -> Result<Exit> {
+        let config = Config::load(config)?;
+        operator::become_service_user(&config)?;
+        telemetry::init(config.log)?;
+        // A panic's message can quote the text that it was slicing.
+        std::panic::set_hook(Box::new(|panic| {
+            let place = panic.location().map(ToString::to_string).unwrap_or_default();
+            telemetry::Event::DaemonPanicked { place: &place }.emit();
+        }));
+        Ok(match daemon::run(config, if self.once { Mode::Once } else { Mode::Serve })? {
+            Tally { unfiled: true, .. } if self.once => Exit::Failed,
+            Tally { refused: true, .. } if self.once => Exit::Refused,
+            _ => Exit::Good,
+        })
+    }
+}

@@ -1,0 +1,86 @@
+//! `intaked status`
+
+use std::path::Path;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use jiff::Timestamp;
+
+use super::operator::{self, local_time, table};
+use super::{Exit, print, print_json};
+use crate::daemon::status::{self, Standing, State};
+
+/// A flood would scroll away what is stuck. `--json` lists all.
+const MAX_ROWS: usize = 50;
+
+/// Show what waits, is stuck or is overdue
+///
+/// It works whether or not the daemon is running.
+#[derive(clap::Args)]
+pub struct Status {
+    /// Print JSON, with every file
+    #[arg(long)]
+    json: bool,
+}
+
+impl Status {
+    pub(super) fn run(self, config: &Path) -> Result<Exit> {
+        let (config, ledger) = operator::open_ledger(config)?;
+        let now = Timestamp::now();
+        let inbounds =
+            config.inbounds.iter().map(|inbound| status::of(inbound, &ledger, now)).collect::<Result<Vec<_>, _>>()?;
+        if self.json {
+            print_json(&serde_json::json!({ "inbounds": inbounds }))?;
+            return Ok(Exit::Good);
+        }
+        print(table(
+            ["INBOUND", "DAEMON", "WAITING", "DEFERRED", "STUCK", "OVERDUE", "LAST ACCEPTED"],
+            inbounds.iter().map(overview),
+        ))?;
+        let details: Vec<_> = inbounds.iter().flat_map(details).collect();
+        if !details.is_empty() {
+            print(format_args!("\n{}", table(["INBOUND", "STATE", "WHAT", "SIZE", "SINCE", "WHY"], details)))?;
+        }
+        Ok(Exit::Good)
+    }
+}
+
+fn overview(inbound: &Standing) -> [String; 7] {
+    let count = |state| inbound.files.iter().filter(|file| file.state == state).count().to_string();
+    [
+        inbound.name.clone(),
+        if inbound.watched { "watching" } else { "none" }.into(),
+        count(State::Waiting),
+        count(State::Deferred),
+        count(State::Stuck),
+        inbound.overdue.len().to_string(),
+        inbound.last_accepted.map_or("never".into(), local_time),
+    ]
+}
+
+fn details(inbound: &Standing) -> Vec<[String; 6]> {
+    let row = |state: &str, what: &str, size, since: Option<Timestamp>, why: &str| {
+        [inbound.name.clone(), state.into(), what.into(), size, since.map(local_time).unwrap_or_default(), why.into()]
+    };
+    let unavailable = inbound.unavailable.iter().map(|cause| row("unavailable", "", String::new(), None, cause));
+    let overdue = inbound
+        .overdue
+        .iter()
+        .map(|overdue| row("overdue", &overdue.glob, String::new(), Some(overdue.due), "no good delivery has come"));
+    let files = inbound.files.iter().map(|file| {
+        row(&file.state.to_string(), &file.file, ByteSize(file.size).to_string(), Some(file.since), &file.cause)
+    });
+    let hooks = inbound.owed_hooks.iter().map(|hook| {
+        row(
+            "hook owed",
+            &hook.delivery.to_string(),
+            String::new(),
+            None,
+            hook.cause.as_deref().unwrap_or("it has not run yet"),
+        )
+    });
+    let more = (inbound.files.len() > MAX_ROWS).then(|| {
+        row("…", &format!("{} more", inbound.files.len() - MAX_ROWS), String::new(), None, "--json lists all")
+    });
+    unavailable.chain(overdue).chain(files.take(MAX_ROWS)).chain(more).chain(hooks.take(MAX_ROWS)).collect()
+}

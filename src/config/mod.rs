@@ -1,0 +1,135 @@
+//! TOML in, checked settings out. Loading reads the config and every profile, and changes nothing.
+
+mod expect;
+mod load;
+pub mod names;
+mod spec;
+
+use std::ffi::OsStr;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+pub use self::expect::Expectation;
+use self::names::{Glob, Names};
+use crate::profile::Profile;
+use crate::report::Outcome;
+
+/// Unless `settle` is set: for a file that is known to be closed, and for one that is not.
+const SETTLE: Duration = Duration::from_secs(2);
+const CAUTIOUS_SETTLE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub path: PathBuf,
+    pub state: PathBuf,
+    pub log: Log,
+    pub metrics: Option<SocketAddr>,
+    pub inbounds: Vec<Arc<Inbound>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Log {
+    pub format: LogFormat,
+    pub level: LogLevel,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Auto,
+    Journald,
+    Json,
+    Text,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Duplicates {
+    #[default]
+    SameName,
+    AnyName,
+    Accept,
+}
+
+/// Where an inbound keeps things. All paths are absolute.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Paths {
+    pub inbound: PathBuf,
+    pub accepted: PathBuf,
+    pub quarantine: PathBuf,
+    pub originals: Option<PathBuf>,
+    pub work: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Inbound {
+    pub name: String,
+    pub paths: Paths,
+    /// The first that matches counts. One with no glob matches all.
+    pub routes: Vec<(Option<Glob>, Arc<Profile>)>,
+    pub expectations: Vec<Expectation>,
+    pub names: Names,
+    pub settle: Option<Duration>,
+    pub rescan: Duration,
+    pub stuck_after: Duration,
+    pub recursive: bool,
+    pub ordered: bool,
+    pub duplicates: Duplicates,
+    pub duplicate_window: Duration,
+    pub max_size: u64,
+    pub mode: Option<u32>,
+    pub hooks: Hooks,
+}
+
+#[derive(Clone, Debug)]
+pub struct Hooks {
+    pub on_accepted: Option<Vec<String>>,
+    pub on_quarantined: Option<Vec<String>>,
+    pub timeout: Duration,
+    /// Where they run: the config's folder.
+    pub folder: PathBuf,
+}
+
+impl Paths {
+    /// The folder that holds a delivery with this outcome, and its report.
+    pub fn of(&self, outcome: Outcome) -> &std::path::Path {
+        if outcome == Outcome::Quarantined { &self.quarantine } else { &self.accepted }
+    }
+}
+
+impl Inbound {
+    pub fn profile(&self, path: &OsStr) -> Option<&Profile> {
+        self.routes
+            .iter()
+            .find(|(glob, _)| glob.as_ref().is_none_or(|glob| glob.matches(path)))
+            .map(|(_, profile)| &**profile)
+    }
+
+    /// How long a file must stay unchanged. It is `doubtful` if it is empty, or if a writer
+    /// could have it open unseen.
+    pub fn settle(&self, doubtful: bool) -> Duration {
+        self.settle.unwrap_or(if doubtful { CAUTIOUS_SETTLE } else { SETTLE })
+    }
+}
+
+impl Hooks {
+    pub fn command(&self, outcome: Outcome) -> Option<&[String]> {
+        if outcome == Outcome::Quarantined { self.on_quarantined.as_deref() } else { self.on_accepted.as_deref() }
+    }
+}

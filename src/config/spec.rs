@@ -1,0 +1,104 @@
+//! The config file as people write it.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Duplicates, Log};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConfigSpec {
+    pub state: Option<Spanned<PathBuf>>,
+    #[serde(default)]
+    pub log: Log,
+    #[serde(default)]
+    pub metrics: MetricsSpec,
+    #[serde(default)]
+    pub inbound: Vec<InboundSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MetricsSpec {
+    pub listen: Option<SocketAddr>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InboundSpec {
+    pub name: Spanned<String>,
+    pub path: Spanned<PathBuf>,
+    pub accepted: Spanned<PathBuf>,
+    pub quarantine: Spanned<PathBuf>,
+    pub originals: Option<Spanned<PathBuf>>,
+    pub work: Option<Spanned<PathBuf>>,
+    pub profile: Option<Spanned<PathBuf>>,
+    pub metadata: Option<Spanned<PathBuf>>,
+    #[serde(default)]
+    pub route: Vec<RouteSpec>,
+    #[serde(default)]
+    pub expect: Vec<ExpectSpec>,
+    pub settle: Option<Span>,
+    pub rescan: Option<Spanned<Span>>,
+    pub stuck_after: Option<Span>,
+    #[serde(default)]
+    pub ignore: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub recursive: bool,
+    #[serde(default)]
+    pub ordered: bool,
+    pub marker: Option<Spanned<String>>,
+    pub checksum: Option<Spanned<String>>,
+    #[serde(default)]
+    pub duplicates: Duplicates,
+    pub duplicate_window: Option<Span>,
+    pub max_size: Option<ByteSize>,
+    pub mode: Option<Spanned<String>>,
+    pub on_accepted: Option<Spanned<Vec<String>>>,
+    pub on_quarantined: Option<Spanned<Vec<String>>>,
+    pub hook_timeout: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RouteSpec {
+    #[serde(rename = "match")]
+    pub glob: Spanned<String>,
+    pub profile: Spanned<PathBuf>,
+    pub metadata: Option<Spanned<PathBuf>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExpectSpec {
+    #[serde(rename = "match")]
+    pub glob: Option<Spanned<String>>,
+    pub by: Spanned<String>,
+    pub timezone: Option<Spanned<String>>,
+    pub within: Option<Span>,
+    /// Strings, or TOML's own dates.
+    #[serde(default)]
+    pub except: Vec<Spanned<toml::Value>>,
+}
+
+/// A length of time, such as `"500ms"` or `"30d"`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Span(pub Duration);
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        // The bound keeps every sum of a time and a span in range.
+        let century = Duration::from_hours(100 * 366 * 24);
+        let span = humantime::parse_duration(&text).ok().filter(|span| *span <= century);
+        span.map(Self)
+            .ok_or_else(|| format!("'{text}' is no length of time such as \"500ms\", \"2s\", \"12h\" or \"30d\""))
+    }
+}

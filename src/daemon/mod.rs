@@ -1,0 +1,199 @@
+//! The tokio shell: scheduling, signals, reload, systemd, deadlines and hooks.
+//!
+//! One thread schedules, and never touches a file system that could hang: all such work runs on
+//! blocking threads, so one inbound's dead mount holds up no other.
+
+mod deadlines;
+mod hooks;
+mod http;
+mod reload;
+mod runner;
+pub mod status;
+mod systemd;
+mod unfinished;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use tokio::sync::Notify;
+
+use self::runner::Handle;
+pub use self::runner::Tally;
+use crate::config::{Config, Inbound};
+pub use crate::handover::Unopened;
+use crate::handover::{self, Desk, Entry};
+use crate::ledger::Ledger;
+use crate::spool::Dir;
+use crate::telemetry::Event;
+use crate::watch::Events;
+
+/// How long steps that are under way may take to end. What outlasts it is resumed at the next start.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// How often the ledger is asked for operators' requests.
+const REQUEST_POLL: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Watch until told to stop.
+    Serve,
+    /// File what is there.
+    Once,
+    /// Carry out operators' requests, and take nothing new.
+    Requests,
+}
+
+/// What all inbounds share.
+#[derive(Clone)]
+struct Shared {
+    mode: Mode,
+    ledger: Arc<Ledger>,
+    state: Arc<std::path::Path>,
+    events: Option<Arc<Events>>,
+    stop: Arc<AtomicBool>,
+}
+
+struct Daemon {
+    config: Config,
+    shared: Shared,
+    inbounds: Vec<Handle>,
+    http: Option<http::Server>,
+}
+
+/// Returns an error only if it cannot start.
+pub fn run(config: Config, mode: Mode) -> Result<Tally, Unopened> {
+    // A batch holds a few descriptors for each file. Failing this, a large batch is deferred.
+    let most = rustix::process::getrlimit(Resource::Nofile).maximum;
+    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+
+    Dir::make(&config.state)?;
+    let ledger = Arc::new(Ledger::open(&config.state)?);
+    ledger.verify()?;
+    let events = (mode == Mode::Serve).then(|| Arc::new(Events::new()));
+    let shared = Shared { mode, ledger, state: config.state.as_path().into(), events, stop: Arc::default() };
+    let signals = Signals::listen(&shared.stop)?;
+    let desks = shared.open_all(&config.inbounds)?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8192).build()?;
+    let tally = runtime.block_on(async {
+        let http = config.metrics.filter(|_| mode == Mode::Serve).map(http::Server::bind).transpose()?;
+        let inbounds = desks
+            .into_iter()
+            .map(|(desk, entries)| Handle::start(&shared, Arc::clone(&desk.inbound), Some((desk, entries))))
+            .collect();
+        Ok(Daemon { config, shared, inbounds, http }.serve(&signals).await)
+    });
+    // A thread that hangs on a dead mount must not keep the process alive.
+    runtime.shutdown_background();
+    tally
+}
+
+impl Shared {
+    fn open_all(&self, inbounds: &[Arc<Inbound>]) -> Result<Vec<(Desk, Vec<Entry>)>, Unopened> {
+        inbounds
+            .iter()
+            .map(|inbound| handover::make_folders(inbound).map_err(Unopened::from).and_then(|()| self.open(inbound)))
+            .collect()
+    }
+
+    fn open(&self, inbound: &Arc<Inbound>) -> Result<(Desk, Vec<Entry>), Unopened> {
+        Desk::open(Arc::clone(inbound), Arc::clone(&self.ledger), Arc::clone(&self.stop))
+    }
+}
+
+impl Daemon {
+    async fn serve(mut self, signals: &Signals) -> Tally {
+        let is_service = self.shared.mode == Mode::Serve;
+        if is_service {
+            Event::DaemonReady { inbounds: self.inbounds.len() }.emit();
+            systemd::ready();
+        }
+        let mut tally = Tally::default();
+        let work = async {
+            if !is_service {
+                self.pass_on_requests().await;
+                while let Some(inbound) = self.inbounds.last_mut() {
+                    tally.add(inbound.finish().await);
+                    self.inbounds.pop();
+                }
+                return;
+            }
+            loop {
+                tokio::select! {
+                    () = signals.reload.notified() => self.reload().await,
+                    () = tokio::time::sleep(REQUEST_POLL) => self.pass_on_requests().await,
+                }
+            }
+        };
+        tokio::select! {
+            () = work => {}
+            () = systemd::keep_alive(), if is_service => {}
+            () = signals.stop.notified() => tally.unfiled = true,
+        }
+        let stopping: Vec<_> = self.inbounds.into_iter().map(Handle::stop).collect();
+        if is_service {
+            systemd::stopping();
+        }
+        let all_stopped = async {
+            for task in stopping {
+                let _ = task.await;
+            }
+        };
+        let _ = tokio::time::timeout(GRACE, all_stopped).await;
+        if is_service {
+            Event::DaemonStopped.emit();
+        }
+        tally
+    }
+
+    async fn pass_on_requests(&self) {
+        let ledger = Arc::clone(&self.shared.ledger);
+        for request in blocking(move || ledger.open_requests()).await.unwrap_or_default() {
+            if let Some(handle) = self.inbounds.iter().find(|handle| handle.inbound.name == request.inbound) {
+                handle.request(request);
+            }
+        }
+    }
+}
+
+/// A panic in `work` is a bug of ours outside any check, and ends the process.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    joined(tokio::task::spawn_blocking(work).await)
+}
+
+fn joined<T>(result: Result<T, tokio::task::JoinError>) -> T {
+    // The panic has been reported. systemd starts us again, and recovery does the rest.
+    result.unwrap_or_else(|_| std::process::exit(101))
+}
+
+#[derive(Default)]
+struct Signals {
+    stop: Notify,
+    reload: Notify,
+}
+
+impl Signals {
+    fn listen(stop: &Arc<AtomicBool>) -> io::Result<Arc<Self>> {
+        // SIGXFSZ is caught so that a limit on file sizes fails a write, as a full disk does.
+        let mut received = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;
+        let (signals, stop) = (Arc::<Self>::default(), Arc::clone(stop));
+        let listening = Arc::clone(&signals);
+        std::thread::Builder::new().name("signals".into()).spawn(move || {
+            for signal in &mut received {
+                match signal {
+                    SIGHUP => listening.reload.notify_one(),
+                    SIGXFSZ => {}
+                    _ => {
+                        stop.store(true, Ordering::Relaxed);
+                        listening.stop.notify_one();
+                    }
+                }
+            }
+        })?;
+        Ok(signals)
+    }
+}

@@ -1,0 +1,52 @@
+//! Tells systemd how we are. Without a `NOTIFY_SOCKET`, all of this does nothing.
+
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+
+use crate::report::counted;
+use crate::telemetry::metrics::{self, Health};
+
+const STATUS_EVERY: Duration = Duration::from_secs(5);
+
+/// A message that is lost shows in systemd's own time-outs, and there is no more to do about it.
+fn notify(states: &[NotifyState<'_>]) {
+    let _ = sd_notify::notify(states);
+}
+
+pub fn ready() {
+    notify(&[NotifyState::Ready, NotifyState::Status(&status())]);
+}
+
+pub fn reloading() {
+    notify(&[NotifyState::Reloading]);
+}
+
+pub fn stopping() {
+    notify(&[NotifyState::Stopping]);
+}
+
+/// Runs on the scheduler's own thread, so the watchdog starves if that is blocked.
+pub async fn keep_alive() {
+    let every = sd_notify::watchdog_enabled().map_or(STATUS_EVERY, |limit| STATUS_EVERY.min(limit / 3));
+    if std::env::var_os("NOTIFY_SOCKET").is_none() {
+        std::future::pending::<()>().await;
+    }
+    loop {
+        tokio::time::sleep(every).await;
+        notify(&[NotifyState::Watchdog, NotifyState::Status(&status())]);
+    }
+}
+
+fn status() -> String {
+    let health = metrics::health();
+    let sum = |count: fn(&Health) -> usize| health.values().map(count).sum::<usize>();
+    format!(
+        "{}, {} unavailable; {} waiting, {} stuck, {} overdue",
+        counted(health.len(), "inbound"),
+        sum(|health| health.unavailable.into()),
+        sum(|health| health.backlog),
+        sum(|health| health.stuck),
+        sum(|health| health.overdue),
+    )
+}

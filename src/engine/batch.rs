@@ -1,0 +1,196 @@
+//! Checks the rows of one chunk, and notes what the merger will need to know about them.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use jiff::civil::Date;
+
+use super::output::{RowWriter, Writing};
+use crate::format::csv::Stop;
+use crate::profile::table::Table;
+use crate::report::escape::cut;
+use crate::report::{Finding, MAX_LISTED, Records};
+use crate::rules::action::Context;
+use crate::rules::fault::{Detail, Faults, Place, RuleId};
+use crate::rules::row::Row;
+use crate::rules::total::Entry;
+
+/// What every thread needs to know about the pass.
+pub struct Plan<'a> {
+    pub table: &'a Table,
+    today: Date,
+    pub writing: Option<Writing>,
+    /// Rejected rows carry all their findings, however many the report lists.
+    keeps_all: bool,
+    /// Whether the merger needs a [`Trace`] of each record.
+    traces: bool,
+    /// How many more findings, and warnings, the report lists.
+    pub room: [AtomicUsize; 2],
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(table: &'a Table, today: Date, writing: Option<Writing>, keeps_all: bool) -> Self {
+        let is_ordered = table.sequence.is_some()
+            || !table.totals.is_empty()
+            || table.types.iter().any(|layout| layout.record.key.is_some());
+        Self {
+            table,
+            today,
+            writing,
+            keeps_all,
+            traces: is_ordered || keeps_all,
+            room: [MAX_LISTED, MAX_LISTED].map(AtomicUsize::new),
+        }
+    }
+
+    pub fn room(&self) -> [usize; 2] {
+        let [findings, warnings] = self.room.each_ref().map(|room| room.load(Ordering::Relaxed));
+        [if self.keeps_all { usize::MAX } else { findings }, warnings]
+    }
+}
+
+/// One record, for the rules that need file order. Each `_end` is where its part of a batch's
+/// buffer ends; it starts where that of the record before ends.
+#[derive(Debug)]
+pub struct Trace {
+    pub key: Option<u128>,
+    pub line: u32,
+    /// `None` for a record of no known type.
+    pub kind: Option<u8>,
+    pub invalid: bool,
+    pub raw: Range<u32>,
+    pub entries_end: u32,
+    pub key_text_end: u32,
+    pub output_end: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub records: Records,
+    pub lines: u32,
+    pub faults: Faults,
+    pub traces: Vec<Trace>,
+    /// With the index of their total.
+    pub entries: Vec<(usize, Entry)>,
+    /// Keys as a message would show them, while the report has room for one.
+    pub key_texts: String,
+    pub output: Vec<u8>,
+    /// Why the chunk could not be read to its end.
+    pub stop: Option<Stop>,
+    /// Set where records cannot be told apart, which makes every other finding meaningless.
+    pub unframed: Option<Finding>,
+    pub has_header: bool,
+    /// Whether its last record has a line end, if it has a record.
+    pub is_ended: Option<bool>,
+}
+
+pub struct Checker<'a> {
+    plan: &'a Plan<'a>,
+    pub batch: &'a mut Batch,
+    writer: Option<RowWriter<'a>>,
+    shows_keys: bool,
+    spare: String,
+    key: Vec<u8>,
+    line: u32,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(plan: &'a Plan<'a>, batch: &'a mut Batch) -> Self {
+        batch.faults.reset(&plan.table.book, plan.room());
+        batch.traces.clear();
+        batch.entries.clear();
+        batch.key_texts.clear();
+        batch.output.clear();
+        (batch.records, batch.has_header, batch.is_ended) = (Records::default(), false, None);
+        let writer = plan.writing.as_ref().map(|writing| RowWriter::new(writing, std::mem::take(&mut batch.output)));
+        Self { plan, batch, writer, shows_keys: plan.room()[0] > 0, spare: String::new(), key: Vec::new(), line: 0 }
+    }
+
+    pub fn finish(self, result: Result<u32, Stop>) {
+        self.batch.output = self.writer.map(RowWriter::into_bytes).unwrap_or_default();
+        (self.batch.lines, self.batch.stop) = result.map_or_else(|stop| (0, Some(stop)), |lines| (lines, None));
+    }
+
+    /// Turns to what stands on `line` of the chunk.
+    #[inline]
+    pub fn begin(&mut self, line: u32) {
+        self.line = line;
+        self.batch.faults.begin(Place { record: self.batch.records.total as u32, line });
+    }
+
+    pub fn skip(&mut self) {
+        self.batch.records.skipped += 1;
+    }
+
+    pub fn blank(&mut self, raw: Range<usize>) {
+        match self.plan.table.blank_rule {
+            Some(rule) => self.refuse(None, raw, rule, || "the row is blank".to_owned()),
+            None => self.skip(),
+        }
+    }
+
+    /// A record whose values cannot be read.
+    pub fn refuse<D: Into<Detail>>(
+        &mut self,
+        kind: Option<usize>,
+        raw: Range<usize>,
+        rule: RuleId,
+        detail: impl FnOnce() -> D,
+    ) {
+        self.batch.faults.add(rule, detail);
+        self.count(kind, None, raw);
+    }
+
+    #[inline]
+    pub fn check(&mut self, kind: usize, row: &mut Row<'_>, raw: Range<usize>) {
+        let (table, faults) = (self.plan.table, &mut self.batch.faults);
+        let record = &table.types[kind].record;
+        record.check(
+            row,
+            &mut Context { columns: &record.columns, today: self.plan.today, faults, spare: &mut self.spare },
+        );
+        if let Some(writer) = &mut self.writer
+            && !faults.failed()
+        {
+            writer.write(table, kind, row, faults);
+        }
+        self.count(Some(kind), Some(row), raw);
+    }
+
+    #[inline]
+    fn count(&mut self, kind: Option<usize>, row: Option<&Row<'_>>, raw: Range<usize>) {
+        self.batch.records.total += 1;
+        self.batch.records.invalid += u64::from(self.batch.faults.failed());
+        if self.plan.traces {
+            self.trace(kind, row, raw);
+        }
+    }
+
+    fn trace(&mut self, kind: Option<usize>, row: Option<&Row<'_>>, raw: Range<usize>) {
+        let (batch, mut hash) = (&mut *self.batch, None);
+        if let Some(layout) = kind.map(|kind| &self.plan.table.types[kind]) {
+            let record = &layout.record;
+            batch
+                .entries
+                .extend(layout.roles.iter().filter_map(|(total, role)| Some((*total, role.entry(record, row)?))));
+            if let (Some(key), Some(row)) = (&record.key, row) {
+                hash = key.hash(record, row, &mut self.key);
+                for (index, &column) in key.columns.iter().enumerate().filter(|_| self.shows_keys) {
+                    let text =
+                        if record.columns[column].rules.sensitive { "***".into() } else { cut(row.text(column)) };
+                    batch.key_texts.extend([if index > 0 { "', '" } else { "" }, &text]);
+                }
+            }
+        }
+        batch.traces.push(Trace {
+            key: hash,
+            line: self.line,
+            kind: kind.map(|kind| kind as u8),
+            invalid: batch.faults.failed(),
+            raw: raw.start as u32..raw.end as u32,
+            entries_end: batch.entries.len() as u32,
+            key_text_end: batch.key_texts.len() as u32,
+            output_end: self.writer.as_mut().map_or(0, RowWriter::length),
+        });
+    }
+}

@@ -1,0 +1,186 @@
+//! Turns the records of a CSV chunk into rows.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::batch::Checker;
+use super::table::Records;
+use crate::format::csv::{Dialect, Field, Stop, Tokenizer};
+use crate::format::lines::LineEnds;
+use crate::format::source::{Chunk, Ending};
+use crate::profile::table::{Table, TypeLayout};
+use crate::report::counted;
+use crate::report::escape::shown;
+use crate::rules::fault::Detail;
+use crate::rules::row::{Row, State};
+
+/// How many fields the records of one file have. Those past the data must be empty.
+#[derive(Clone, Copy, Debug)]
+pub enum Width {
+    /// Each has so many more than its type.
+    Own { extra: usize },
+    /// All have this many, as a spreadsheet saves records of several types.
+    Padded(usize),
+    /// As the header line has them.
+    Header { named: usize, total: usize },
+    /// No header says how many a pipeline's rows have, so any that reach its last field will do.
+    AtLeast,
+}
+
+impl Width {
+    /// The fields that must be there and be empty, for a record of a type that is `own` wide.
+    #[inline]
+    fn padding(self, own: usize, found: usize) -> Range<usize> {
+        match self {
+            Self::Own { extra } => own..own + extra,
+            Self::Padded(total) => own..total.max(own),
+            Self::Header { named, total } => named..total,
+            Self::AtLeast => found.max(own)..found.max(own),
+        }
+    }
+
+    #[inline]
+    pub fn fits(self, own: usize, text: &str, fields: &[Field]) -> bool {
+        let padding = self.padding(own, fields.len());
+        padding.end == fields.len() && is_blank(text, &fields[padding])
+    }
+}
+
+#[inline]
+pub fn is_blank(text: &str, fields: &[Field]) -> bool {
+    fields.iter().all(|field| field.text(text, true).is_empty())
+}
+
+pub struct CsvRecords<'a> {
+    /// Its own where the header line moved or named the columns.
+    pub table: Cow<'a, Table>,
+    pub dialect: Dialect,
+    pub width: Width,
+    /// The names that the header line has.
+    pub header: Vec<String>,
+    /// A pipeline config's: a row that starts with these is skipped.
+    pub skipped_start: Option<&'a [String]>,
+}
+
+impl Records for CsvRecords<'_> {
+    const NOUN: &'static str = "rows";
+
+    fn cut(&self, bytes: &[u8]) -> Option<usize> {
+        let cut = self.dialect.cut(bytes)?;
+        if !self.has_one_column() {
+            return Some(cut);
+        }
+        // Whether blank lines are values depends on what follows them, so they stay with that.
+        let content = bytes[..cut].trim_ascii_end().len();
+        (content > 0).then(|| content + LineEnds::ASCII.first(&bytes[content..]).next)
+    }
+
+    fn read(&self, chunk: &Chunk, checker: &mut Checker<'_>) -> Result<u32, Stop> {
+        let (text, ending) = chunk.text();
+        let values_end = if self.has_one_column() { text.trim_ascii_end().len() } else { 0 };
+        let mut tokenizer = Tokenizer::new(text.as_bytes(), &self.dialect, &ending);
+        let (mut fields, mut row) = (Vec::new(), Row::new(self.table.widest_row()));
+        while let Some(record) = tokenizer.next(&mut fields)? {
+            checker.begin(record.line);
+            checker.batch.is_ended = Some(record.has_line_end);
+            if record.is_comment {
+                checker.skip();
+            } else if is_blank(text, &fields) && (record.span.start >= values_end || fields.len() > 1) {
+                checker.blank(record.span);
+            } else if self.is_header(text, &fields) {
+                checker.batch.has_header = true;
+                match self.skipped_start {
+                    Some(_) => checker.skip(),
+                    None => checker.refuse(None, record.span, self.table.header_rule, || {
+                        "this row is a header, where data belongs; files may have been joined".to_owned()
+                    }),
+                }
+            } else if let Some(kind) = self.kind(text, &fields) {
+                let layout = &self.table.types[kind];
+                if self.width.fits(layout.width, text, &fields) {
+                    self.fill(&mut row, layout, text, &fields);
+                    checker.check(kind, &mut row, record.span);
+                } else {
+                    let is_cut_off = !record.has_line_end && matches!(ending, Ending::End);
+                    checker.refuse(Some(kind), record.span, layout.width_rule, || {
+                        self.wrong_width(layout, text, &fields, is_cut_off)
+                    });
+                }
+            } else {
+                checker.refuse(None, record.span, self.table.record_type_rule, || {
+                    let first = fields.first().map_or("", |field| field.text(text, true));
+                    format!(
+                        "the record, which starts with {}, is of no known type",
+                        shown(first, self.table.has_secrets())
+                    )
+                });
+            }
+        }
+        Ok(tokenizer.position().1)
+    }
+
+    fn delimiter(&self) -> Option<u8> {
+        <[u8; 1]>::try_from(self.dialect.delimiter.as_bytes()).ok().map(|[byte]| byte)
+    }
+}
+
+impl CsvRecords<'_> {
+    pub fn has_one_column(&self) -> bool {
+        !self.table.typed && self.width.padding(self.table.types[0].width, 2) == (1..1)
+    }
+
+    #[inline]
+    fn is_header(&self, text: &str, fields: &[Field]) -> bool {
+        let starts_with = |names: &[String]| {
+            fields.len() >= names.len() && fields.iter().zip(names).all(|(field, name)| field.text(text, true) == name)
+        };
+        // One value alone may well equal its column's name.
+        self.header.len() > 1 && starts_with(&self.header)
+            || self.skipped_start.is_some_and(|names| !names.is_empty() && starts_with(names))
+    }
+
+    #[inline]
+    pub fn kind(&self, text: &str, fields: &[Field]) -> Option<usize> {
+        self.table.types.iter().position(|layout| {
+            layout.selector.iter().all(|condition| {
+                let cell = &layout.cells[condition.column];
+                let field = fields.get(cell.span.start);
+                field.is_some_and(|field| condition.is_met_by(&layout.record, field.text(text, cell.trim), State::Read))
+            })
+        })
+    }
+
+    #[inline]
+    fn fill<'c>(&self, row: &mut Row<'c>, layout: &TypeLayout, text: &'c str, fields: &[Field]) {
+        for (column, cell) in layout.cells.iter().enumerate() {
+            match fields[cell.span.clone()].first() {
+                None => row.set(column, ""),
+                Some(field) if field.escaped => {
+                    self.dialect.unescape(field, field.text(text, cell.trim), row.rewrite(column, State::Read))
+                }
+                Some(field) => row.set(column, field.text(text, cell.trim)),
+            }
+        }
+    }
+
+    fn wrong_width(&self, layout: &TypeLayout, text: &str, fields: &[Field], is_cut_off: bool) -> Detail {
+        let (found, padding) = (fields.len(), self.width.padding(layout.width, fields.len()));
+        let hint = if found < padding.start {
+            is_cut_off.then_some("the file ends in the middle of this record, and may be cut off")
+        } else if found < padding.end {
+            Some("the other records end with a delimiter, and this one must too")
+        } else if is_blank(text, &fields[padding.start..]) {
+            Some(
+                "either a value holds an unquoted delimiter, or this record ends with a delimiter and not all others (the header too) do",
+            )
+        } else {
+            Some("a value that holds the delimiter, such as a number with a comma, must be in quotes")
+        };
+        let message = if found == padding.end {
+            format!("the row has values past its {}", counted(padding.start, "field"))
+        } else {
+            format!("the row has {} instead of {}", counted(found, "field"), padding.end)
+        };
+        Detail::hinted(message, hint.map(String::from))
+    }
+}

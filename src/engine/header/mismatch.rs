@@ -1,0 +1,119 @@
+//! Says why no header matched, from the line and delimiter that come closest.
+
+use std::collections::HashSet;
+
+use super::window::{Candidate, Window};
+use crate::format::csv::DELIMITERS;
+use crate::profile::table::CsvOptions;
+use crate::report::escape::{listed, quoted};
+use crate::report::{Failure, Finding, counted};
+
+pub struct Expectation<'a> {
+    pub names: &'a [String],
+    /// Whether the profile states the header, so that its line, order and case count too.
+    pub in_order: bool,
+    pub options: &'a CsvOptions,
+    /// A line that is no header is data, which may be sensitive.
+    pub masks: bool,
+}
+
+pub fn other_delimiter(found: &str, own: &str) -> String {
+    let name = |delimiter: &str| if delimiter == "\t" { "a tab".to_owned() } else { quoted(delimiter) };
+    format!(
+        "the file's delimiter is {}, not {}; save it with that, or state its delimiter in the profile",
+        name(found),
+        name(own)
+    )
+}
+
+impl Expectation<'_> {
+    pub fn explain(&self, window: &Window) -> Result<Finding, Failure> {
+        let own = &self.options.dialect;
+        let dialects: Vec<_> =
+            [own.clone()].into_iter().chain(DELIMITERS.map(|other| own.with_delimiter(other))).collect();
+        let scored =
+            window.candidates(&dialects).map(|found| (found.positions(self.names).iter().flatten().count(), found));
+        let Some((score @ 1.., best)) = scored.reduce(|best, other| if other.0 > best.0 { other } else { best }) else {
+            return self.no_header(window);
+        };
+        // A broken quote hides the names behind it.
+        if let Some(failure) =
+            window.first_failure(own).filter(|_| score < self.names.len() && best.dialect.delimiter != own.delimiter)
+        {
+            return Err(failure);
+        }
+        let mut causes = Vec::new();
+        if self.options.delimiter_is_stated && best.dialect.delimiter != own.delimiter {
+            causes.push(other_delimiter(&best.dialect.delimiter, &own.delimiter));
+        }
+        let line = window.first_line + best.line;
+        if self.in_order
+            && window.candidates(std::slice::from_ref(&best.dialect)).any(|above| {
+                above.line <= best.line && (above.follows_text || above.line < best.line && !above.named().is_empty())
+            })
+        {
+            let above = if window.announced_delimiter().is_some() { "a sep= line" } else { "other lines" };
+            causes.push(format!(
+                "the header is on line {line}, below {above}; remove what is above it, or state \"skipLines\": {}",
+                line - 1
+            ));
+        }
+        causes.extend(self.differences(&best));
+        Ok(Finding::on_file("header", causes.join("; also, ")).at_line(line))
+    }
+
+    fn no_header(&self, window: &Window) -> Result<Finding, Failure> {
+        if let Some(failure) = window.first_failure(&self.options.dialect).filter(|_| {
+            !DELIMITERS.iter().any(|other| window.first_failure(&self.options.dialect.with_delimiter(other)).is_none())
+        }) {
+            return Err(failure);
+        }
+        let first = window.text.lines().next().unwrap_or_default();
+        let found = if self.masks { String::new() } else { format!(", but the file starts with {}", quoted(first)) };
+        let message = format!(
+            "the header is missing: expected {}{found}; for a file with none, state \"header\": false",
+            listed(self.names)
+        );
+        Ok(Finding::on_file("header", message).at_line(window.first_line))
+    }
+
+    fn differences(&self, header: &Candidate) -> Vec<String> {
+        let positions = header.positions(self.names);
+        let taken: HashSet<_> = positions.iter().flatten().collect();
+        let missing: Vec<_> =
+            self.names.iter().zip(&positions).filter(|(_, place)| place.is_none()).map(|(name, _)| name).collect();
+        let others: Vec<_> = header
+            .named()
+            .iter()
+            .enumerate()
+            .filter(|(place, _)| !taken.contains(place))
+            .map(|(_, name)| name)
+            .collect();
+        let shows_others = !others.is_empty() && !(self.masks && missing.len() * 2 > self.names.len());
+        let mut causes = Vec::new();
+        match (missing.is_empty(), shows_others) {
+            (false, true) => {
+                causes.push(format!("the header lacks {}, and has {} instead", listed(missing), listed(others)))
+            }
+            (false, false) => causes.push(format!("the header lacks {}", listed(missing))),
+            (true, true) if self.in_order => {
+                causes.push(format!("the header has {} too many: {}", counted(others.len(), "column"), listed(others)))
+            }
+            (true, _) => {}
+        }
+        if self.in_order {
+            let found = || {
+                self.names.iter().zip(&positions).filter_map(|(name, place)| Some((name, &header.values[(*place)?])))
+            };
+            if let Some((name, spelled)) = found().find(|(name, spelled)| name != spelled) {
+                let what =
+                    if spelled.to_lowercase() == name.to_lowercase() { "letter case" } else { "spaces or accents" };
+                causes.push(format!("the header differs in {what}: it has {} for {}", quoted(spelled), quoted(name)));
+            }
+            if !positions.iter().flatten().is_sorted() {
+                causes.push(format!("the header's columns are in another order than {}", listed(self.names)));
+            }
+        }
+        causes
+    }
+}

@@ -1,0 +1,131 @@
+//! The first lines of a CSV file, each of which may be tried as its header. The window's size
+//! depends on the file alone, never on the size of a chunk.
+
+use std::collections::HashMap;
+
+use super::super::csv::is_blank;
+use crate::format::csv::{Dialect, Field, Tokenizer};
+use crate::format::lines::{self, LineEnds};
+use crate::format::source::{Ending, Source, as_text};
+use crate::report::Failure;
+
+/// How many lines may stand above a header, besides a `sep=` line.
+const MAX_TITLE_LINES: usize = 100;
+
+const WINDOW_LINES: usize = 128;
+const WINDOW_BYTES: usize = 1 << 20;
+
+pub struct Window {
+    pub text: String,
+    ending: Ending,
+    /// The number in the file of its first line.
+    pub first_line: u64,
+}
+
+/// A record that starts on some line of the window.
+pub struct Candidate {
+    pub dialect: Dialect,
+    pub values: Vec<String>,
+    /// The lines above it, and its own.
+    pub line: u64,
+    pub lines: u64,
+    /// Where the record after it starts.
+    pub next: usize,
+    pub has_line_end: bool,
+    /// Whether a line above it could not be read as a record.
+    pub follows_text: bool,
+}
+
+impl Window {
+    pub fn new(source: &mut Source<'_>, first_line: u64) -> Self {
+        let (bytes, ending) = source.peek_lines(WINDOW_LINES, WINDOW_BYTES, LineEnds::ASCII);
+        let (text, ending) = as_text(bytes, &ending);
+        Self { text: text.to_owned(), ending, first_line }
+    }
+
+    /// What cut the window short.
+    pub fn failure(&self) -> Option<Failure> {
+        let Ending::Broken(failure) = &self.ending else { return None };
+        Some(failure.clone().at_line(self.first_line + lines::count(self.text.as_bytes())))
+    }
+
+    /// The delimiter that a spreadsheet's `sep=;` line names.
+    pub fn announced_delimiter(&self) -> Option<&str> {
+        let (_, first) = lines::split(&self.text).next()?;
+        first
+            .trim_matches('"')
+            .strip_prefix("sep=")?
+            .get(..1)
+            .filter(|mark| !mark.starts_with(|c: char| c.is_alphanumeric() || c == '"'))
+    }
+
+    /// Each line under each dialect. A title need not be well-formed, so every line is tried afresh.
+    pub fn candidates<'a>(&'a self, dialects: &'a [Dialect]) -> impl Iterator<Item = Candidate> + 'a {
+        let lines =
+            lines::split(&self.text).take(MAX_TITLE_LINES + 1 + usize::from(self.announced_delimiter().is_some()));
+        let tries = (0..)
+            .zip(lines)
+            .flat_map(move |(line, (start, _))| dialects.iter().map(move |dialect| (line, start, dialect)));
+        let mut follows_text = false;
+        tries.filter_map(move |(line, start, dialect)| {
+            let (text, mut fields) = (&self.text[start..], Vec::new());
+            let mut tokenizer = Tokenizer::new(text.as_bytes(), dialect, &self.ending);
+            let record = tokenizer.next(&mut fields).inspect_err(|_| follows_text = true).ok()??;
+            let (length, lines) = tokenizer.position();
+            let values = dialect.values(text, &fields);
+            Some(Candidate {
+                dialect: dialect.clone(),
+                values,
+                line,
+                lines: lines.into(),
+                next: start + length,
+                has_line_end: record.has_line_end,
+                follows_text,
+            })
+        })
+    }
+
+    /// Why the first line is no record under `dialect`.
+    pub fn first_failure(&self, dialect: &Dialect) -> Option<Failure> {
+        let (failure, line) =
+            Tokenizer::new(self.text.as_bytes(), dialect, &self.ending).next(&mut Vec::new()).err()?;
+        Some(failure.at_line(self.first_line + u64::from(line)))
+    }
+
+    /// The fields of each record from `start` on that is not blank, as spans of the text from there.
+    pub fn sample(&self, start: usize, dialect: &Dialect) -> Vec<Vec<Field>> {
+        let text = &self.text[start..];
+        let mut tokenizer = Tokenizer::new(text.as_bytes(), dialect, &self.ending);
+        let next = || {
+            let mut fields = Vec::new();
+            tokenizer.next(&mut fields).ok()?.map(|_| fields)
+        };
+        std::iter::from_fn(next).filter(|fields| !is_blank(text, fields)).collect()
+    }
+}
+
+/// What the spellings of a name in any letter case share. Spaces around it are dropped even
+/// within quotes, where a spreadsheet keeps them.
+pub fn fold(name: &str) -> String {
+    unicode_normalization::UnicodeNormalization::nfc(name.trim()).collect::<String>().to_lowercase()
+}
+
+impl Candidate {
+    /// Its values up to the last that is not empty.
+    pub fn named(&self) -> &[String] {
+        &self.values[..self.values.iter().rposition(|value| !value.is_empty()).map_or(0, |last| last + 1)]
+    }
+
+    /// Where each of `names` stands: as it is spelled, or else in another letter case.
+    pub fn positions(&self, names: &[String]) -> Vec<Option<usize>> {
+        let mut free: HashMap<_, Vec<_>> = HashMap::new();
+        for (position, value) in self.values.iter().enumerate() {
+            free.entry(fold(value)).or_default().push(position);
+        }
+        let take = |name: &String| {
+            let places = free.get_mut(&fold(name)).filter(|places| !places.is_empty())?;
+            Some(places.remove(places.iter().position(|&place| self.values[place] == *name).unwrap_or(0)))
+        };
+        names.iter().map(take).collect()
+    }
+}

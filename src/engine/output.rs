@@ -1,0 +1,212 @@
+//! Writes the rows that pass, as CSV or JSON Lines.
+
+use std::io::{self, Write};
+
+use indexmap::IndexSet;
+use sha2::{Digest, Sha256};
+
+use crate::profile::OutputFormat;
+use crate::profile::table::{Table, TypeLayout};
+use crate::report::{OutputFacts, hex};
+use crate::rules::fault::Faults;
+use crate::rules::kind::{Kind, Value};
+use crate::rules::record::RecordType;
+use crate::rules::row::{Row, State};
+
+/// The column that carries a record's type, where there are several.
+const TYPE_COLUMN: &str = "$record";
+
+/// What the output of one file looks like.
+pub struct Writing {
+    format: OutputFormat,
+    delimiter: u8,
+    names: Vec<String>,
+    /// For each record type and each name, the column that fills it.
+    sources: Vec<Vec<Option<usize>>>,
+    /// Each name as JSON, with its colon.
+    keys: Vec<String>,
+}
+
+impl Writing {
+    pub fn new(table: &Table, format: OutputFormat, input_delimiter: Option<u8>) -> Self {
+        let mut names = IndexSet::new();
+        names.extend(table.typed.then_some(TYPE_COLUMN));
+        let places = |layout| {
+            in_file_order(layout)
+                .map(|column| (names.insert_full(layout.record.columns[column].name.as_str()).0, column))
+                .collect()
+        };
+        let places: Vec<Vec<_>> = table.types.iter().map(places).collect();
+        let sources = |places: Vec<(usize, usize)>| {
+            let mut sources = vec![None; names.len()];
+            places.into_iter().for_each(|(place, column)| sources[place] = Some(column));
+            sources
+        };
+        Self {
+            format,
+            delimiter: table.output.delimiter.or(input_delimiter.filter(|&byte| byte != b'"')).unwrap_or(b','),
+            sources: places.into_iter().map(sources).collect(),
+            keys: names.iter().map(|&name| format!("{}:", serde_json::Value::from(name))).collect(),
+            names: names.into_iter().map(String::from).collect(),
+        }
+    }
+
+    fn csv_writer(&self, bytes: Vec<u8>) -> csv::Writer<Vec<u8>> {
+        csv::WriterBuilder::new().delimiter(self.delimiter).from_writer(bytes)
+    }
+}
+
+/// Columns as the stated header lists them, and else as the profile does. Computed ones follow a header.
+fn in_file_order(layout: &TypeLayout) -> impl Iterator<Item = usize> + use<> {
+    let mut order: Vec<_> = (0..layout.cells.len()).collect();
+    if layout.follows_header {
+        order.sort_by_key(|&column| (layout.cells[column].span.is_empty(), layout.cells[column].span.start));
+    }
+    order.into_iter()
+}
+
+enum Encoder {
+    Csv(Box<csv::Writer<Vec<u8>>>, csv::ByteRecord),
+    Jsonl(Vec<u8>),
+}
+
+/// Writes one chunk's rows to memory. Nothing there can fail, so errors are dropped.
+pub struct RowWriter<'a> {
+    writing: &'a Writing,
+    encoder: Encoder,
+    spare: String,
+}
+
+impl<'a> RowWriter<'a> {
+    pub fn new(writing: &'a Writing, bytes: Vec<u8>) -> Self {
+        let encoder = match writing.format {
+            OutputFormat::Csv => Encoder::Csv(Box::new(writing.csv_writer(bytes)), csv::ByteRecord::new()),
+            OutputFormat::Jsonl => Encoder::Jsonl(bytes),
+        };
+        Self { writing, encoder, spare: String::new() }
+    }
+
+    pub fn length(&mut self) -> usize {
+        match &mut self.encoder {
+            Encoder::Csv(writer, _) => writer.flush().map_or(0, |()| writer.get_ref().len()),
+            Encoder::Jsonl(bytes) => bytes.len(),
+        }
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        match self.encoder {
+            Encoder::Csv(writer, _) => writer.into_inner().unwrap_or_default(),
+            Encoder::Jsonl(bytes) => bytes,
+        }
+    }
+
+    pub fn write(&mut self, table: &Table, kind: usize, row: &Row<'_>, faults: &mut Faults) {
+        let (record, sources, spare) = (&table.types[kind].record, &self.writing.sources[kind], &mut self.spare);
+        match &mut self.encoder {
+            Encoder::Csv(writer, fields) => {
+                fields.clear();
+                if table.typed {
+                    fields.push_field(record.name.as_bytes());
+                }
+                for &source in &sources[fields.len()..] {
+                    let text = source.map_or("", |column| csv_text(record, row, column, spare));
+                    if is_formula(text) && table.output.escape_formulas {
+                        let name = source.map_or("", |column| &record.columns[column].name);
+                        faults.add(table.formula_rule, || format!("{name} would run as a formula in a spreadsheet, so the output has an apostrophe before it"));
+                        fields.push_field(format!("'{text}").as_bytes());
+                    } else {
+                        fields.push_field(text.as_bytes());
+                    }
+                }
+                let _ = writer.write_byte_record(fields);
+            }
+            Encoder::Jsonl(out) => {
+                let mut separator = b'{';
+                for (index, (key, source)) in self.writing.keys.iter().zip(sources).enumerate() {
+                    if source.is_some() || table.typed && index == 0 {
+                        out.push(std::mem::replace(&mut separator, b','));
+                        out.extend(key.as_bytes());
+                        match *source {
+                            Some(column) => write_json(record, row, column, spare, out),
+                            None => _ = serde_json::to_writer(&mut *out, &record.name),
+                        }
+                    }
+                }
+                out.extend(b"}\n");
+            }
+        }
+    }
+}
+
+#[inline]
+fn csv_text<'t>(record: &RecordType, row: &'t Row<'_>, column: usize, spare: &'t mut String) -> &'t str {
+    if record.columns[column].numbers.implied != 0
+        && row.state(column) == State::Read
+        && let Some(Value::Number(number)) = record.value(row, column)
+    {
+        spare.clear();
+        number.write(spare);
+        return spare;
+    }
+    row.text(column)
+}
+
+fn write_json(record: &RecordType, row: &Row<'_>, column: usize, spare: &mut String, out: &mut Vec<u8>) {
+    let is_typed = matches!(record.columns[column].rules.kind, Kind::Integer | Kind::Decimal | Kind::Boolean(_));
+    match is_typed.then(|| record.value(row, column)).flatten() {
+        Some(Value::Number(number)) => {
+            spare.clear();
+            number.write(spare);
+            out.extend(spare.as_bytes());
+        }
+        Some(Value::Boolean(boolean)) => _ = serde_json::to_writer(out, &boolean),
+        _ if row.text(column).is_empty() => out.extend(b"null"),
+        _ => _ = serde_json::to_writer(out, row.text(column)),
+    }
+}
+
+/// Whether a spreadsheet would run it. A signed number, a phone number or a handle calls nothing.
+#[inline]
+fn is_formula(text: &str) -> bool {
+    match text.as_bytes().trim_ascii_start() {
+        [b'=', _, ..] => true,
+        [b'+' | b'-' | b'@', rest @ ..] => {
+            let calls = |pair: &[u8]| pair[0].is_ascii_alphanumeric() && matches!(pair[1], b'(' | b'|' | b'!');
+            rest.windows(2).any(calls) && rest.iter().any(u8::is_ascii_alphabetic)
+        }
+        _ => false,
+    }
+}
+
+/// The output's file, hashed as it is written.
+pub struct Sink<'a> {
+    name: String,
+    file: &'a mut (dyn Write + Send),
+    hasher: Sha256,
+    size: u64,
+}
+
+impl<'a> Sink<'a> {
+    pub fn new(name: String, file: &'a mut (dyn Write + Send), writing: &Writing) -> io::Result<Self> {
+        let mut sink = Self { name, file, hasher: Sha256::new(), size: 0 };
+        if writing.format == OutputFormat::Csv {
+            let mut header = writing.csv_writer(Vec::new());
+            // A pipeline config takes its names from the partner's file.
+            header.write_record(
+                writing.names.iter().map(|name| if is_formula(name) { format!("'{name}") } else { name.clone() }),
+            )?;
+            sink.write(&header.into_inner().unwrap_or_default())?;
+        }
+        Ok(sink)
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.hasher.update(bytes);
+        self.size += bytes.len() as u64;
+        self.file.write_all(bytes)
+    }
+
+    pub fn finish(self, rows: u64) -> OutputFacts {
+        OutputFacts { name: self.name, size: self.size, sha256: hex(&self.hasher.finalize()), rows }
+    }
+}

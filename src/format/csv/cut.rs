@@ -1,0 +1,54 @@
+//! Finds where a record ends near the end of a buffer, mostly without reading the buffer.
+//!
+//! Counting quotes cannot tell, as `5" nail` is legal. But look at the last run of quotes before
+//! a line end. A run of even length changes nothing: it is an empty field, escaped quotes or
+//! plain text. One of odd length after ordinary text either closes a field or is plain text, so
+//! the line end lies outside quotes either way. Only where no such run is found must the
+//! tokenizer read from the start.
+
+use super::{Dialect, Tokenizer};
+use crate::format::lines::{self, LineEnds};
+use crate::format::source::Ending;
+
+impl Dialect {
+    /// The end of some record in `bytes`, which start with one. At least one byte stays behind.
+    pub fn cut(&self, bytes: &[u8]) -> Option<usize> {
+        self.cut_by_quotes(bytes).or_else(|| self.cut_by_reading(bytes))
+    }
+
+    fn cut_by_quotes(&self, bytes: &[u8]) -> Option<usize> {
+        if self.escape.is_some() {
+            return None;
+        }
+        let mut cut = lines::cut(bytes)?;
+        let Some(quote) = self.quote else { return Some(cut) };
+        let mut before = cut;
+        while let Some(last) = memchr::memrchr(quote, &bytes[..before]) {
+            let run = bytes[..=last].iter().rev().take_while(|&&byte| byte == quote).count();
+            before = last + 1 - run;
+            if run % 2 == 1 {
+                let may_open = |byte: &u8| b"\n\r \t".contains(byte) || self.delimiter.as_bytes().contains(byte);
+                if !bytes[..before].last().is_none_or(may_open) {
+                    break;
+                }
+                cut = LineEnds::ASCII.last_start(bytes, before + 1).filter(|cut| *cut > bytes.len() / 2)?;
+                before = cut;
+            }
+        }
+        Some(cut)
+    }
+
+    fn cut_by_reading(&self, bytes: &[u8]) -> Option<usize> {
+        // Whole lines only, so that the buffer's end cannot look like a fault.
+        let lines = &bytes[..lines::cut(bytes)?];
+        let (mut tokenizer, mut fields, mut cut) = (Tokenizer::new(lines, self, &Ending::More), Vec::new(), None);
+        loop {
+            match tokenizer.next(&mut fields) {
+                Ok(Some(record)) if record.has_line_end => cut = Some(tokenizer.position().0),
+                // The fault is in these lines, and whoever reads them will meet it too.
+                Err(_) if !tokenizer.marks.is_exhausted() => return Some(lines.len()),
+                _ => return cut,
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Where one fixed-width record ends and the next begins.
+
+use std::ops::Range;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::lines::LineEnds;
+
+/// How a file's records are set apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, strum::EnumString, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Framing {
+    /// By line ends.
+    #[default]
+    Lines,
+    /// By their length alone.
+    Fixed,
+    /// By z/OS record descriptor words.
+    Rdw,
+    /// By descriptor words whose length leaves out their own four bytes.
+    RdwExclusive,
+}
+
+/// What a cut leaves behind at least, so that a final line end and Ctrl-Z are in the last chunk
+/// together with the record before them.
+const TAIL_BYTES: usize = 4;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Framer {
+    pub framing: Framing,
+    pub ends: LineEnds,
+    /// Lengths count characters of UTF-8 rather than bytes.
+    pub in_chars: bool,
+    /// Fields may hold any byte, so one that looks like a line end may be none.
+    pub binary: bool,
+}
+
+#[derive(Debug)]
+pub enum Frame {
+    Whole {
+        record: Range<usize>,
+        next: usize,
+    },
+    /// The bytes end first. For lines, this is a record if the file ends here too.
+    Partial,
+    /// No record can start here; this completes "at byte …".
+    Bad(String),
+}
+
+/// The length of the record that some bytes start with, if its type is known.
+pub trait Measure: Fn(&[u8]) -> Option<usize> {}
+impl<F: Fn(&[u8]) -> Option<usize>> Measure for F {}
+
+impl Framer {
+    /// The record at the start of `bytes`.
+    #[inline]
+    pub fn frame(&self, bytes: &[u8], measure: &impl Measure) -> Frame {
+        match self.framing {
+            Framing::Lines => {
+                let is_ended = |&length: &usize| bytes.get(length..).is_some_and(|rest| self.ends.width(rest) > 0);
+                let measured = self.binary.then(|| measure(bytes)).flatten().filter(is_ended);
+                let length = measured.unwrap_or_else(|| self.ends.first(bytes).length);
+                match self.ends.width(&bytes[length..]) {
+                    0 => Frame::Partial,
+                    width => Frame::Whole { record: 0..length, next: length + width },
+                }
+            }
+            Framing::Fixed => {
+                let Some(length) = measure(bytes) else {
+                    return Frame::Bad("starts a record of no known type, so its length is unknown".into());
+                };
+                match self.byte_length(bytes, length) {
+                    Some(length) if !self.binary && self.ends.first(&bytes[..length]).length < length => {
+                        Frame::Bad("starts a record with a line end in it, where records should have none".into())
+                    }
+                    Some(length) => Frame::Whole { record: 0..length, next: length },
+                    None => Frame::Partial,
+                }
+            }
+            Framing::Rdw | Framing::RdwExclusive => {
+                let Some(&word @ [high, low, ..]) = bytes.first_chunk::<4>() else { return Frame::Partial };
+                let own = if self.framing == Framing::Rdw { 0 } else { word.len() };
+                let next = usize::from(u16::from_be_bytes([high, low])) + own;
+                if next < word.len() || word[2..] != [0, 0] {
+                    let word = u32::from_be_bytes(word);
+                    Frame::Bad(format!(
+                        "stands {word:08X}, which is no record descriptor word; check the profile's framing"
+                    ))
+                } else if next <= bytes.len() {
+                    Frame::Whole { record: word.len()..next, next }
+                } else {
+                    Frame::Partial
+                }
+            }
+        }
+    }
+
+    /// How many bytes the first `length` positions take, if there are so many.
+    fn byte_length(&self, bytes: &[u8], length: usize) -> Option<usize> {
+        if !self.in_chars || bytes.get(..length)?.is_ascii() {
+            return (length <= bytes.len()).then_some(length);
+        }
+        let starts = (0..bytes.len()).filter(|&at| !is_continuation(bytes[at]));
+        starts.chain([bytes.len()]).nth(length)
+    }
+
+    /// The number of positions in `bytes`.
+    pub fn length(&self, bytes: &[u8]) -> usize {
+        if self.in_chars { bytes.iter().filter(|&&byte| !is_continuation(byte)).count() } else { bytes.len() }
+    }
+
+    /// The end of some record in `bytes`, which start with one. No type is longer than `longest`.
+    pub fn cut(&self, bytes: &[u8], longest: usize, measure: &impl Measure) -> Option<usize> {
+        if self.framing == Framing::Lines && !self.binary {
+            return self.ends.last_start(bytes, bytes.len());
+        }
+        // With a whole record in sight, no answer can depend on where the buffer ends.
+        let sight = longest * if self.in_chars { char::MAX_LEN_UTF8 } else { 1 } + TAIL_BYTES;
+        let mut at = 0;
+        while bytes.len() - at >= sight {
+            match self.frame(&bytes[at..], measure) {
+                Frame::Whole { next, .. } if at + next + TAIL_BYTES <= bytes.len() => at += next,
+                // Whoever reads this chunk meets the fault too.
+                Frame::Bad(_) if at == 0 => {
+                    return (sight..bytes.len()).find(|&at| !self.in_chars || !is_continuation(bytes[at]));
+                }
+                _ => break,
+            }
+        }
+        (at > 0).then_some(at)
+    }
+}
+
+fn is_continuation(byte: u8) -> bool {
+    byte & 0xc0 == 0x80
+}

@@ -1,0 +1,39 @@
+//! Names what was sent in place of a text file, so that the sender hears it once and plainly.
+
+use super::encoding::Encoding;
+use crate::report::{Failure, FailureKind};
+
+/// How much of a file's start [`check`] needs.
+pub const LENGTH: u64 = 128;
+
+const SIGNATURES: [(&[u8], &str); 5] = [
+    (b"PK\x03\x04", "an Excel workbook (.xlsx) or another zip archive; export it as text, or name an archive *.zip"),
+    (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "an Excel workbook (.xls) or another Office document; export it as text"),
+    (b"%PDF-", "a PDF document; send the data as text"),
+    (b"\x1f\x8b\x08", "compressed with gzip; name it *.gz"),
+    (b"-----BEGIN PGP MESSAGE", "encrypted with PGP; decrypt it before it reaches the inbound folder"),
+];
+
+/// `start` is without its byte-order mark.
+pub fn check(start: &[u8], encoding: Encoding) -> Result<(), Failure> {
+    let refuse = |kind, what| Err(Failure::new(kind, format!("the file is {what}")).at_line(1));
+    if let Some((_, what)) = SIGNATURES.iter().find(|(signature, _)| start.starts_with(signature)) {
+        return refuse(FailureKind::Malformed, what);
+    }
+    let markup = start.trim_ascii_start().to_ascii_lowercase();
+    if ["<!doctype html", "<html", "<?xml", "<table"].iter().any(|tag| markup.starts_with(tag.as_bytes())) {
+        return refuse(
+            FailureKind::Malformed,
+            &"an HTML page or XML document, such as a log-in or error page; send the data itself",
+        );
+    }
+    let every_other_is_nul = |first: usize| {
+        start.len() >= 8 && start.iter().take(16).enumerate().all(|(index, &byte)| (byte == 0) == (index % 2 == first))
+    };
+    if !encoding.is_utf16() && (every_other_is_nul(0) || every_other_is_nul(1)) {
+        let what =
+            "UTF-16 with no byte-order mark; save it as UTF-8, or state \"encoding\": \"UTF-16LE\" or \"UTF-16BE\"";
+        return refuse(FailureKind::Encoding, &what);
+    }
+    Ok(())
+}

@@ -1,0 +1,167 @@
+//! Cuts a stream into chunks of whole records, each of which any thread can read alone.
+
+use std::io::{ErrorKind, Read};
+use std::ops::Range;
+
+use super::encoding::Encoding;
+use super::lines::{self, LineEnds};
+use super::{MAX_RECORD_BYTES, record_too_long};
+use crate::report::Failure;
+
+const PAGE_BYTES: usize = 4096;
+
+/// A buffer this full with no end of a record in it holds one that is past the limit.
+const GIVE_UP_BYTES: usize = MAX_RECORD_BYTES + 64;
+
+/// What follows a chunk.
+#[derive(Clone, Debug, Default)]
+pub enum Ending {
+    /// Another chunk; this one ends with a record.
+    #[default]
+    More,
+    End,
+    /// Nothing that can be read. The chunk may stop in the middle of a record.
+    Broken(Failure),
+}
+
+#[derive(Debug, Default)]
+pub struct Chunk {
+    storage: Vec<u8>,
+    range: Range<usize>,
+    /// Of its first byte in the stream.
+    pub offset: u64,
+    pub ending: Ending,
+}
+
+impl Chunk {
+    pub fn bytes(&self) -> &[u8] {
+        &self.storage[self.range.clone()]
+    }
+
+    /// Its text and what follows that, which is a failure if a byte is not UTF-8.
+    pub fn text(&self) -> (&str, Ending) {
+        as_text(self.bytes(), &self.ending)
+    }
+
+    /// Starts with `rest`, and returns room for `length` more bytes. The room starts on a page:
+    /// the kernel copies to some other places several times more slowly.
+    fn start_with(&mut self, rest: &[u8], length: usize) -> &mut [u8] {
+        let needed = rest.len() + length + PAGE_BYTES;
+        if self.storage.len() < needed {
+            self.storage = vec![0; needed + needed / 8];
+        }
+        let start = self.storage[rest.len()..].as_ptr().addr().wrapping_neg() % PAGE_BYTES;
+        self.range = start..start + rest.len();
+        self.storage[self.range.clone()].copy_from_slice(rest);
+        &mut self.storage[self.range.end..][..length]
+    }
+}
+
+pub fn as_text<'a>(bytes: &'a [u8], ending: &Ending) -> (&'a str, Ending) {
+    match (simdutf8::basic::from_utf8(bytes), ending) {
+        (Ok(text), Ending::End) => (lines::without_ctrl_z(text), Ending::End),
+        (Ok(text), _) => (text, ending.clone()),
+        (Err(_), _) => {
+            let good = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+            (good, Ending::Broken(Encoding::UTF8.refusal(&bytes[good.len()..])))
+        }
+    }
+}
+
+pub struct Source<'a> {
+    input: Box<dyn Read + Send + 'a>,
+    chunk_bytes: usize,
+    /// Read, but not yet handed out, from `skipped` on.
+    rest: Vec<u8>,
+    skipped: usize,
+    offset: u64,
+    /// What follows `rest`.
+    ending: Ending,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(input: Box<dyn Read + Send + 'a>, chunk_bytes: usize, offset: u64) -> Self {
+        Self { input, chunk_bytes, rest: Vec::new(), skipped: 0, offset, ending: Ending::More }
+    }
+
+    /// The next `length` bytes or all that are left, and what follows them.
+    pub fn peek(&mut self, length: usize) -> (&[u8], &Ending) {
+        let have = self.rest.len() - self.skipped;
+        if have <= length && matches!(self.ending, Ending::More) {
+            self.rest.drain(..std::mem::take(&mut self.skipped));
+            let wanted = (length - have + 1).next_multiple_of(PAGE_BYTES);
+            match self.input.by_ref().take(wanted as u64).read_to_end(&mut self.rest) {
+                Ok(read) if read < wanted => self.ending = Ending::End,
+                Ok(_) => {}
+                Err(error) => self.ending = Ending::Broken(error.into()),
+            }
+        }
+        let rest = &self.rest[self.skipped..];
+        if rest.len() > length { (&rest[..length], &Ending::More) } else { (rest, &self.ending) }
+    }
+
+    /// The next `count` lines with their ends, but no more once they make `enough` bytes.
+    pub fn peek_lines(&mut self, count: usize, enough: usize, ends: LineEnds) -> (&[u8], Ending) {
+        let (mut length, mut taken, mut window) = (0, 0, PAGE_BYTES);
+        while taken < count && length < enough {
+            let (bytes, ending) = self.peek(window);
+            let next = length + ends.first(&bytes[length..]).next;
+            if next < bytes.len() {
+                (length, taken) = (next, taken + 1);
+            } else if !matches!(ending, Ending::More) {
+                let (bytes, ending) = self.peek(window);
+                return (bytes, ending.clone());
+            } else if next - length > GIVE_UP_BYTES {
+                return (self.peek(length).0, Ending::Broken(record_too_long("")));
+            } else {
+                window = (window * 2).min(length + GIVE_UP_BYTES + 1);
+            }
+        }
+        (self.peek(length).0, Ending::More)
+    }
+
+    /// Drops bytes that were peeked at.
+    pub fn skip(&mut self, length: usize) {
+        self.skipped += length;
+        self.offset += length as u64;
+    }
+
+    /// Fills `chunk` up to the end of a record, as `cut` finds it in bytes that start with one.
+    pub fn next(&mut self, chunk: &mut Chunk, cut: impl Fn(&[u8]) -> Option<usize>) {
+        chunk.offset = self.offset;
+        loop {
+            let rest = &self.rest[std::mem::take(&mut self.skipped)..];
+            // Doubling keeps the search through one long record linear.
+            let length = match self.ending {
+                Ending::More => self.chunk_bytes.max(rest.len().min(GIVE_UP_BYTES.saturating_sub(rest.len()) + 1)),
+                _ => 0,
+            };
+            let mut room = chunk.start_with(rest, length);
+            while !room.is_empty() && matches!(self.ending, Ending::More) {
+                match self.input.read(room) {
+                    Ok(0) => self.ending = Ending::End,
+                    Ok(read) => room = &mut room[read..],
+                    Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                    Err(error) => self.ending = Ending::Broken(error.into()),
+                }
+            }
+            let unfilled = room.len();
+            chunk.range.end += length - unfilled;
+            chunk.ending = self.ending.clone();
+            self.rest.clear();
+            if !matches!(self.ending, Ending::More) {
+                return;
+            }
+            match cut(chunk.bytes()) {
+                Some(end) => {
+                    self.rest.extend_from_slice(&chunk.bytes()[end..]);
+                    chunk.range.end = chunk.range.start + end;
+                    self.offset += end as u64;
+                    return;
+                }
+                None if chunk.range.len() > GIVE_UP_BYTES => return chunk.ending = Ending::Broken(record_too_long("")),
+                None => self.rest.extend_from_slice(chunk.bytes()),
+            }
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The first step: moves a file and its companions into the work folder, which frees their names
+//! for the next upload.
+//!
+//! The tickets of a whole batch are durable before the first rename, and files go before their
+//! companions. So recovery can always finish a claim, and a marker never outlives its files.
+
+use std::collections::HashSet;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::folders::{Folders, work_folders};
+use super::ticket::{Claimed, Take, Ticket, VERSION};
+use super::{Desk, Done, Entry, Run, Setback, checksum};
+use crate::engine;
+use crate::report::{DeliveryId, escape};
+use crate::spool::{Dir, Kind, Syncs, Writer};
+use crate::watch::{Ready, Returned, Seen};
+
+impl From<io::Error> for Returned {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::WouldBlock => Self::Changed,
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl From<&Seen> for Take {
+    fn from(seen: &Seen) -> Self {
+        Self { path: escape::name(&seen.name), stamp: seen.stamp }
+    }
+}
+
+impl Desk {
+    pub(super) fn recover(&self) -> io::Result<Vec<Entry>> {
+        let mut run = Run {
+            desk: self,
+            folders: Folders::new(&self.inbound, &self.folder),
+            syncs: Syncs::default(),
+            done: Done::default(),
+        };
+        run.folders.work(false, &mut run.syncs)?;
+        run.syncs.run()?;
+        let mut entries = Vec::new();
+        for work in work_folders(&self.inbound)? {
+            let (found, torn) = Entry::read_all(&work)?;
+            torn.iter().try_for_each(|name| work.remove(name))?;
+            entries.extend(found);
+        }
+        entries.sort_by_key(Entry::id);
+        let mut kept = Vec::new();
+        for mut entry in entries {
+            if entry.plan.is_some() {
+                run.reserve_planned(&mut entry);
+            } else if !run.has_file(&entry)? {
+                entry.discard()?;
+                continue;
+            }
+            kept.push(entry);
+        }
+        for entry in kept.iter().filter(|entry| entry.plan.is_none()) {
+            // Resuming tries again, and reports what fails.
+            let _ = run.take_companions(entry, |_| true);
+        }
+        Ok(kept)
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn claim(&mut self, batch: Vec<Ready>) -> Vec<Entry> {
+        let work = self.folders.work(false, &mut self.syncs);
+        let mut left = Vec::new();
+        let mut ticketed = Vec::new();
+        for ready in batch {
+            match work
+                .as_ref()
+                .map_err(|error| Returned::Failed(error.to_string()))
+                .and_then(|work| self.write_ticket(&ready, work))
+            {
+                Ok(entry) => ticketed.push((ready, entry)),
+                Err(returned) => left.push((ready, returned)),
+            }
+        }
+        let synced = self.syncs.run().map_err(|error| error.to_string());
+        let mut claimed = Vec::new();
+        for (ready, entry) in ticketed {
+            let is_behind = self.desk.inbound.ordered && !left.is_empty();
+            let returned = match synced
+                .clone()
+                .map(|()| if is_behind { Ok(false) } else { self.take(&entry, Claimed::File, &entry.ticket.file) })
+            {
+                Ok(Ok(true)) => {
+                    self.done.returned.push((ready, Returned::Claimed));
+                    claimed.push(entry);
+                    continue;
+                }
+                Ok(Ok(false)) => Returned::Changed,
+                Ok(Err(error)) => error.into(),
+                Err(cause) => Returned::Failed(cause),
+            };
+            match entry.has_claimed(Claimed::File) {
+                Ok(false) => _ = entry.discard(),
+                // The rename may have happened all the same; resuming finds out.
+                _ => self.set_back(entry, Setback::Unsettled { doubtful: false }),
+            }
+            left.push((ready, returned));
+        }
+        // A marker stays for as long as one of its files does.
+        let staying: HashSet<_> =
+            left.iter().filter_map(|(ready, _)| Some(escape::name(&ready.marker.as_ref()?.name))).collect();
+        self.done.returned.append(&mut left);
+        self.each(claimed, |run, entry| run.take_companions(entry, |take| !staying.contains(&take.path)))
+    }
+
+    fn write_ticket(&mut self, ready: &Ready, work: &Arc<Dir>) -> Result<Entry, Returned> {
+        if self.desk.is_stopping() {
+            return Err(Returned::Changed);
+        }
+        if let Some(seen) = ready.checksum.as_ref().filter(|_| ready.doubts_checksum) {
+            // Judged where it lies, so that a new checksum file can still join it.
+            let open = |seen: &Seen| {
+                self.desk
+                    .folder
+                    .parent_of(&seen.name)
+                    .and_then(|(folder, name)| folder.read(name))
+                    .map(|(file, _)| file)
+            };
+            let stated = checksum::read(open(seen)?, &ready.file.name)?;
+            if ready.file.stamp.size <= self.desk.inbound.max_size
+                && stated != Some(engine::hash(open(&ready.file)?, &self.desk.stop)?)
+            {
+                return Err(Returned::Mismatched);
+            }
+        }
+        let companions = [(Claimed::Checksum, &ready.checksum), (Claimed::Marker, &ready.marker)];
+        let ticket = Ticket {
+            version: VERSION,
+            id: DeliveryId::new(),
+            name: escape::name(&ready.file.name),
+            received_at: Timestamp::now(),
+            file: (&ready.file).into(),
+            companions: companions
+                .into_iter()
+                .filter_map(|(claimed, seen)| Some((claimed, seen.as_ref()?.into())))
+                .collect(),
+            retry: None,
+        };
+        Ok(Entry::create(ticket, work, &mut self.syncs)?)
+    }
+
+    /// Moves one file into the entry, if it is still the one that the ticket names.
+    pub(super) fn take(&mut self, entry: &Entry, claimed: Claimed, take: &Take) -> io::Result<bool> {
+        let path = escape::unescape_name(&take.path);
+        let (folder, name) = match self.folders.origin(entry.ticket.retry.is_some())?.parent_of(&path) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(false),
+            found => found?,
+        };
+        // Any checksum file will do: it is held against the bytes, whatever its stamp.
+        if !folder
+            .stat(name)?
+            .is_some_and(|stat| stat.kind == Kind::File && (stat.stamp == take.stamp || claimed == Claimed::Checksum))
+        {
+            return Ok(false);
+        }
+        // Held across the rename, so that no other file can get its inode number.
+        let held = (claimed == Claimed::File).then(|| folder.read(name)).transpose()?;
+        if held.as_ref().is_some_and(|(file, stat)| stat.stamp != take.stamp || folder.writer(file) == Writer::Open) {
+            return Ok(false);
+        }
+        let target = entry.claimed(claimed);
+        folder.rename(name, &entry.work, &target)?;
+        self.syncs.add_folder(&folder);
+        self.syncs.add_folder(&entry.work);
+        // A rename takes whatever has the name by then. Another upload settles afresh in the
+        // check; anything that is no file goes back.
+        if entry.work.stat(&target)?.is_some_and(|stat| stat.kind != Kind::File) {
+            return entry.work.rename(&target, &folder, name).map(|()| false);
+        }
+        Ok(true)
+    }
+
+    fn has_file(&mut self, entry: &Entry) -> io::Result<bool> {
+        if !entry.has_claimed(Claimed::File)? {
+            // If this fails, the file stays where a scan finds it.
+            let _ = self.take(entry, Claimed::File, &entry.ticket.file);
+        }
+        entry.has_claimed(Claimed::File)
+    }
+
+    pub(super) fn take_companions(&mut self, entry: &Entry, wanted: impl Fn(&Take) -> bool) -> io::Result<()> {
+        for (claimed, take) in entry.ticket.companions.iter().filter(|(_, take)| wanted(take)) {
+            if !entry.has_claimed(*claimed)? {
+                self.take(entry, *claimed, take)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn complete_claim(&mut self, entry: &Entry) -> Result<(), Setback> {
+        // The file itself is taken only at the start: later, the tracker may have given it out again.
+        if !entry.has_claimed(Claimed::File)? {
+            return Err(Setback::Gone);
+        }
+        // The renames of an earlier try may not have been synced.
+        self.syncs.add_folder(&entry.work);
+        self.syncs.add_folder(&self.folders.origin(entry.ticket.retry.is_some())?);
+        Ok(self.take_companions(entry, |_| true)?)
+    }
+}

@@ -1,0 +1,184 @@
+//! Decides whether a delivery is a duplicate, and finds a name that is free for all its parts.
+//! Both hold in memory from here until the delivery is in the ledger.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind, Read};
+use std::sync::{Arc, LazyLock};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::names::Naming;
+use super::ticket::{Place, Role};
+use super::{Entry, Run};
+use crate::config::Duplicates;
+use crate::report::{Delivery, DeliveryId, Outcome, Report, escape};
+use crate::spool::{Dir, Identity, Kind};
+
+/// Larger than any report of ours.
+const MAX_REPORT_BYTES: u64 = 16 << 20;
+
+/// One inbound's deliveries that are to be accepted, but are not in the ledger yet: their names
+/// and hashes.
+#[derive(Debug, Default)]
+pub struct InFlight(Mutex<BTreeMap<DeliveryId, (String, String)>>);
+
+/// Names that are promised to a delivery. Inbounds may share a destination, so there is one set.
+static PROMISED: LazyLock<Mutex<HashSet<(Identity, OsString)>>> = LazyLock::new(Mutex::default);
+
+#[derive(Debug)]
+pub struct Reservation {
+    id: DeliveryId,
+    in_flight: Arc<InFlight>,
+    names: Vec<(Identity, OsString)>,
+}
+
+impl Reservation {
+    fn release_names(&mut self) {
+        let mut promised = PROMISED.lock();
+        self.names.drain(..).for_each(|name| _ = promised.remove(&name));
+    }
+
+    fn promise(&mut self, folder: Identity, path: OsString) -> bool {
+        let is_new = PROMISED.lock().insert((folder, path.clone()));
+        self.names.extend(is_new.then_some((folder, path)));
+        is_new
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.release_names();
+        self.in_flight.0.lock().remove(&self.id);
+    }
+}
+
+/// An earlier delivery with the same bytes.
+#[derive(Clone, Copy)]
+pub struct Repeat {
+    pub of: DeliveryId,
+    pub is_refused: bool,
+}
+
+impl Run<'_> {
+    pub(super) fn reservation(&self, id: DeliveryId) -> Reservation {
+        Reservation { id, in_flight: Arc::clone(&self.desk.in_flight), names: Vec::new() }
+    }
+
+    /// Takes up again what a plan from before the start had reserved.
+    pub(super) fn reserve_planned(&self, entry: &mut Entry) {
+        let Some(plan) = &entry.plan else { return };
+        let mut reservation = self.reservation(entry.id());
+        for part in &plan.parts {
+            reservation.promise(part.folder, escape::unescape_name(&part.path));
+        }
+        let is_accepted =
+            plan.report.delivery.as_ref().is_some_and(|delivery| delivery.outcome != Outcome::Quarantined);
+        if let Some(sha256) = plan.report.file.sha256.clone().filter(|_| is_accepted) {
+            self.desk.in_flight.0.lock().insert(entry.id(), (entry.ticket.name.clone(), sha256));
+        }
+        entry.reservation = Some(reservation);
+    }
+
+    /// For a delivery that is otherwise to be accepted. Unless it is refused, it is in flight
+    /// from now on, until its [`Reservation`] is dropped.
+    pub(super) fn find_repeat(&self, entry: &Entry, report: &Report) -> io::Result<Option<Repeat>> {
+        let (inbound, ledger, name) = (&self.desk.inbound, &self.desk.ledger, &entry.ticket.name);
+        let Some(sha256) = &report.file.sha256 else { return Ok(None) };
+        let since = Timestamp::now().checked_sub(inbound.duplicate_window).unwrap_or(Timestamp::UNIX_EPOCH);
+        // Held throughout, so that of two equal files one is the first.
+        let mut in_flight = self.desk.in_flight.0.lock();
+        let flying = || in_flight.iter().rev();
+        // "Nothing today" looks the same every day.
+        let twin = match flying().find(|(_, (_, other))| other == sha256) {
+            _ if report.records.total == 0 => None,
+            Some((id, _)) => Some(*id),
+            None => ledger.last_accepted_with(&inbound.name, sha256, since)?,
+        };
+        let is_released = entry.ticket.retry.as_ref().is_some_and(|retry| retry.release.is_some());
+        let repeat = match (twin, inbound.duplicates) {
+            (None, _) => None,
+            (Some(of), policy) if is_released || policy == Duplicates::Accept => Some(Repeat { of, is_refused: false }),
+            (Some(of), Duplicates::AnyName) => Some(Repeat { of, is_refused: true }),
+            (Some(of), _) => {
+                let flying =
+                    flying().find(|(_, (other, _))| other == name).map(|(id, (_, sha256))| (*id, Some(sha256.clone())));
+                let namesake = flying
+                    .max(ledger.last_accepted_as(&inbound.name, name, since)?)
+                    .filter(|(_, other)| other.as_ref() == Some(sha256));
+                Some(namesake.map_or(Repeat { of, is_refused: false }, |(of, _)| Repeat { of, is_refused: true }))
+            }
+        };
+        if !repeat.is_some_and(|repeat| repeat.is_refused) {
+            in_flight.insert(entry.id(), (name.clone(), sha256.clone()));
+        }
+        Ok(repeat)
+    }
+
+    /// The delivered name if it is free in every place, and else one with the id in it.
+    pub(super) fn choose_name<'n>(
+        &mut self,
+        plain: Naming<'n>,
+        parts: &[(Role, Place)],
+        reservation: &mut Reservation,
+    ) -> io::Result<Naming<'n>> {
+        let with_id = plain.clone().with_id(reservation.id);
+        for naming in plain.is_usable().then_some(plain).into_iter().chain([with_id.clone(), with_id.flat()]) {
+            if self.reserve(&naming, parts, reservation)? {
+                return Ok(naming);
+            }
+            reservation.release_names();
+        }
+        Err(io::Error::other("no name is free for it, not even the one with its id"))
+    }
+
+    fn reserve(
+        &mut self,
+        naming: &Naming<'_>,
+        parts: &[(Role, Place)],
+        reservation: &mut Reservation,
+    ) -> io::Result<bool> {
+        let mut old_report = None;
+        for &(role, place) in parts {
+            let (root, path) = (self.folders.get(place)?, naming.path(role));
+            // Promised before it is looked at, so that a name is never free to two at once.
+            if !reservation.promise(root.identity(), path.clone()) {
+                return Ok(false);
+            }
+            let (folder, name) = match root.parent_of(&path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                Err(error) if error.kind() == ErrorKind::NotADirectory => return Ok(false),
+                found => found?,
+            };
+            match (folder.stat(name)?, role) {
+                (None, _) => {}
+                (Some(_), Role::Report) => old_report = Some((folder, name.to_owned())),
+                (Some(_), _) => return Ok(false),
+            }
+        }
+        // A consumer has taken the file and left its report, which moves aside.
+        let Some((folder, name)) = old_report else { return Ok(true) };
+        let Some(old) = delivery_in(&folder, &name)? else { return Ok(false) };
+        let stored_as = naming.path(naming.main());
+        let aside = Naming::new(&stored_as, None, None).flat().with_id(old.id).path(Role::Report);
+        match folder.rename(&name, &folder, aside) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => Ok(true),
+        }
+    }
+}
+
+/// The delivery that a report of ours is about; `None` for any other file, or none.
+pub fn delivery_in(folder: &Dir, name: &OsStr) -> io::Result<Option<Delivery>> {
+    if folder.stat(name)?.is_none_or(|stat| stat.kind != Kind::File) {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    match folder.read(name) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => return Ok(None),
+        opened => opened?.0.take(MAX_REPORT_BYTES).read_to_end(&mut bytes)?,
+    };
+    Ok(serde_json::from_slice::<Report>(&bytes).ok().and_then(|report| report.delivery))
+}

@@ -1,0 +1,214 @@
+//! One delivery in a work folder.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use super::decide::Reservation;
+use super::ticket::{Claimed, Line, Plan, Staged, Ticket, VERSION};
+use crate::report::DeliveryId;
+use crate::report::escape::shown_path;
+use crate::spool::{Dir, Stamp, Syncs};
+
+/// Why an entry is not filed yet.
+#[derive(Clone, Debug)]
+pub enum Setback {
+    /// It has not had its turn.
+    Queued,
+    /// It has changed or has a writer, and settles afresh where it lies.
+    Unsettled { doubtful: bool },
+    /// A fault of ours.
+    Fault(String),
+    /// Checking it has brought the daemon down, again and again.
+    Suspect,
+    /// Its file is not there.
+    Gone,
+}
+
+impl From<io::Error> for Setback {
+    fn from(error: io::Error) -> Self {
+        Self::Fault(error.to_string())
+    }
+}
+
+impl Setback {
+    pub fn cause(&self) -> &str {
+        match self {
+            Self::Queued => "it is claimed, and waits for its turn",
+            Self::Unsettled { .. } => "it was written to after it was claimed",
+            Self::Fault(cause) => cause,
+            Self::Suspect => "the daemon has ended three times while checking it, perhaps for want of memory",
+            Self::Gone => "its ticket cannot be removed from the work folder",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Recorded {
+    No,
+    /// The plan may be in the ticket, so there is no going back.
+    Perhaps,
+    Durably,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub(super) ticket: Ticket,
+    pub(super) work: Arc<Dir>,
+    pub(super) plan: Option<Plan>,
+    pub(super) recorded: Recorded,
+    /// Keeps others from its names and tells them of its hash, until it is in the ledger.
+    pub(super) reservation: Option<Reservation>,
+    /// The claimed file as it was when it had settled.
+    pub(super) settled: Stamp,
+    /// Whether some step may have been taken in part.
+    pub(super) is_resumed: bool,
+    /// Whether its event has been logged.
+    pub(super) is_told: bool,
+    /// For an entry found at the start: how many checks of it never ended.
+    pub(super) crashes: Option<u32>,
+    pub setback: Setback,
+}
+
+impl Entry {
+    pub fn id(&self) -> DeliveryId {
+        self.ticket.id
+    }
+
+    /// The path under which it was delivered, as reports write it.
+    pub fn name(&self) -> &str {
+        &self.ticket.name
+    }
+
+    pub fn size(&self) -> u64 {
+        self.settled.size
+    }
+
+    pub fn received_at(&self) -> jiff::Timestamp {
+        self.ticket.received_at
+    }
+
+    fn of(ticket: Ticket, work: &Arc<Dir>) -> Self {
+        Self {
+            settled: ticket.file.stamp,
+            ticket,
+            work: Arc::clone(work),
+            plan: None,
+            recorded: Recorded::No,
+            reservation: None,
+            is_resumed: false,
+            is_told: false,
+            crashes: None,
+            setback: Setback::Queued,
+        }
+    }
+
+    pub(super) fn create(ticket: Ticket, work: &Arc<Dir>, syncs: &mut Syncs) -> io::Result<Self> {
+        let entry = Self::of(ticket, work);
+        let name = entry.claimed(Claimed::Ticket);
+        let file = work.create(&name, 0o600)?;
+        let written = work.write(&name, &file, &line(&Line::Claim(&entry.ticket))?);
+        written.inspect_err(|_| _ = work.remove(&name))?;
+        syncs.add_file(work, file);
+        Ok(entry)
+    }
+
+    /// All entries of a work folder, oldest first, and the names of the tickets that hold none.
+    pub(super) fn read_all(work: &Arc<Dir>) -> io::Result<(Vec<Self>, Vec<String>)> {
+        let mut names = Vec::new();
+        work.list(|name| names.extend(name.into_string().ok().filter(|name| name.ends_with(".ticket"))))?;
+        names.sort();
+        let (mut entries, mut torn) = (Vec::new(), Vec::new());
+        for name in names {
+            match Self::read(work, &name) {
+                Ok(Some(entry)) => entries.push(entry),
+                Ok(None) => torn.push(name),
+                // A running daemon has dropped it since.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((entries, torn))
+    }
+
+    fn read(work: &Arc<Dir>, name: &str) -> io::Result<Option<Self>> {
+        let mut bytes = Vec::new();
+        work.read(name)?.0.read_to_end(&mut bytes)?;
+        let mut lines = bytes
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| serde_json::from_slice::<Line<Ticket, Plan>>(line).ok());
+        let mut entry = match lines.next() {
+            Some(Line::Claim(ticket)) if ticket.version == VERSION => Self::of(ticket, work),
+            // Nothing is moved before its ticket is whole.
+            None if work.stat(name.replace(".ticket", ".file"))?.is_none() => return Ok(None),
+            _ => {
+                let path = shown_path(work.path().join(name));
+                return Err(io::Error::other(format!(
+                    "{path} is damaged, or from a later version of intaked; move it aside with the files of its id"
+                )));
+            }
+        };
+        let mut crashes = 0;
+        for line in lines {
+            match line {
+                Line::Checking => crashes += 1,
+                Line::Checked | Line::Claim(_) => crashes = 0,
+                Line::Plan(plan) => entry.plan = Some(plan),
+                Line::Withdrawn => entry.plan = None,
+            }
+        }
+        // After a kill, what we read may be in memory only.
+        entry.recorded = if entry.plan.is_some() { Recorded::Perhaps } else { Recorded::No };
+        (entry.is_resumed, entry.crashes) = (true, Some(crashes));
+        Ok(Some(entry))
+    }
+
+    pub(super) fn claimed(&self, claimed: Claimed) -> String {
+        Staged::Claimed(claimed).name(self.ticket.id)
+    }
+
+    pub(super) fn has_claimed(&self, claimed: Claimed) -> io::Result<bool> {
+        Ok(self.work.stat(self.claimed(claimed))?.is_some())
+    }
+
+    pub(super) fn append(&self, new: &Line<&Ticket, &Plan>, syncs: &mut Syncs) -> io::Result<()> {
+        let name = self.claimed(Claimed::Ticket);
+        let file = self.work.open_to_append(&name)?;
+        self.work.write(&name, &file, &line(new)?)?;
+        syncs.add_file(&self.work, file);
+        Ok(())
+    }
+
+    /// Appends and syncs a line on its own.
+    pub(super) fn note(&self, new: &Line<&Ticket, &Plan>) -> io::Result<()> {
+        let mut syncs = Syncs::default();
+        self.append(new, &mut syncs).and_then(|()| syncs.run())
+    }
+
+    pub(super) fn plan_is_durable(&mut self) {
+        self.recorded = Recorded::Durably;
+    }
+
+    /// Forgets a plan that cannot be on disk. Returns whether the entry is now without one.
+    pub(super) fn start_over(&mut self) -> bool {
+        if self.recorded == Recorded::No {
+            (self.plan, self.reservation) = (None, None);
+        }
+        self.plan.is_none()
+    }
+
+    /// Removes the entry. The ticket goes last, so that nothing is ever left without one.
+    pub(super) fn discard(&self) -> io::Result<()> {
+        let companions = self.ticket.companions.iter().map(|(claimed, _)| *claimed);
+        companions
+            .chain([Claimed::File, Claimed::Ticket])
+            .try_for_each(|claimed| self.work.remove(self.claimed(claimed)))
+    }
+}
+
+/// A line starts with its line end too, which parts it from a torn one before it.
+fn line(line: &Line<&Ticket, &Plan>) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![b'\n'];
+    serde_json::to_writer(&mut bytes, line)?;
+    bytes.push(b'\n');
+    Ok(bytes)
+}

@@ -1,0 +1,177 @@
+//! An inbound's folders. Each task opens them anew, so one that was replaced is noticed.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::fs::Access;
+
+use super::Entry;
+use super::ticket::Place;
+use crate::config::{Inbound, Paths};
+use crate::profile::Problems;
+use crate::report::escape::shown_path;
+use crate::spool::{Dir, Syncs};
+
+const WORK_MODE: u32 = 0o700;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unopened {
+    #[error("{} is locked: another intaked is watching it", shown_path(.0))]
+    Locked(PathBuf),
+    #[error(transparent)]
+    Failed(#[from] io::Error),
+}
+
+pub fn lock(inbound: &Inbound) -> Result<Arc<Dir>, Unopened> {
+    let folder = Dir::open(&inbound.paths.inbound)?;
+    // `status` takes the lock for a moment, to see whether anybody has it.
+    for _ in 0..10 {
+        if folder.lock()? {
+            return Ok(folder);
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Err(Unopened::Locked(inbound.paths.inbound.clone()))
+}
+
+fn configured(paths: &Paths) -> impl Iterator<Item = &Path> {
+    let work_parent = paths.work.as_deref().and_then(Path::parent);
+    [Some(&*paths.inbound), Some(&paths.accepted), Some(&paths.quarantine), paths.originals.as_deref(), work_parent]
+        .into_iter()
+        .flatten()
+}
+
+/// Only at the start and on a reload: a folder that vanishes later may be a mount that dropped
+/// out, and files must not pile up underneath it.
+pub fn make_folders(inbound: &Inbound) -> io::Result<()> {
+    configured(&inbound.paths).try_for_each(Dir::make)
+}
+
+/// What is wrong with the folders, and with `state`, for this user. It changes nothing.
+pub fn inspect(inbounds: &[Arc<Inbound>], state: &Path) -> Problems {
+    let mut problems = Problems::default();
+    for path in inbounds.iter().flat_map(|inbound| configured(&inbound.paths)).chain([state]) {
+        let nearest = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
+        let (what, access) = if nearest == path { ("use it", Access::READ_OK) } else { ("make it", Access::EXISTS) };
+        if !nearest.is_dir() {
+            problems.add(Problems::of_file(nearest, "this is not a folder"));
+        } else if let Err(error) = rustix::fs::access(nearest, access | Access::WRITE_OK | Access::EXEC_OK) {
+            problems.add(Problems::of_file(
+                path,
+                format_args!("this user cannot {what}: {}", crate::spool::explain("write to", nearest, error.into())),
+            ));
+        }
+    }
+    for inbound in inbounds {
+        let Ok(folder) = Dir::open(&inbound.paths.inbound) else { continue };
+        let work_parent = inbound.paths.work.as_deref().and_then(|work| Dir::open(work.parent()?).ok());
+        let same_mount = work_parent.map_or(Ok(()), |parent| check_mount(&folder, &parent));
+        if let Err(error) = same_mount.and_then(|()| Entry::unfinished(inbound).map(drop)) {
+            problems.add(Problems::of_file(&inbound.paths.inbound, error));
+        }
+    }
+    problems
+}
+
+fn check_mount(inbound: &Dir, work: &Dir) -> io::Result<()> {
+    if inbound.shares_mount(work) {
+        Ok(())
+    } else {
+        Err(io::Error::other("the work folder must be on the same mount as the inbound's path"))
+    }
+}
+
+fn work_name(inbound: &Inbound) -> OsString {
+    format!(".intaked-work-{}", inbound.name).into()
+}
+
+/// A partner who owns the folder above can rename ours away, and put their own in its place.
+fn own(work: Arc<Dir>) -> io::Result<Arc<Dir>> {
+    let (stat, us) = (work.own_stat()?, rustix::process::geteuid().as_raw());
+    if (stat.owner, stat.mode) == (us, WORK_MODE) {
+        return Ok(work);
+    }
+    let (path, owner, mode) = (shown_path(work.path()), stat.owner, stat.mode);
+    Err(io::Error::other(format!(
+        "the work folder {path} has owner {owner} and mode {mode:04o}; it must have owner {us} and mode 0700"
+    )))
+}
+
+/// The work folders that exist, at every place where this inbound may have had one.
+pub fn work_folders(inbound: &Inbound) -> io::Result<Vec<Arc<Dir>>> {
+    let Paths { inbound: path, quarantine, work, .. } = &inbound.paths;
+    let open = |path: PathBuf| match Dir::open(path.parent()?)
+        .and_then(|parent| parent.child(path.file_name().unwrap_or_default()))
+    {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        opened => Some(opened.and_then(own)),
+    };
+    let defaults = [quarantine.join(work_name(inbound)), path.join(work_name(inbound))];
+    let [in_quarantine, in_path] = defaults.clone().map(open);
+    // Where we have no need of one, a partner's imitation is none of our business.
+    let in_path = in_path.filter(Result::is_ok);
+    [work.clone().filter(|work| !defaults.contains(work)).and_then(open), in_quarantine, in_path]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+impl Entry {
+    /// What the work folders hold. It changes nothing, so it needs no lock.
+    pub fn unfinished(inbound: &Inbound) -> io::Result<Vec<Self>> {
+        let lists =
+            work_folders(inbound)?.iter().map(|work| Ok(Self::read_all(work)?.0)).collect::<io::Result<Vec<_>>>()?;
+        Ok(lists.into_iter().flatten().collect())
+    }
+}
+
+pub struct Folders<'a> {
+    inbound: &'a Inbound,
+    source: &'a Arc<Dir>,
+    places: [Option<Arc<Dir>>; 3],
+}
+
+impl<'a> Folders<'a> {
+    pub fn new(inbound: &'a Inbound, source: &'a Arc<Dir>) -> Self {
+        Self { inbound, source, places: Default::default() }
+    }
+
+    pub fn get(&mut self, place: Place) -> io::Result<Arc<Dir>> {
+        if let Some(folder) = &self.places[place as usize] {
+            return Ok(Arc::clone(folder));
+        }
+        let paths = &self.inbound.paths;
+        let path = match place {
+            Place::Accepted => &paths.accepted,
+            Place::Quarantine => &paths.quarantine,
+            Place::Originals => {
+                paths.originals.as_ref().ok_or_else(|| io::Error::other("the inbound has no originals folder"))?
+            }
+        };
+        Ok(Arc::clone(self.places[place as usize].insert(Dir::open(path)?)))
+    }
+
+    /// Where files are claimed from: the inbound folder, or for a retry `quarantine`.
+    pub fn origin(&mut self, is_retry: bool) -> io::Result<Arc<Dir>> {
+        if is_retry { self.get(Place::Quarantine) } else { Ok(Arc::clone(self.source)) }
+    }
+
+    /// The work folder that a rename from the origin can reach.
+    pub fn work(&mut self, is_retry: bool, syncs: &mut Syncs) -> io::Result<Arc<Dir>> {
+        let (parent, name) =
+            match self.inbound.paths.work.as_deref().and_then(|work| work.parent().zip(work.file_name())) {
+                Some((parent, name)) if !is_retry => (Dir::open(parent)?, name.to_owned()),
+                _ => match self.get(Place::Quarantine)? {
+                    quarantine if is_retry || quarantine.shares_mount(self.source) => {
+                        (quarantine, work_name(self.inbound))
+                    }
+                    _ => (Arc::clone(self.source), work_name(self.inbound)),
+                },
+            };
+        let work = own(parent.make_child(&name, WORK_MODE, syncs)?)?;
+        check_mount(&*self.origin(is_retry)?, &work).map(|()| work)
+    }
+}

@@ -1,0 +1,94 @@
+//! The names under which the parts of a delivery are stored.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
+
+use super::ticket::Role;
+use crate::config::names::{Template, split};
+use crate::format::archive::Archive;
+use crate::profile::OutputFormat;
+use crate::report::DeliveryId;
+
+const REPORT_ENDING: &str = ".report.json";
+const REJECTED_ENDING: &str = ".rejected.jsonl";
+const MAX_NAME_BYTES: usize = 255;
+
+/// The name of the report beside the file `stored_as`.
+pub fn report_name(stored_as: impl Into<OsString>) -> OsString {
+    let mut name = stored_as.into();
+    name.push(REPORT_ENDING);
+    name
+}
+
+/// One name for all parts of a delivery: `<folders><stem>[.<id>]<ending>`.
+#[derive(Clone, Debug)]
+pub struct Naming<'a> {
+    folders: &'a [u8],
+    stem: &'a [u8],
+    id: Option<DeliveryId>,
+    ending: &'a [u8],
+    output: Option<OutputFormat>,
+    checksum: Option<&'a Template>,
+}
+
+impl<'a> Naming<'a> {
+    pub fn new(path: &'a OsStr, output: Option<OutputFormat>, checksum: Option<&'a Template>) -> Self {
+        let (folders, name) = split(path);
+        let (_, unpacked) = Archive::split(name);
+        // What follows the last dot of `orders.20270104` tells files apart, and is no ending.
+        let is_ending =
+            |&dot: &usize| dot > 0 && unpacked.len() - dot <= 8 && unpacked[dot..].iter().any(u8::is_ascii_alphabetic);
+        let (stem, ending) = name.split_at(memchr::memrchr(b'.', unpacked).filter(is_ending).unwrap_or(unpacked.len()));
+        Self { folders, stem, id: None, ending, output, checksum }
+    }
+
+    /// With the id in it, and short enough for every part.
+    pub fn with_id(mut self, id: DeliveryId) -> Self {
+        self.id = Some(id);
+        while !self.fits() && !self.stem.is_empty() {
+            // Never through a character of UTF-8.
+            let end = self.stem.iter().rposition(|byte| byte & 0xc0 != 0x80).unwrap_or(0);
+            self.stem = &self.stem[..end];
+        }
+        self
+    }
+
+    /// At the top of its place, for when a file stands where a folder would have to be.
+    pub fn flat(self) -> Self {
+        Self { folders: &[], ..self }
+    }
+
+    /// Whether it can be used as it is. A delivery must never pass for something that we wrote.
+    pub fn is_usable(&self) -> bool {
+        let name = self.path(Role::Delivered).into_vec().to_ascii_lowercase();
+        self.fits() && ![REPORT_ENDING, REJECTED_ENDING].iter().any(|ending| name.ends_with(ending.as_bytes()))
+    }
+
+    fn fits(&self) -> bool {
+        let rejected = self.output.map(|_| Role::Rejected);
+        [Role::Delivered, Role::Checksum, Role::Report]
+            .into_iter()
+            .chain(rejected)
+            .all(|role| split(&self.path(role)).1.len() <= MAX_NAME_BYTES)
+    }
+
+    /// The role of the file that consumers take, which has the report beside it.
+    pub fn main(&self) -> Role {
+        if self.output.is_some() { Role::Output } else { Role::Delivered }
+    }
+
+    pub fn path(&self, role: Role) -> OsString {
+        let id = self.id.map(|id| format!(".{id}")).unwrap_or_default();
+        let join = |endings: &[&[u8]]| {
+            OsString::from_vec([&[self.folders, self.stem, id.as_bytes()], endings].concat().concat())
+        };
+        match (role, self.output, self.checksum) {
+            (Role::Report, ..) => report_name(self.path(self.main())),
+            (Role::Rejected, ..) => join(&[self.ending, REJECTED_ENDING.as_bytes()]),
+            (Role::Output, Some(format), _) => join(&[b".", format.to_string().as_bytes()]),
+            (Role::Checksum, _, Some(template)) => template.apply(&self.path(Role::Delivered)),
+            (Role::Checksum, ..) => join(&[self.ending, b".sha256"]),
+            (Role::Delivered | Role::Output, ..) => join(&[self.ending]),
+        }
+    }
+}

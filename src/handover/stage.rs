@@ -1,0 +1,204 @@
+//! The third step: puts all that is to be published on its destination's mount, so that
+//! publishing takes nothing but renames.
+
+use std::fs::{File, FileTimes};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::fchown;
+
+use jiff::Timestamp;
+
+use super::check::Checked;
+use super::names::Naming;
+use super::ticket::{Claimed, Part, Place, Plan, Role, Staged};
+use super::{Entry, Run, Setback};
+use crate::engine;
+use crate::report::{Delivery, Finding, Outcome, Reason, Report, escape};
+use crate::spool::{Stat, Writer, explain, seam};
+
+impl Run<'_> {
+    pub(super) fn stage(&mut self, entry: &mut Entry, mut checked: Checked) -> Result<(), Setback> {
+        let mut reservation = self.reservation(entry.id());
+        let repeat = if checked.reason.is_none() { self.find_repeat(entry, &checked.report)? } else { None };
+        if let Some(repeat) = repeat.filter(|repeat| repeat.is_refused) {
+            checked.report.add_first(Finding::on_file(
+                "duplicate",
+                format!("the same bytes were accepted before, as delivery {}", repeat.of),
+            ));
+            checked.reason = Some(Reason::Duplicate);
+        }
+        if checked.reason.is_some() && checked.output.take().is_some() {
+            checked.report.output = None;
+            self.clear_staged(entry)?;
+        }
+        let written = checked.output.take();
+        let outcome = match (&checked.reason, &written) {
+            (Some(_), _) => Outcome::Quarantined,
+            (None, Some(_)) if checked.report.records.invalid > 0 => Outcome::Partial,
+            (None, _) => Outcome::Accepted,
+        };
+        let places = places(outcome, written.is_some(), entry.came_with(Claimed::Checksum));
+        let (inbound, path) = (&self.desk.inbound, escape::unescape_name(&entry.ticket.name));
+        let naming =
+            Naming::new(&path, written.as_ref().map(|written| written.format), inbound.names.checksum.as_ref());
+        let naming = self.choose_name(naming, &places, &mut reservation)?;
+
+        let mut parts = Vec::new();
+        for (role, place) in places {
+            let staged = match role {
+                Role::Delivered => self.stage_delivered(entry, &checked, place)?,
+                Role::Checksum => {
+                    let (file, stat) = entry.work.read(entry.claimed(Claimed::Checksum))?;
+                    self.stage_claimed(entry, Claimed::Checksum, (&file, stat, entry.work.writer(&file)), role, place)?
+                        .0
+                }
+                _ => role.into(),
+            };
+            parts.push(Part {
+                role,
+                staged,
+                place,
+                folder: self.folders.get(place)?.identity(),
+                path: escape::name(naming.path(role)),
+            });
+        }
+        if let Some(written) = written {
+            self.syncs.add_file(&self.folders.get(Place::Accepted)?, written.rows);
+            match (self.folders.get(Place::Quarantine)?, outcome) {
+                (quarantine, Outcome::Partial) => self.syncs.add_file(&quarantine, written.rejected),
+                (quarantine, _) => quarantine.remove(Staged::from(Role::Rejected).name(entry.id()))?,
+            }
+        }
+        let retry = entry.ticket.retry.clone();
+        checked.report.delivery = Some(Delivery {
+            id: entry.id(),
+            inbound: inbound.name.clone(),
+            outcome,
+            reason: checked.reason,
+            stored_as: String::new(),
+            original: None,
+            rejected: None,
+            duplicate_of: repeat.map(|repeat| repeat.of),
+            retry_of: retry.as_ref().map(|retry| retry.of),
+            released: retry.and_then(|retry| retry.release),
+            received_at: entry.ticket.received_at,
+            filed_at: Timestamp::now(),
+        });
+        let mut plan = Plan { report: checked.report, parts, outdated: Vec::new() };
+        self.stage_report(&mut plan, self.mode_of_own(checked.stat))?;
+        (entry.plan, entry.reservation) = (Some(plan), Some(reservation));
+        Ok(())
+    }
+
+    /// Writes the plan's paths into its report, and stages that.
+    pub(super) fn stage_report(&mut self, plan: &mut Plan, mode: u32) -> io::Result<()> {
+        let Plan { report: Report { delivery: Some(delivery), output, .. }, parts, .. } = plan else { return Ok(()) };
+        let path = |role| parts.iter().find(|part| part.role == role).map(|part| part.path.clone());
+        delivery.stored_as = path(Role::Output).or(path(Role::Delivered)).unwrap_or_default();
+        delivery.rejected = path(Role::Rejected);
+        if let Some(output) = output {
+            output.name.clone_from(&delivery.stored_as);
+            delivery.original = path(Role::Delivered);
+        }
+        let id = delivery.id;
+        let mut bytes = serde_json::to_vec_pretty(&plan.report)?;
+        bytes.push(b'\n');
+        for part in plan.parts.iter().filter(|part| part.role == Role::Report) {
+            let (folder, name) = (self.folders.get(part.place)?, part.staged.name(id));
+            let file = folder.create(&name, mode)?;
+            folder.write(&name, &file, &bytes)?;
+            self.syncs.add_file(&folder, file);
+        }
+        Ok(())
+    }
+
+    fn stage_delivered(&mut self, entry: &mut Entry, checked: &Checked, place: Place) -> Result<Staged, Setback> {
+        let (staged, sha256) = self.stage_claimed(
+            entry,
+            Claimed::File,
+            (&checked.file, checked.stat, checked.writer),
+            Role::Delivered,
+            place,
+        )?;
+        if let Some(copied) = sha256 {
+            entry.confirm_unchanged(checked)?;
+            if checked.report.file.sha256.as_ref().is_some_and(|checked| *checked != copied) {
+                return Err(Setback::Unsettled { doubtful: true });
+            }
+        }
+        Ok(staged)
+    }
+
+    /// Returns the hash too, if it made a copy.
+    fn stage_claimed(
+        &mut self,
+        entry: &Entry,
+        claimed: Claimed,
+        source: (&File, Stat, Writer),
+        role: Role,
+        place: Place,
+    ) -> io::Result<(Staged, Option<String>)> {
+        let ((mut file, stat, writer), folder, mode) = (source, self.folders.get(place)?, self.desk.inbound.mode);
+        // Through another link or an open descriptor, a partner could change accepted bytes.
+        if entry.work.shares_mount(&folder) && stat.is_only_link && writer == Writer::Closed && mode.is_none() {
+            // The sender's program may never have synced it.
+            self.syncs.add_file(&entry.work, file.try_clone()?);
+            return Ok((Staged::Claimed(claimed), None));
+        }
+        let name = Staged::from(role).name(entry.id());
+        let copy = folder.create(&name, mode.unwrap_or(stat.mode))?;
+        file.rewind()?;
+        let copied = seam::step("copy").and_then(|()| engine::hash(Tee(file, &copy), &self.desk.stop));
+        let sha256 = copied.map_err(|error| explain("write", &folder.path().join(&name), error))?;
+        // As with `mv`, what we may not keep is let go.
+        let _ = file.metadata().and_then(|source| copy.set_times(FileTimes::new().set_modified(source.modified()?)));
+        if mode.is_none() {
+            let _ =
+                fchown(&copy, Some(stat.owner), Some(stat.group)).or_else(|_| fchown(&copy, None, Some(stat.group)));
+        }
+        self.syncs.add_file(&folder, copy);
+        Ok((role.into(), Some(sha256)))
+    }
+
+    /// Removes what an entry without a plan has staged. A folder that is gone holds nothing.
+    pub(super) fn clear_staged(&mut self, entry: &Entry) -> io::Result<()> {
+        let places = [Place::Accepted, Place::Quarantine]
+            .into_iter()
+            .chain(self.desk.inbound.paths.originals.as_ref().map(|_| Place::Originals));
+        for place in places {
+            let folder = match self.folders.get(place) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                folder => folder?,
+            };
+            for name in (0..=Staged::SECOND_REPORT).map(|number| Staged::Numbered(number).name(entry.id())) {
+                // Looking first: on a read-only mount even a name that isn't there cannot be removed.
+                if folder.stat(&name)?.is_some() {
+                    folder.remove(&name)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The parts in the order of publishing: the report next to last, what consumers wait for last.
+fn places(outcome: Outcome, has_output: bool, has_checksum: bool) -> Vec<(Role, Place)> {
+    let main = if outcome == Outcome::Quarantined { Place::Quarantine } else { Place::Accepted };
+    let parts = [
+        has_checksum.then_some((Role::Checksum, if has_output { Place::Originals } else { main })),
+        has_output.then_some((Role::Delivered, Place::Originals)),
+        (outcome == Outcome::Partial).then_some((Role::Rejected, Place::Quarantine)),
+        Some((Role::Report, main)),
+        Some((if has_output { Role::Output } else { Role::Delivered }, main)),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
+/// Writes what is read through it.
+struct Tee<'a>(&'a File, &'a File);
+
+impl Read for Tee<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(out)?;
+        self.1.write_all(&out[..length]).map(|()| length)
+    }
+}

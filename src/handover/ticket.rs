@@ -1,0 +1,136 @@
+//! A work entry's ticket: a file of JSON lines that only grows. A claim or a plan is synced
+//! before it is acted on, so one that a crash tore was never acted on and is passed over.
+//!
+//! Users' disks hold this format between versions. Names are as [`escape::name`] writes them.
+//!
+//! [`escape::name`]: crate::report::escape::name
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::report::{DeliveryId, Release, Report};
+use crate::spool::{Identity, Stamp};
+
+pub const VERSION: u32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Line<T, P> {
+    /// The first line, written before anything is moved.
+    Claim(T),
+    /// Around a check that follows an unclean stop. One with no end brought the daemon down.
+    Checking,
+    Checked,
+    /// The last of these counts.
+    Plan(P),
+    /// The plan's folder has been lost with what was staged in it.
+    Withdrawn,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ticket {
+    pub version: u32,
+    pub id: DeliveryId,
+    /// The path under which it was delivered.
+    pub name: String,
+    pub received_at: Timestamp,
+    /// Both are in the inbound folder, or for a retry in `quarantine`.
+    pub file: Take,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub companions: Vec<(Claimed, Take)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
+}
+
+/// A file to be claimed, and how to know it again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Take {
+    pub path: String,
+    pub stamp: Stamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Retry {
+    pub of: DeliveryId,
+    pub release: Option<Release>,
+}
+
+/// The files of an entry. Each is named `<id>.<this>` in the work folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Claimed {
+    Ticket,
+    File,
+    Marker,
+    Checksum,
+    /// The report of the quarantined delivery that is retried.
+    Report,
+}
+
+/// What is published where, in order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub report: Report,
+    pub parts: Vec<Part>,
+    /// Where the report of the plan before this one may be.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outdated: Vec<(Place, String)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    pub role: Role,
+    pub staged: Staged,
+    pub place: Place,
+    /// Of the place's folder, when the part was staged.
+    pub folder: Identity,
+    pub path: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Staged {
+    /// The claimed file itself serves.
+    Claimed(Claimed),
+    /// As `.intaked-<id>-<n>.tmp` at the top of its place.
+    Numbered(u8),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// The bytes as they came.
+    Delivered,
+    Checksum,
+    Output,
+    Rejected,
+    Report,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Place {
+    Accepted,
+    Quarantine,
+    Originals,
+}
+
+impl Staged {
+    /// The number of a report that replaces the first. Every other part has its role's.
+    pub const SECOND_REPORT: u8 = Role::Report as u8 + 1;
+
+    pub fn name(self, id: DeliveryId) -> String {
+        match self {
+            Self::Claimed(claimed) => format!("{id}.{claimed}"),
+            Self::Numbered(number) => format!(".intaked-{id}-{number}.tmp"),
+        }
+    }
+}
+
+impl From<Role> for Staged {
+    fn from(role: Role) -> Self {
+        Self::Numbered(role as u8)
+    }
+}

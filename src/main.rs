@@ -1,0 +1,5 @@
+//! The `intaked` command.
+
+fn main() -> std::process::ExitCode {
+    intaked::main()
+}

@@ -1,0 +1,280 @@
+//! The 25 rules that `actions` can name, and what each compiles to.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use regex::Regex;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::column::Spelling;
+use super::compiler::Compiler;
+use super::spec::{ColumnSpec, Literal, OneOrMore, Severity};
+use crate::format::json;
+use crate::report::escape::quoted;
+use crate::rules::action::{Action, Step};
+use crate::rules::constraint::Constraint;
+use crate::rules::date::{DateFormat, Temporal};
+use crate::rules::decimal::{Decimal, MAX_DIGITS};
+use crate::rules::fault::RuleId;
+use crate::rules::kind::{Kind, Value};
+use crate::rules::number::NumberFormat;
+use crate::rules::pattern::{self, Pattern};
+use crate::rules::row::State;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[schemars(tag = "rule")]
+#[strum(serialize_all = "camelCase")]
+enum RuleSpec {
+    ToUpperCase {},
+    ToLowerCase {},
+    /// Mends UTF-8 that was read as ISO-8859-1.
+    #[serde(rename = "toUTF8")]
+    #[strum(serialize = "toUTF8")]
+    ToUtf8 {},
+    /// Keeps the digits and the sign. A fraction fails.
+    FormatInteger {},
+    /// Makes a plain decimal of an amount. An ambiguous one fails.
+    FormatAmount {
+        decimal_separator: Option<char>,
+    },
+    AddValueIfNullOrEmpty {
+        value: Literal,
+    },
+    RemoveNonNumeric {},
+    RemoveSpecialCharacters {},
+    EmptyIfRegexMatch {
+        pattern: String,
+    },
+    IsAlpha {},
+    MatchesRegex {
+        pattern: String,
+    },
+    IsNumeric {},
+    IsValidDate {
+        format: Option<OneOrMore>,
+    },
+    IsMinLength {
+        length: usize,
+    },
+    IsMaxLength {
+        length: usize,
+    },
+    IsNotFutureDate {
+        format: Option<OneOrMore>,
+    },
+    DateIsAfter {
+        date: String,
+        format: Option<OneOrMore>,
+    },
+    Sum {
+        value: Literal,
+    },
+    SubtractValue {
+        value: Literal,
+    },
+    DivideValue {
+        value: Literal,
+        decimals: Option<u8>,
+    },
+    ReplaceRegex {
+        pattern: String,
+        replacement: String,
+    },
+    TransformDate {
+        from: OneOrMore,
+        to: String,
+    },
+    ConcatFields {
+        fields: Vec<String>,
+        delimiter: String,
+    },
+    SumFields {
+        fields: Vec<String>,
+    },
+    SubtractFields {
+        fields: Vec<String>,
+    },
+}
+
+/// A rule with its parameters beside it, as `{"rule": "isMinLength", "length": 3}`.
+#[derive(Clone, Debug)]
+pub struct ActionSpec {
+    sequence: Option<i64>,
+    rule: RuleSpec,
+}
+
+impl ActionSpec {
+    /// The names of the fields that it reads.
+    pub fn fields(&self) -> &[String] {
+        match &self.rule {
+            RuleSpec::ConcatFields { fields, .. }
+            | RuleSpec::SumFields { fields }
+            | RuleSpec::SubtractFields { fields } => fields,
+            _ => &[],
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for ActionSpec {
+    /// Serde's own internal tags would pass numbers through floating point.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut keys = BTreeMap::<String, Box<RawValue>>::deserialize(deserializer)?;
+        let name = keys.remove("rule").ok_or_else(|| D::Error::missing_field("rule"))?;
+        let sequence = keys.remove("sequence");
+        let read = || {
+            let rule = serde_json::from_str(&format!("{{{name}:{}}}", serde_json::to_string(&keys)?))?;
+            Ok(Self { sequence: serde_json::from_str(sequence.as_deref().map_or("null", RawValue::get))?, rule })
+        };
+        read().map_err(|error| D::Error::custom(format!("in the rule {name}: {}", json::cause(&error))))
+    }
+}
+
+impl JsonSchema for ActionSpec {
+    fn schema_name() -> Cow<'static, str> {
+        "Action".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = RuleSpec::json_schema(generator);
+        for rule in schema.get_mut("oneOf").and_then(|rules| rules.as_array_mut()).into_iter().flatten() {
+            rule["properties"]["sequence"] =
+                serde_json::json!({ "description": "Lower numbers run first.", "type": "integer" });
+        }
+        schema
+    }
+}
+
+impl Compiler<'_> {
+    /// A column's actions, in the order in which they run.
+    pub fn steps(&mut self, pointer: &str, path: &str, column: &ColumnSpec, names: &[&str]) -> Vec<Step> {
+        let (mut steps, mut sequence) = (Vec::new(), i64::MIN);
+        for (index, spec) in column.actions.iter().flatten().enumerate() {
+            // With no number of its own, an action follows the one that is listed before it.
+            sequence = spec.sequence.unwrap_or(sequence);
+            let pointer = format!("{pointer}/actions/{index}");
+            let action = self.action(&pointer, &spec.rule, column, names);
+            let Some(action) = self.accept(&pointer, action) else { continue };
+            let mut add = |warning| -> RuleId {
+                self.book.add(format!("{path}/actions/{index}"), (&spec.rule).into(), column.name.as_deref(), warning)
+            };
+            steps.push((
+                sequence,
+                Step { action, rule: add(column.severity == Some(Severity::Warning)), warning: add(true) },
+            ));
+        }
+        steps.sort_by_key(|(sequence, _)| *sequence);
+        steps.into_iter().map(|(_, step)| step).collect()
+    }
+
+    fn action(
+        &mut self,
+        pointer: &str,
+        rule: &RuleSpec,
+        column: &ColumnSpec,
+        names: &[&str],
+    ) -> Result<Action, String> {
+        let number = |literal: &Literal| {
+            Decimal::from_json(&literal.text).ok_or_else(|| format!("{} is not a number", quoted(&literal.text)))
+        };
+        let date = |format: &Option<OneOrMore>| -> Result<Kind, String> {
+            let format = format
+                .as_ref()
+                .map_or(Ok(DateFormat::iso(Temporal::Date)), |format| DateFormat::new(format.as_slice()))?;
+            Ok(Kind::Temporal(Temporal::Date, format))
+        };
+        let mut find = |fields: &[String]| -> Vec<usize> {
+            fields.iter().filter_map(|field| self.find(&format!("{pointer}/fields"), "column", field, names)).collect()
+        };
+        Ok(match rule {
+            RuleSpec::FormatInteger {} | RuleSpec::FormatAmount { .. } if column.implied_decimals.is_some() => {
+                return Err("this rule reads a written point, so it doesn't go with impliedDecimals".into());
+            }
+            RuleSpec::DivideValue { decimals, .. } if *decimals > Some(MAX_DIGITS) => {
+                return Err("numbers have at most 38 digits".into());
+            }
+            RuleSpec::ToUpperCase {} => Action::Upper,
+            RuleSpec::ToLowerCase {} => Action::Lower,
+            RuleSpec::ToUtf8 {} => Action::MendUtf8,
+            RuleSpec::FormatInteger {} => Action::FormatInteger,
+            RuleSpec::FormatAmount { decimal_separator } => {
+                Action::FormatAmount { point: self.point(pointer, *decimal_separator) }
+            }
+            RuleSpec::AddValueIfNullOrEmpty { value } => Action::Fill {
+                value: value.text.clone(),
+                state: if value.is_string { State::Read } else { State::Plain },
+            },
+            RuleSpec::RemoveNonNumeric {} => Action::KeepDigits,
+            RuleSpec::RemoveSpecialCharacters {} => Action::KeepLettersAndDigits,
+            RuleSpec::EmptyIfRegexMatch { pattern } => Action::EmptyIf(Pattern::new(pattern)?),
+            RuleSpec::IsAlpha {} => Action::IsAlpha,
+            RuleSpec::MatchesRegex { pattern } => Action::Holds(Constraint::Pattern(Pattern::new(pattern)?)),
+            RuleSpec::IsNumeric {} => Action::Is(Kind::Decimal),
+            RuleSpec::IsValidDate { format } => Action::Is(date(format)?),
+            RuleSpec::IsMinLength { length } => Action::Holds(Constraint::MinLength(*length)),
+            RuleSpec::IsMaxLength { length } => Action::Holds(Constraint::MaxLength(*length)),
+            RuleSpec::IsNotFutureDate { format } => Action::NotFuture(date(format)?),
+            RuleSpec::DateIsAfter { date: bound, format } => {
+                let kind = date(format)?;
+                match (Spelling { kind: &kind, numbers: NumberFormat::PLAIN }).value(bound, true)? {
+                    Value::Moment(moment) => Action::After(kind, moment, bound.clone()),
+                    _ => return Err(format!("{} is not a date", quoted(bound))),
+                }
+            }
+            RuleSpec::Sum { value } => Action::Add(number(value)?),
+            RuleSpec::SubtractValue { value } => Action::Add(number(value)?.negated()),
+            RuleSpec::DivideValue { value, decimals } => Action::Divide { by: number(value)?, places: *decimals },
+            RuleSpec::ReplaceRegex { pattern, replacement } => {
+                let pattern = pattern::search(pattern)?;
+                Action::Replace { replacement: braced_groups(replacement, &pattern)?, pattern }
+            }
+            RuleSpec::TransformDate { from, to } => {
+                let (from, to) = (DateFormat::new(from.as_slice())?, DateFormat::new(&[to])?);
+                if to.invents_parts(&from) {
+                    return Err("'to' writes a year, month or day that 'from' doesn't read".into());
+                }
+                Action::RewriteDate { from, to }
+            }
+            RuleSpec::ConcatFields { fields, delimiter } => {
+                Action::Join { fields: find(fields), delimiter: delimiter.clone() }
+            }
+            RuleSpec::SumFields { fields } => Action::AddFields { fields: find(fields), negate: false },
+            RuleSpec::SubtractFields { fields } => Action::AddFields { fields: find(fields), negate: true },
+        })
+    }
+}
+
+/// The regex crate would read `$1x` as the group `1x`, and put nothing for a group that the
+/// pattern lacks. A `$` that names no group is plain text.
+fn braced_groups(replacement: &str, pattern: &Regex) -> Result<String, String> {
+    let (mut braced, mut rest) = (String::new(), replacement);
+    while let Some((before, after)) = rest.split_once('$') {
+        let digits = after.bytes().take_while(u8::is_ascii_digit).count();
+        let is_group = |name: &str| {
+            name.parse().is_ok_and(|number: usize| number < pattern.captures_len())
+                || pattern.capture_names().any(|known| known == Some(name))
+        };
+        // As in Java, `$12` is group 1 and a 2 unless there are twelve groups.
+        let numbered =
+            (digits > 0).then(|| after.split_at((1..=digits).rfind(|&length| is_group(&after[..length])).unwrap_or(1)));
+        match numbered.or_else(|| after.strip_prefix('{')?.split_once('}')) {
+            _ if before.ends_with('\\') => {
+                braced.extend([&before[..before.len() - 1], "$$"]);
+                rest = after;
+            }
+            Some((name, _)) if !is_group(name) => return Err(format!("the pattern has no group {name}")),
+            Some((name, after)) => {
+                braced.extend([before, "${", name, "}"]);
+                rest = after;
+            }
+            None => {
+                braced.extend([before, "$$"]);
+                rest = after.strip_prefix('$').unwrap_or(after);
+            }
+        }
+    }
+    Ok(braced + rest)
+}

@@ -1,0 +1,89 @@
+//! The state that compiling a profile gathers: its rules, and its problems. A part with a problem
+//! is replaced by a harmless one, so that one run finds them all.
+
+use std::collections::HashMap;
+
+use super::problem::{Problems, nearest};
+use super::{Document, Format};
+use crate::report::escape::segment;
+use crate::rules::fault::RuleBook;
+
+/// More than anyone reads, and each costs a pass over the file.
+const MAX_PROBLEMS: usize = 50;
+
+/// The keys that only some formats have. All others are for CSV and fixed-width alike.
+const CSV_KEYS: [&str; 5] = ["delimiter", "quote", "escape", "header", "extraColumns"];
+const FIXED_KEYS: [&str; 4] = ["recordLength", "framing", "positions", "shortRecords"];
+const COMMON_KEYS: [&str; 10] = [
+    "$schema",
+    "$id",
+    "description",
+    "format",
+    "version",
+    "sourceLanguage",
+    "encoding",
+    "minRecords",
+    "maxRecords",
+    "fileNamePattern",
+];
+
+pub struct Compiler<'a> {
+    pub document: &'a Document,
+    pub book: RuleBook,
+    /// Where a column stands in the file, if not at `/columns/<index>`.
+    pub places: HashMap<usize, String>,
+    problems: Vec<(String, String)>,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(document: &'a Document) -> Self {
+        Self { document, book: RuleBook::default(), places: HashMap::new(), problems: Vec::new() }
+    }
+
+    pub fn problem(&mut self, pointer: &str, message: impl Into<String>) {
+        if self.problems.len() < MAX_PROBLEMS {
+            self.problems.push((pointer.to_owned(), message.into()));
+        }
+    }
+
+    /// Notes the problem at `key` within `pointer` if `wrong`.
+    pub fn refuse(&mut self, wrong: bool, pointer: &str, key: &str, message: &str) {
+        if wrong {
+            self.problem(&format!("{pointer}/{key}"), message);
+        }
+    }
+
+    pub fn accept<T>(&mut self, pointer: &str, result: Result<T, String>) -> Option<T> {
+        result.map_err(|message| self.problem(pointer, message)).ok()
+    }
+
+    /// The position of `name` among `known`, which are things of the kind `noun`.
+    pub fn find(&mut self, pointer: &str, noun: &str, name: &str, known: &[&str]) -> Option<usize> {
+        let found = known.iter().position(|other| *other == name);
+        if found.is_none() {
+            let near = nearest(name, known.iter().copied()).map(|near| format!("; did you mean '{near}'?"));
+            self.problem(pointer, format!("there is no {noun} '{name}'{}", near.unwrap_or_default()));
+        }
+        found
+    }
+
+    /// A key that would do nothing in this format is a mistake worth hearing of.
+    pub fn refuse_foreign_keys(&mut self, format: Format, profile: &serde_json::Value) {
+        for key in profile.as_object().into_iter().flat_map(|keys| keys.keys().map(String::as_str)) {
+            let foreign = match format {
+                Format::Csv => key == "schema" || FIXED_KEYS.contains(&key),
+                Format::FixedWidth => key == "schema" || CSV_KEYS.contains(&key),
+                Format::Json | Format::Jsonl => key != "schema" && !COMMON_KEYS.contains(&key),
+            };
+            self.refuse(foreign, "", &segment(key), &format!("a {format} profile has no {key}"));
+        }
+    }
+
+    pub fn finish<T>(self, compiled: T) -> Result<T, Problems> {
+        let mut problems = Problems::default();
+        for (pointer, message) in &self.problems {
+            problems.add(self.document.problem(pointer, message));
+        }
+        problems.or(compiled)
+    }
+}

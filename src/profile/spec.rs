@@ -1,0 +1,345 @@
+//! Profile files as people write them. These types are the syntax and the source of the JSON
+//! Schema, so their doc comments are what an editor shows.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::action::ActionSpec;
+use super::{Format, OutputFormat};
+use crate::format::fixed::Framing;
+use crate::format::stored::{Sign, Storage};
+use crate::rules::check::Operator;
+use crate::rules::kind::Type;
+
+/// An intaked profile: what a delivery must look like.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "intaked profile")]
+pub struct ProfileSpec {
+    #[serde(rename = "$schema")]
+    #[schemars(with = "Option<String>")]
+    pub _schema_id: Option<IgnoredAny>,
+    #[serde(rename = "$id")]
+    #[schemars(with = "Option<String>")]
+    pub _id: Option<IgnoredAny>,
+    /// A note for people.
+    #[serde(rename = "description")]
+    pub _description: Option<String>,
+    pub format: Format,
+    /// The version of the profile language: 1.
+    #[schemars(range(min = 1, max = 1))]
+    pub version: Option<u32>,
+    /// The language of the layout that this was written from. Reports repeat it.
+    pub source_language: Option<String>,
+    /// Enforced. Left out, it is the byte-order mark's, else UTF-8.
+    pub encoding: Option<String>,
+    /// JSON: a JSON Schema, or the path of one.
+    pub schema: Option<serde_json::Value>,
+
+    /// CSV: enforced. Left out, it is the one of `,` `;` tab `|` under which the header matches.
+    pub delimiter: Option<String>,
+    /// CSV: the quote character, or null for none.
+    #[serde(default, deserialize_with = "present")]
+    pub quote: Option<Option<char>>,
+    /// CSV: the character that makes the next quote or delimiter plain text.
+    pub escape: Option<char>,
+    /// CSV: these names in this order, or false for no header. Left out, columns are found by name.
+    pub header: Option<HeaderSpec>,
+    /// CSV: what a column in the header that the profile doesn't name is.
+    pub extra_columns: Option<ExtraColumns>,
+    /// Lines that start with this are skipped.
+    pub comment: Option<String>,
+    /// So many physical lines at the start are skipped.
+    pub skip_lines: Option<u64>,
+    /// What a blank line or a row of empty fields is.
+    pub blank_rows: Option<BlankRows>,
+    /// Whether the last record must have a line end.
+    pub final_newline: Option<bool>,
+
+    /// Fixed-width: the length of a record. Left out, it ends with the last column.
+    pub record_length: Option<usize>,
+    pub framing: Option<Framing>,
+    /// Fixed-width: what positions and lengths count.
+    pub positions: Option<Positions>,
+    /// Fixed-width: what a record that is too short is.
+    pub short_records: Option<ShortRecords>,
+
+    /// The default for all columns.
+    pub decimal_separator: Option<char>,
+    /// The default for all columns.
+    pub group_separator: Option<char>,
+    /// The default for all columns.
+    pub missing_values: Option<Vec<String>>,
+    /// The default for all columns.
+    pub trim: Option<bool>,
+
+    pub columns: Option<Vec<ColumnSpec>>,
+    /// Several types of record, in place of `columns`.
+    pub records: Option<Vec<RecordSpec>>,
+    /// The order of record types, such as `(head item* tail)+`.
+    pub sequence: Option<String>,
+    /// Rules across the fields of a record.
+    pub checks: Option<Vec<CheckSpec>>,
+    /// Columns whose values together may not repeat.
+    pub unique_by: Option<Vec<String>>,
+    pub min_records: Option<u64>,
+    pub max_records: Option<u64>,
+    /// A pattern that the whole file name must match.
+    pub file_name_pattern: Option<String>,
+
+    /// What one bad row does.
+    pub on_invalid_row: Option<OnInvalidRow>,
+    /// A count or a share ("2%") of rejected rows past which the file is quarantined.
+    pub max_invalid: Option<Literal>,
+    /// Write the rows that passed, in place of the delivered file.
+    pub output: Option<OutputSpec>,
+}
+
+/// Tells a key that is null from one that is left out.
+fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a header is a list of names, or false")]
+pub enum HeaderSpec {
+    Names(Vec<String>),
+    Present(bool),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ExtraColumns {
+    Reject,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum BlankRows {
+    Skip,
+    Reject,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Positions {
+    Characters,
+    Bytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ShortRecords {
+    Reject,
+    /// The sender trims trailing spaces.
+    Pad,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnInvalidRow {
+    /// It quarantines the file.
+    Quarantine,
+    /// It is set aside, and the rest is accepted.
+    Reject,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    /// Report a breach without failing the record.
+    Warning,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Formulas {
+    /// Put an apostrophe in front, so that a spreadsheet shows it as text.
+    Escape,
+    Keep,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OutputSpec {
+    pub format: Option<OutputFormat>,
+    /// CSV: left out, it is the input's.
+    pub delimiter: Option<char>,
+    /// CSV: what happens to a value that a spreadsheet would run.
+    pub formulas: Option<Formulas>,
+}
+
+/// One type of record. It is chosen by its `const` columns.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct RecordSpec {
+    pub name: String,
+    #[serde(rename = "description")]
+    pub _description: Option<String>,
+    pub columns: Vec<ColumnSpec>,
+    pub record_length: Option<usize>,
+    pub checks: Option<Vec<CheckSpec>>,
+    pub unique_by: Option<Vec<String>>,
+}
+
+/// A column. In `when`, `then` and `where`, only the rules on its value apply.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ColumnSpec {
+    pub name: Option<String>,
+    #[serde(rename = "description")]
+    pub _description: Option<String>,
+    /// Fixed-width: its first position, from 1.
+    pub start: Option<usize>,
+    /// Fixed-width: how many positions it takes.
+    pub length: Option<usize>,
+    pub storage: Option<Storage>,
+    /// Whether a stored number may be negative.
+    pub signed: Option<bool>,
+    pub sign: Option<Sign>,
+
+    #[serde(rename = "type")]
+    pub kind: Option<Type>,
+    /// Dates and times: Java-style patterns. Booleans: the words for true and for false.
+    pub format: Option<OneOrMore>,
+    /// The value is not empty. An empty optional value skips every other rule.
+    pub required: Option<bool>,
+    /// In code points.
+    pub min_length: Option<usize>,
+    /// In code points.
+    pub max_length: Option<usize>,
+    /// Inclusive.
+    pub minimum: Option<Literal>,
+    /// Inclusive.
+    pub maximum: Option<Literal>,
+    pub max_decimals: Option<u8>,
+    /// The places behind a point that is not written.
+    pub implied_decimals: Option<i8>,
+    /// Must match the whole value.
+    pub pattern: Option<String>,
+    #[serde(rename = "enum")]
+    pub one_of: Option<Vec<Literal>>,
+    #[serde(rename = "const")]
+    pub constant: Option<Literal>,
+    pub lookup: Option<LookupSpec>,
+    pub equals: Option<EqualsSpec>,
+
+    /// `.` or `,`.
+    pub decimal_separator: Option<char>,
+    pub group_separator: Option<char>,
+    /// Texts that count as empty.
+    pub missing_values: Option<Vec<String>>,
+    /// Whether spaces around the value are dropped. They are by default.
+    pub trim: Option<bool>,
+    /// May stand before or after a number, such as "€".
+    pub unit: Option<String>,
+    pub severity: Option<Severity>,
+    /// Masks the value in messages.
+    pub sensitive: Option<bool>,
+    /// Cleansers, validations and transformations, run before the rules above.
+    pub actions: Option<Vec<ActionSpec>>,
+    /// The column is not in the file, and starts empty.
+    pub computed: Option<bool>,
+}
+
+/// The allowed values are those in a column of a CSV file.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LookupSpec {
+    /// From the profile's folder.
+    pub file: String,
+    pub column: String,
+}
+
+/// Conditions, by the name of their column.
+pub type Conditions = IndexMap<String, ColumnSpec>;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckSpec {
+    pub name: String,
+    #[serde(rename = "description")]
+    pub _description: Option<String>,
+    /// The check applies only to records that meet all of these.
+    pub when: Option<Conditions>,
+    pub then: Option<Conditions>,
+    /// Such as `["shipDate", ">=", "orderDate"]`.
+    pub compare: Option<(String, Operator, String)>,
+    pub severity: Option<Severity>,
+}
+
+/// A control total. It takes one of `value`, `count` and `sum`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EqualsSpec {
+    /// The last value of `type.column`.
+    pub value: Option<String>,
+    /// The number of records of these types.
+    pub count: Option<OneOrMore>,
+    /// The sum of each `type.column`.
+    pub sum: Option<OneOrMore>,
+    /// Start afresh at each record of this type.
+    pub since: Option<String>,
+    /// Take only the records that meet all of these.
+    #[serde(rename = "where")]
+    pub filter: Option<Conditions>,
+    /// Keep the remainder, as a hash total does.
+    pub modulo: Option<Literal>,
+    /// Count blocks of so many records, rounded up.
+    pub per: Option<std::num::NonZeroU64>,
+    /// Sum only so many leading digits of each value.
+    pub prefix: Option<std::num::NonZeroUsize>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "this takes a string or a list of strings")]
+pub enum OneOrMore {
+    One(String),
+    More(Vec<String>),
+}
+
+impl OneOrMore {
+    pub fn as_slice(&self) -> &[String] {
+        match self {
+            Self::One(one) => std::slice::from_ref(one),
+            Self::More(more) => more,
+        }
+    }
+}
+
+/// A string, number or boolean, as written: a number never passes through floating point.
+#[derive(Clone, Debug)]
+pub struct Literal {
+    pub text: String,
+    pub is_string: bool,
+}
+
+impl<'de> Deserialize<'de> for Literal {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        match raw.get().as_bytes().first() {
+            Some(b'"') => {
+                Ok(Self { text: serde_json::from_str(raw.get()).map_err(D::Error::custom)?, is_string: true })
+            }
+            Some(b'{' | b'[' | b'n') => Err(D::Error::custom("this takes a string, a number or a boolean")),
+            _ => Ok(Self { text: raw.get().to_owned(), is_string: false }),
+        }
+    }
+}
+
+impl JsonSchema for Literal {
+    fn schema_name() -> Cow<'static, str> {
+        "Literal".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["string", "number", "boolean"] })
+    }
+}

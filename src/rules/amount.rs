@@ -1,0 +1,123 @@
+//! Finds the number in text that people typed, for `formatAmount` and `formatInteger`.
+//! Whatever could be read two ways is refused.
+
+use super::decimal::Decimal;
+use super::number::{NumberFormat, is_well_grouped, same_separator};
+
+/// Why a text gives no number; it completes a sentence that starts with the value.
+pub type Refusal = &'static str;
+
+const NO_NUMBER: Refusal = "is not a number";
+const AMBIGUOUS: Refusal = "is ambiguous: its separator could group thousands or start decimals; \
+                            state decimalSeparator in the profile";
+const FRACTION: Refusal = "is not a whole number";
+
+/// Words beside a number that change its value, so they cannot be dropped like a currency.
+const MEANINGFUL: [&str; 13] = ["%", "k", "m", "b", "bn", "mio", "mrd", "tsd", "million", "billion", "cr", "dr", "db"];
+
+/// A text taken apart around its first and last digit.
+struct Parts<'a> {
+    before: &'a str,
+    core: &'a str,
+    after: &'a str,
+}
+
+impl<'a> Parts<'a> {
+    fn of(text: &'a str) -> Result<Self, Refusal> {
+        let mut start = text.find(|c: char| c.is_ascii_digit()).ok_or(NO_NUMBER)?;
+        let end = text.rfind(|c: char| c.is_ascii_digit()).ok_or(NO_NUMBER)? + 1;
+        // The point of `.5` belongs to the number, that of `Rs.5` to the currency.
+        if let Some(before) = text[..start].strip_suffix(['.', ','])
+            && !before.ends_with(char::is_alphabetic)
+        {
+            start -= 1;
+        }
+        let parts = Self { before: text[..start].trim(), core: &text[start..end], after: text[end..].trim() };
+        let is_meaningful = |word: &str| MEANINGFUL.iter().any(|known| known.eq_ignore_ascii_case(word));
+        let mut words = parts.after.split(|c: char| !c.is_alphabetic() && c != '%');
+        if words.any(is_meaningful) {
+            return Err("has a suffix that changes its value");
+        }
+        Ok(parts)
+    }
+
+    fn is_negative(&self) -> bool {
+        let minus = ['-', '−', '–'];
+        // In `12,-` the dash stands for no cents.
+        let trailing =
+            (self.after.starts_with(minus) || self.after.ends_with(minus)) && !self.after.starts_with([',', '.']);
+        self.before.contains(minus) || trailing || self.before.contains('(') && self.after.contains(')')
+    }
+
+    /// The digits before the decimal separator, still grouped, and those after it.
+    fn split(&self, point: Option<char>) -> Result<(&'a str, &'a str), Refusal> {
+        let point = point.map_or_else(|| self.evident_point(), |point| Ok(Some(point)))?;
+        let (whole, fraction) = point.and_then(|point| self.core.split_once(point)).unwrap_or((self.core, ""));
+        if fraction.bytes().all(|byte| byte.is_ascii_digit()) { Ok((whole, fraction)) } else { Err(NO_NUMBER) }
+    }
+
+    fn evident_point(&self) -> Result<Option<char>, Refusal> {
+        let Some(at) = self.core.rfind(['.', ',']) else { return Ok(None) };
+        let last = char::from(self.core.as_bytes()[at]);
+        if self.core[..at].contains(last) {
+            Ok(None)
+        } else if is_well_grouped(self.core, |c| c == last) {
+            Err(AMBIGUOUS)
+        } else {
+            Ok(Some(last))
+        }
+    }
+}
+
+/// The decimal separator that follows from what the profile states.
+fn stated_point(format: &NumberFormat) -> Option<char> {
+    format.point.map(char::from).or(format.group.map(|_| '.'))
+}
+
+fn is_grouped_number(whole: &str) -> bool {
+    let separator = whole.chars().find(|c| !c.is_ascii_digit());
+    let known = |found| ['.', ',', ' ', '\''].into_iter().any(|group| same_separator(group, found));
+    separator.is_none_or(known) && is_well_grouped(whole, |c| Some(c) == separator)
+}
+
+fn push_digits(negative: bool, text: &str, out: &mut String) {
+    if negative {
+        out.push('-');
+    }
+    out.extend(text.chars().filter(char::is_ascii_digit));
+}
+
+/// Appends the amount in `text` as a plain decimal.
+pub fn format_amount(text: &str, point: Option<u8>, format: &NumberFormat, out: &mut String) -> Result<(), Refusal> {
+    let parts = Parts::of(text)?;
+    let (whole, fraction) = parts.split(point.map(char::from).or(stated_point(format)))?;
+    if !is_grouped_number(whole) {
+        return Err(NO_NUMBER);
+    }
+    push_digits(parts.is_negative(), whole, out);
+    if !fraction.is_empty() {
+        out.extend([".", fraction]);
+    }
+    let number = Decimal::parse(out.as_bytes(), b'.').ok_or("has more than 38 digits")?;
+    out.clear();
+    number.write(out);
+    Ok(())
+}
+
+/// Appends the digits of `text` and its sign, unless dropping the rest would change the number.
+pub fn format_integer(text: &str, format: &NumberFormat, out: &mut String) -> Result<(), Refusal> {
+    let parts = Parts::of(text)?;
+    if parts.core.split_once(['e', 'E']).is_some() && Decimal::from_json(parts.core).is_some() {
+        return Err("is in scientific notation, which may have lost digits");
+    }
+    // `1,234` is read as people mostly mean it; `1.234` has no such majority.
+    let commas_group = || is_well_grouped(parts.core, |c| c == ',').then_some('.');
+    let (whole, fraction) = parts.split(stated_point(format).or_else(commas_group))?;
+    if fraction.contains(|c| c != '0') || whole.contains(['.', ',']) && !is_grouped_number(whole) {
+        return Err(FRACTION);
+    }
+    // The dash of `No-12` joins; it is no sign.
+    let hyphen = parts.before.strip_suffix('-').is_some_and(|word| word.ends_with(char::is_alphabetic));
+    push_digits(parts.is_negative() && !hyphen, if whole.is_empty() { "0" } else { whole }, out);
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! Identifiers with a fixed shape or check digits.
+
+/// The ASCII characters besides letters and digits that may stand before the `@`.
+const LOCAL_SYMBOLS: &[u8] = b"!#$%&'*+-/=?^_`{|}~";
+
+/// A dot-separated local part, and a domain of at least two labels. Letters may be of any script.
+#[inline]
+pub fn is_email(text: &str) -> bool {
+    let end = text.bytes().fold(Email::Start, |state, byte| EMAIL_STEPS[state as usize][usize::from(byte)]);
+    end == Email::LaterLabel
+        && text.len() <= 254
+        && (text.is_ascii() || text.chars().all(|c| c.is_ascii() || super::action::is_letter_or_digit(c)))
+}
+
+/// How far an address has been read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Email {
+    Start,
+    Local,
+    At,
+    FirstLabel,
+    FirstHyphen,
+    Dot,
+    LaterLabel,
+    LaterHyphen,
+    Wrong,
+}
+
+impl Email {
+    const fn step(self, byte: u8) -> Self {
+        let letter = byte.is_ascii_alphanumeric() || !byte.is_ascii();
+        let (mut symbol, mut index) = (false, 0);
+        while index < LOCAL_SYMBOLS.len() {
+            symbol |= LOCAL_SYMBOLS[index] == byte;
+            index += 1;
+        }
+        match (self, byte) {
+            (Self::Start | Self::Local, _) if letter || symbol => Self::Local,
+            (Self::Local, b'.') => Self::Start,
+            (Self::Local, b'@') => Self::At,
+            (Self::At | Self::FirstLabel | Self::FirstHyphen, _) if letter => Self::FirstLabel,
+            (Self::FirstLabel | Self::FirstHyphen, b'-') => Self::FirstHyphen,
+            (Self::FirstLabel | Self::LaterLabel, b'.') => Self::Dot,
+            (Self::Dot | Self::LaterLabel | Self::LaterHyphen, _) if letter => Self::LaterLabel,
+            (Self::LaterLabel | Self::LaterHyphen, b'-') => Self::LaterHyphen,
+            _ => Self::Wrong,
+        }
+    }
+}
+
+/// [`Email::step`] as a table, which takes no branch on the data.
+static EMAIL_STEPS: [[Email; 256]; 9] = {
+    use Email::{At, Dot, FirstHyphen, FirstLabel, LaterHyphen, LaterLabel, Local, Start, Wrong};
+    let states = [Start, Local, At, FirstLabel, FirstHyphen, Dot, LaterLabel, LaterHyphen, Wrong];
+    let (mut steps, mut index) = ([[Wrong; 256]; 9], 0);
+    while index < 9 * 256 {
+        let (state, byte) = (states[index / 256], index % 256);
+        steps[state as usize][byte] = state.step(byte as u8);
+        index += 1;
+    }
+    steps
+};
+
+/// Hexadecimal digits in groups of 8, 4, 4, 4 and 12, in either case.
+pub fn uuid(text: &str) -> Option<u128> {
+    let bytes: &[u8; 36] = text.as_bytes().try_into().ok()?;
+    bytes.iter().enumerate().try_fold(0, |value, (index, &byte)| match index {
+        8 | 13 | 18 | 23 => (byte == b'-').then_some(value),
+        _ => Some(value << 4 | u128::from(char::from(byte).to_digit(16)?)),
+    })
+}
+
+/// The lengths of the countries in the SEPA area. Others are held to the check digits alone.
+const IBAN_LENGTHS: [(usize, &str); 13] = [
+    (15, "NO"),
+    (16, "BE"),
+    (18, "DK FI FO GL NL"),
+    (19, "MK SI"),
+    (20, "AT EE LT LU"),
+    (21, "CH HR LI LV"),
+    (22, "BG DE GB IE ME RS VA"),
+    (23, "GI"),
+    (24, "AD CZ ES MD RO SE SK"),
+    (25, "PT"),
+    (26, "IS"),
+    (27, "FR GR IT MC SM"),
+    (28, "AL CY HU PL"),
+];
+
+/// An IBAN without the spaces of its printed form.
+pub type Iban = arrayvec::ArrayString<34>;
+
+pub fn iban(text: &str) -> Option<Iban> {
+    let mut iban = Iban::new();
+    for c in text.chars().filter(|&c| c != ' ') {
+        iban.try_push(c.is_ascii_alphanumeric().then_some(c.to_ascii_uppercase())?).ok()?;
+    }
+    let [b'A'..=b'Z', b'A'..=b'Z', b'0'..=b'9', b'0'..=b'9', ..] = iban.as_bytes() else { return None };
+    let known = IBAN_LENGTHS.iter().find(|(_, countries)| countries.contains(&iban[..2]));
+    let remainder = iban[4..].chars().chain(iban[..4].chars()).filter_map(|c| c.to_digit(36));
+    let remainder = remainder.fold(0, |rest, digit| (rest * if digit < 10 { 10 } else { 100 } + digit) % 97);
+    (remainder == 1 && known.map_or(iban.len() >= 15, |(length, _)| iban.len() == *length)).then_some(iban)
+}
+
+/// A US routing number: nine digits whose sum, weighted 3, 7, 1, ends in 0.
+pub fn is_aba(text: &str) -> bool {
+    let weighted = |(byte, weight): (u8, u32)| Some(char::from(byte).to_digit(10)? * weight);
+    let sum: Option<u32> = text.bytes().zip([3, 7, 1, 3, 7, 1, 3, 7, 1]).map(weighted).sum();
+    text.len() == 9 && sum.is_some_and(|sum| sum % 10 == 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn emails() {
+        for good in ["a@b.co", "o'neil+x@mail.example-1.org", "josé@bücher.de"] {
+            assert!(is_email(good), "{good}");
+        }
+        for bad in
+            ["a@b", "a@@b.c", ".a@b.c", "a..b@c.d", "a.@b.c", "a b@c.d", "a@-b.c", "a@b-.c", "a@b.c.", "a@b.c\u{a0}"]
+        {
+            assert!(!is_email(bad), "{bad}");
+        }
+    }
+
+    #[test]
+    fn check_digits() {
+        assert_eq!(iban("DE89 3704 0044 0532 0130 00"), iban("DE89370400440532013000"));
+        assert!(iban("GB82WEST12345698765432").is_some());
+        assert!(iban("DE89370400440532013001").is_none());
+        assert!(iban("DE890370400440532013000").is_none());
+        assert!(is_aba("021000021") && !is_aba("021000022") && !is_aba("0210000210"));
+    }
+}

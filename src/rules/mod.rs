@@ -1,0 +1,20 @@
+//! Types, constraints, actions and totals: what it means for a value, a record or a file to be
+//! right. Nothing here does I/O or knows where a value came from.
+
+pub mod action;
+mod amount;
+pub mod check;
+pub mod constraint;
+pub mod date;
+pub mod decimal;
+pub mod fault;
+mod hint;
+mod identifier;
+pub mod kind;
+pub mod number;
+pub mod pattern;
+pub mod record;
+pub mod row;
+pub mod sequence;
+pub mod total;
+pub mod unique;

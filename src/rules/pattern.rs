@@ -1,0 +1,118 @@
+//! Regular expressions as profiles mean them: `\d` and `\w` are ASCII, and matching takes
+//! linear time.
+
+use regex::Regex;
+use regex_automata::dfa::{Automaton, StartKind, dense};
+use regex_automata::util::{primitives::StateID, start};
+use regex_automata::{Anchored, MatchKind};
+
+/// Past this, a table takes longer to build than it saves.
+const MAX_TABLE_BYTES: usize = 128 << 10;
+
+/// A pattern that must match the whole value.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    pub source: String,
+    matcher: Matcher,
+}
+
+#[derive(Clone, Debug)]
+enum Matcher {
+    /// Values are short, so stepping through a table beats the set-up of a general search.
+    Table(Box<dense::DFA<Vec<u32>>>, StateID),
+    General(Regex),
+}
+
+impl Pattern {
+    pub fn new(source: &str) -> Result<Self, String> {
+        let pattern = ascii_classes(source);
+        let matcher = match table(&pattern) {
+            Some(table) => table,
+            None => {
+                // Alone first: inside our group, `a)(b` would pass for a pattern.
+                compile(&pattern)?;
+                Matcher::General(compile(&format!(r"\A(?:{pattern})\z"))?)
+            }
+        };
+        Ok(Self { source: source.to_owned(), matcher })
+    }
+
+    #[inline]
+    pub fn matches(&self, text: &str) -> bool {
+        match &self.matcher {
+            Matcher::Table(table, start) => {
+                let end = text.bytes().fold(*start, |state, byte| table.next_state(state, byte));
+                table.is_match_state(table.next_eoi_state(end))
+            }
+            Matcher::General(regex) => regex.is_match(text),
+        }
+    }
+}
+
+fn table(pattern: &str) -> Option<Matcher> {
+    let config = dense::Config::new()
+        .start_kind(StartKind::Anchored)
+        .match_kind(MatchKind::All)
+        .accelerate(false)
+        .dfa_size_limit(Some(MAX_TABLE_BYTES))
+        .determinize_size_limit(Some(MAX_TABLE_BYTES));
+    let small = regex_automata::nfa::thompson::Config::new().nfa_size_limit(Some(MAX_TABLE_BYTES));
+    let table = dense::Builder::new().configure(config).thompson(small).build(pattern).ok()?;
+    let start = table.start_state(&start::Config::new().anchored(Anchored::Yes)).ok()?;
+    Some(Matcher::Table(Box::new(table), start))
+}
+
+/// A pattern that may match anywhere.
+pub fn search(source: &str) -> Result<Regex, String> {
+    compile(&ascii_classes(source))
+}
+
+fn compile(pattern: &str) -> Result<Regex, String> {
+    Regex::new(pattern).map_err(|error| {
+        // The lines above the last draw the pattern as we rewrote it.
+        let text = error.to_string();
+        let cause = text.lines().last().unwrap_or_default();
+        format!("this is no valid pattern: {}", cause.trim_start_matches("error: "))
+    })
+}
+
+/// Classes nest, so the same replacement serves inside brackets.
+fn ascii_classes(source: &str) -> String {
+    let (mut pattern, mut chars) = (String::new(), source.chars());
+    while let Some(c) = chars.next() {
+        match (c, (c == '\\').then(|| chars.next()).flatten()) {
+            (_, Some('d')) => pattern.push_str("[0-9]"),
+            (_, Some('D')) => pattern.push_str("[^0-9]"),
+            (_, Some('w')) => pattern.push_str("[0-9A-Za-z_]"),
+            (_, Some('W')) => pattern.push_str("[^0-9A-Za-z_]"),
+            (_, Some('b')) => pattern.push_str(r"(?-u:\b)"),
+            (_, Some('B')) => pattern.push_str(r"(?-u:\B)"),
+            (c, escaped) => pattern.extend([c].into_iter().chain(escaped)),
+        }
+    }
+    pattern
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_matchers_take_whole_values() {
+        for (source, text, expected) in [
+            ("a|ab", "ab", true),
+            ("^D$", "D\n", false),
+            (r"\d+", "12x", false),
+            (r"\d+", "١٢", false),
+            (r"[\w-]{3}", "a-é", false),
+            (r"\\d.", r"\dé", true),
+            ("a*?", "aaa", true),
+            (r"\p{L}{1,60}", "Größe", true),
+        ] {
+            let general = compile(&format!(r"\A(?:{})\z", ascii_classes(source))).unwrap();
+            assert_eq!(Pattern::new(source).unwrap().matches(text), expected, "{source}");
+            assert_eq!(general.is_match(text), expected, "{source}");
+        }
+        assert!(Pattern::new("a)(b").is_err());
+    }
+}

@@ -1,0 +1,83 @@
+//! A type of record: its columns, and the checking of one row against them.
+
+use super::action::{Context, Step};
+use super::check::Check;
+use super::constraint::{Breach, ValueRules};
+use super::kind::Value;
+use super::number::NumberFormat;
+use super::row::{Row, State};
+use super::unique::Key;
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub rules: ValueRules,
+    pub numbers: NumberFormat,
+    /// Texts that count as empty.
+    pub missing: Vec<String>,
+    pub steps: Vec<Step>,
+}
+
+impl Column {
+    #[inline(always)]
+    pub fn numbers(&self, state: State) -> &NumberFormat {
+        if state == State::Plain { NumberFormat::PLAIN } else { &self.numbers }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RecordType {
+    /// Empty in a profile that has one type only.
+    pub name: String,
+    pub columns: Vec<Column>,
+    /// Every column's index, each after those that its actions read.
+    pub order: Vec<usize>,
+    pub checks: Vec<Check>,
+    pub key: Option<Key>,
+}
+
+impl RecordType {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name == name)
+    }
+
+    /// The meaning of a checked value; `None` if it is empty or unreadable.
+    #[inline]
+    pub fn value(&self, row: &Row<'_>, index: usize) -> Option<Value> {
+        let (column, text, state) = (&self.columns[index], row.text(index), row.state(index));
+        if text.is_empty() || state == State::Unreadable {
+            return None;
+        }
+        column.rules.kind.parse(text, column.numbers(state))
+    }
+
+    /// Runs each column's actions and rules, then the checks across columns.
+    #[inline]
+    pub fn check(&self, row: &mut Row<'_>, context: &mut Context<'_>) {
+        for &index in &self.order {
+            let column = &self.columns[index];
+            if row.state(index) == State::Unreadable {
+                continue;
+            }
+            if !column.missing.is_empty() && column.missing.iter().any(|missing| missing == row.text(index)) {
+                row.set(index, "");
+            }
+            if !column.steps.iter().all(|step| step.run(index, row, context)) {
+                row.mark_unreadable(index);
+                continue;
+            }
+            let (text, numbers) = (row.text(index), column.numbers(row.state(index)));
+            let mut unreadable = false;
+            column.rules.check(text, numbers, |rule, breach| {
+                unreadable |= matches!(breach, Breach::Required | Breach::Type);
+                context.faults.add(rule, || column.rules.explain(breach, text, numbers));
+            });
+            if unreadable {
+                row.mark_unreadable(index);
+            }
+        }
+        for check in &self.checks {
+            check.run(self, row, context.faults);
+        }
+    }
+}

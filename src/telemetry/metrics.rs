@@ -1,0 +1,139 @@
+//! The Prometheus metrics. Labels come from the config and from fixed lists, never from a file.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use strum::VariantArray;
+
+use crate::report::{Delivery, Outcome, Reason};
+
+type Labels = Vec<(&'static str, String)>;
+
+/// The state of one inbound.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Health {
+    pub unavailable: bool,
+    pub backlog: usize,
+    pub oldest: Option<Instant>,
+    pub stuck: usize,
+    pub deferred: usize,
+    pub overdue: usize,
+    pub hooks_owed: usize,
+    pub last_accepted: Option<Timestamp>,
+}
+
+struct Metrics {
+    deliveries: Family<Labels, Counter>,
+    bytes: Family<Labels, Counter>,
+    durations: Family<Labels, Histogram, fn() -> Histogram>,
+    events: Family<Labels, Counter>,
+    health: BTreeMap<String, Health>,
+}
+
+fn metrics() -> MutexGuard<'static, Metrics> {
+    static METRICS: LazyLock<Mutex<Metrics>> = LazyLock::new(|| {
+        let durations =
+            Family::new_with_constructor((|| Histogram::new(exponential_buckets(0.005, 4.0, 9))) as fn() -> _);
+        Mutex::new(Metrics {
+            deliveries: Family::default(),
+            bytes: Family::default(),
+            durations,
+            events: Family::default(),
+            health: BTreeMap::new(),
+        })
+    });
+    METRICS.lock()
+}
+
+fn of_inbound(inbound: &str) -> Labels {
+    vec![("inbound", inbound.to_owned())]
+}
+
+fn of_filing(inbound: &str, outcome: Outcome, reason: Option<Reason>) -> Labels {
+    let reason = reason.map(|reason| reason.to_string()).unwrap_or_default();
+    [of_inbound(inbound), vec![("outcome", outcome.to_string()), ("reason", reason)]].concat()
+}
+
+fn of_event(name: &str, inbound: &str) -> Labels {
+    [of_inbound(inbound), vec![("event", name.to_owned())]].concat()
+}
+
+pub(super) fn count_delivery(delivery: &Delivery, bytes: u64, taken: Duration) {
+    let (mut metrics, inbound) = (metrics(), of_inbound(&delivery.inbound));
+    metrics.deliveries.get_or_create(&of_filing(&delivery.inbound, delivery.outcome, delivery.reason)).inc();
+    metrics.bytes.get_or_create(&inbound).inc_by(bytes);
+    metrics.durations.get_or_create(&inbound).observe(taken.as_secs_f64());
+    if let Some(health) = metrics.health.get_mut(&delivery.inbound).filter(|_| delivery.outcome != Outcome::Quarantined)
+    {
+        health.last_accepted = Some(delivery.filed_at);
+    }
+}
+
+pub(super) fn count_event(name: &str, inbound: &str) {
+    metrics().events.get_or_create(&of_event(name, inbound)).inc();
+}
+
+pub fn update(inbound: &str, change: impl FnOnce(&mut Health)) {
+    change(metrics().health.entry(inbound.to_owned()).or_default());
+}
+
+pub fn forget(inbound: &str) {
+    metrics().health.remove(inbound);
+}
+
+pub fn health() -> BTreeMap<String, Health> {
+    metrics().health.clone()
+}
+
+/// In the OpenMetrics text format.
+pub fn encode() -> Result<String, std::fmt::Error> {
+    let (metrics, mut registry) = (metrics(), Registry::with_prefix("intaked"));
+    // `increase` sees no rise in a counter that first appears at 1, so each starts at 0.
+    drop(metrics.events.get_or_create(&of_event("daemon.reload_failed", "")));
+    for inbound in metrics.health.keys() {
+        let quarantined = Reason::VARIANTS.iter().map(|&reason| (Outcome::Quarantined, Some(reason)));
+        for (outcome, reason) in quarantined.chain([(Outcome::Accepted, None), (Outcome::Partial, None)]) {
+            drop(metrics.deliveries.get_or_create(&of_filing(inbound, outcome, reason)));
+        }
+        drop(metrics.bytes.get_or_create(&of_inbound(inbound)));
+        drop(metrics.events.get_or_create(&of_event("hook.failed", inbound)));
+    }
+    registry.register("deliveries", "Deliveries filed", metrics.deliveries.clone());
+    registry.register("delivered_bytes", "Bytes in the deliveries filed", metrics.bytes.clone());
+    registry.register("filing_duration_seconds", "Time from claim to event", metrics.durations.clone());
+    registry.register("events", "Events other than a filing", metrics.events.clone());
+
+    type Reading = fn(&Health) -> f64;
+    let gauges: [(_, _, Reading); 8] = [
+        ("inbound_up", "Whether the inbound can be watched", |health| f64::from(!health.unavailable)),
+        ("backlog_files", "Files that are not filed yet", |health| health.backlog as f64),
+        ("backlog_oldest_age_seconds", "How long the oldest has waited", |health| {
+            health.oldest.map_or(0.0, |since| since.elapsed().as_secs_f64())
+        }),
+        ("stuck_files", "Files that have waited past stuck_after", |health| health.stuck as f64),
+        ("deferred_files", "Files that wait on a fault of ours", |health| health.deferred as f64),
+        ("overdue_deliveries", "Expectations whose delivery is missing", |health| health.overdue as f64),
+        ("owed_hooks", "Hooks that have yet to succeed", |health| health.hooks_owed as f64),
+        ("last_accepted_timestamp_seconds", "When a delivery was last accepted, or 0", |health| {
+            health.last_accepted.map_or(0.0, |time| time.as_second() as f64)
+        }),
+    ];
+    for (name, help, reading) in gauges {
+        let gauge = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        for (inbound, health) in &metrics.health {
+            gauge.get_or_create(&of_inbound(inbound)).set(reading(health));
+        }
+        registry.register(name, help, gauge);
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).map(|()| text)
+}

@@ -1,0 +1,144 @@
+//! One inotify instance for all inbounds, as a user may have only a few. Its events are folded
+//! into a bounded set of hints for each.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+
+use notify::event::{AccessKind, CreateKind, ModifyKind, RenameMode};
+use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::Mutex;
+
+/// Past this, a scan is cheaper than looking at each name.
+const MAX_HINTS: usize = 16_384;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hint {
+    /// Something happened to the name.
+    Touched,
+    /// It was written to, and not closed since.
+    Writing,
+    /// It was closed after writing, or the name has been freed.
+    Closed,
+}
+
+/// What has happened in one inbound since it last asked.
+#[derive(Debug, Default)]
+pub struct Happened {
+    pub names: HashMap<OsString, Hint>,
+    pub wants_scan: bool,
+    /// Events were lost, so a close may have been missed.
+    pub overflowed: bool,
+}
+
+pub struct Hints {
+    happened: Mutex<Happened>,
+    wake: Box<dyn Fn() + Send + Sync>,
+}
+
+impl Hints {
+    /// `wake` is called, from any thread, when there is something new to take.
+    pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { happened: Mutex::default(), wake: Box::new(wake) })
+    }
+
+    pub fn take(&self) -> Happened {
+        std::mem::take(&mut self.happened.lock())
+    }
+
+    fn ask_for_scan(&self, overflowed: bool) {
+        let mut happened = self.happened.lock();
+        happened.wants_scan = true;
+        happened.overflowed |= overflowed;
+        (self.wake)();
+    }
+
+    fn add(&self, name: &Path, hint: Hint) {
+        let mut happened = self.happened.lock();
+        if happened.names.len() >= MAX_HINTS && !happened.names.contains_key(name.as_os_str()) {
+            drop(happened);
+            return self.ask_for_scan(true);
+        }
+        let known = happened.names.entry(name.into()).or_insert(hint);
+        if hint != Hint::Touched {
+            *known = hint;
+        }
+        (self.wake)();
+    }
+}
+
+type Routes = Mutex<HashMap<PathBuf, Arc<Hints>>>;
+
+/// Sets watches from a thread of its own, as that blocks while a mount does. Where a folder
+/// cannot be watched, or the system has no instance to spare, scans find everything.
+pub struct Events {
+    changes: mpsc::Sender<Change>,
+}
+
+/// With no path, the inbound is no longer watched.
+type Change = (Arc<Hints>, Option<(PathBuf, RecursiveMode)>);
+
+impl Events {
+    pub fn new() -> Self {
+        let (changes, received) = mpsc::channel();
+        let _ = std::thread::Builder::new().name("watches".into()).spawn(|| set_watches(received));
+        Self { changes }
+    }
+
+    pub fn watch(&self, path: PathBuf, recursive: bool, hints: Arc<Hints>) {
+        let mode = if recursive { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
+        let _ = self.changes.send((hints, Some((path, mode))));
+    }
+
+    pub fn forget(&self, hints: Arc<Hints>) {
+        let _ = self.changes.send((hints, None));
+    }
+}
+
+fn set_watches(changes: mpsc::Receiver<Change>) -> notify::Result<()> {
+    let routes = Arc::<Routes>::default();
+    // By default notify reports opens too, and our own reads would overflow its queue.
+    let config = Config::default()
+        .with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE)
+        .with_follow_symlinks(false);
+    let handler_routes = Arc::clone(&routes);
+    let handler =
+        move |event: notify::Result<Event>| event.iter().for_each(|event| route(&handler_routes.lock(), event));
+    let mut watcher = RecommendedWatcher::new(handler, config)?;
+    for (hints, watch) in changes {
+        let old: Vec<_> = routes.lock().extract_if(|_, other| Arc::ptr_eq(other, &hints)).collect();
+        old.iter().for_each(|(path, _)| _ = watcher.unwatch(path));
+        if let Some((Ok(path), mode)) = watch.map(|(path, mode)| (path.canonicalize(), mode)) {
+            routes.lock().insert(path.clone(), Arc::clone(&hints));
+            let _ = watcher.watch(&path, mode);
+            // For what came before the watch did.
+            hints.ask_for_scan(false);
+        }
+    }
+    Ok(())
+}
+
+fn route(routes: &HashMap<PathBuf, Arc<Hints>>, event: &Event) {
+    if event.need_rescan() {
+        return routes.values().for_each(|hints| hints.ask_for_scan(true));
+    }
+    let hint = match event.kind {
+        // Its two halves came before it.
+        EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return,
+        EventKind::Modify(ModifyKind::Data(_)) => Hint::Writing,
+        EventKind::Access(AccessKind::Close(_)) | EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)) => {
+            Hint::Closed
+        }
+        _ => Hint::Touched,
+    };
+    for path in &event.paths {
+        let Some((root, hints)) = path.ancestors().find_map(|folder| routes.get_key_value(folder)) else { continue };
+        match path.strip_prefix(root) {
+            Ok(name) if !name.as_os_str().is_empty() && event.kind != EventKind::Create(CreateKind::Folder) => {
+                hints.add(name, hint)
+            }
+            _ => hints.ask_for_scan(false),
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Which settled files may be taken, with their companions, and why the others wait.
+
+use std::ffi::OsStr;
+use std::ops::Bound;
+use std::time::Instant;
+
+use super::tracker::{Name, State, Tracked, Tracker};
+use crate::config::names::{Class, Template};
+use crate::report::escape;
+use crate::spool::{Kind, Stamp};
+
+/// What shares one round of syncs, at most.
+pub const BATCH_FILES: usize = 512;
+pub const BATCH_BYTES: u64 = 4 << 20;
+
+/// Small files go in batches and large ones singly, so that neither waits behind the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Small,
+    Large,
+}
+
+impl Lane {
+    pub fn of(bytes: u64) -> Self {
+        if bytes <= BATCH_BYTES { Self::Small } else { Self::Large }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub name: Name,
+    pub stamp: Stamp,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ready {
+    pub file: Seen,
+    pub marker: Option<Seen>,
+    pub checksum: Option<Seen>,
+    /// The checksum file is older than the file, so a mismatch means wait, not quarantine.
+    pub doubts_checksum: bool,
+}
+
+/// A name that is not filed.
+#[derive(Clone, Debug)]
+pub struct Waiting<'a> {
+    pub name: &'a Name,
+    pub stamp: Stamp,
+    pub since: Instant,
+    pub is_stuck: bool,
+    pub is_deferred: bool,
+    /// Whether it is, or stands in place of, a delivery.
+    pub is_delivery: bool,
+}
+
+impl Tracker {
+    /// The deliveries that `companion` belongs to.
+    fn owners<'a>(
+        &'a self,
+        template: &'a Template,
+        companion: &'a OsStr,
+    ) -> impl Iterator<Item = (&'a Name, &'a Tracked)> {
+        let start = template.owners_start(companion).unwrap_or_default();
+        let from = self.names.range::<OsStr, _>((Bound::Included(start.as_os_str()), Bound::Unbounded));
+        // After a name or stem comes a dot or nothing, and a slash is the next byte up.
+        let end = [start.as_encoded_bytes(), if template.is_one_name() { b"\xff\xff\xff\xff" } else { b"/" }].concat();
+        let near = from.take_while(move |(name, _)| name.as_encoded_bytes() < end.as_slice());
+        near.filter(move |(name, tracked)| {
+            tracked.is_delivery() && tracked.state != State::Taken && template.apply(name) == companion
+        })
+    }
+
+    /// Notes that whatever `name` belongs with may be ready now.
+    pub(super) fn nominate(&mut self, name: &Name) {
+        let inbound = self.inbound.clone();
+        let files: Vec<_> = match (inbound.names.class(name), &inbound.names.checksum) {
+            (Class::Checksum, Some(template)) => self.owners(template, name).map(|(name, _)| name.clone()).collect(),
+            _ => vec![name.clone()],
+        };
+        for file in files {
+            // A new checksum file may be the one that it has waited for.
+            if let Some(tracked) = self.names.get_mut(&file).filter(|tracked| tracked.state == State::Mismatched) {
+                tracked.state = State::Settled;
+            }
+            let key = self.key(&file);
+            if !inbound.ordered && self.candidates.back() != Some(&key) {
+                self.candidates.push_back(key);
+            }
+        }
+    }
+
+    /// Files under one marker are taken together, so the marker stands for them.
+    fn key(&self, name: &Name) -> Name {
+        let marker = self.inbound.names.marker.as_ref().filter(|_| self.inbound.names.class(name) != Class::Marker);
+        marker.map_or_else(|| name.clone(), |template| template.apply(name).into())
+    }
+
+    fn settled(&self, name: &OsStr) -> Option<Seen> {
+        let (name, tracked) = self.names.get_key_value(name).filter(|(_, tracked)| tracked.state == State::Settled)?;
+        Some(Seen { name: name.clone(), stamp: tracked.stamp })
+    }
+
+    /// All the files of a group, if all are ready.
+    fn group(&self, key: &Name) -> Option<Vec<Ready>> {
+        let names = &self.inbound.names;
+        let ready = |name: &Name, marker: Option<Seen>| {
+            let (file, tracked) = (self.settled(name)?, self.names.get(name).filter(|tracked| tracked.is_delivery())?);
+            let checksum = match &names.checksum {
+                Some(template) => Some(self.settled(&template.apply(name))?),
+                None => None,
+            };
+            let is_older =
+                |other: &Seen| other.stamp.modified < file.stamp.modified || other.stamp.changed < file.stamp.changed;
+            Some(Ready {
+                doubts_checksum: !tracked.is_stuck && checksum.as_ref().is_some_and(is_older),
+                file,
+                marker,
+                checksum,
+            })
+        };
+        match &names.marker {
+            None => Some(vec![ready(key, None)?]),
+            Some(template) => {
+                let marker = self.settled(key)?;
+                let group: Vec<_> = self
+                    .owners(template, key)
+                    .map(|(name, _)| ready(name, Some(marker.clone())))
+                    .collect::<Option<_>>()?;
+                (!group.is_empty()).then_some(group)
+            }
+        }
+    }
+
+    /// Whether the file lacks nothing of its own.
+    pub fn is_ready(&self, name: &Name) -> bool {
+        let names = &self.inbound.names;
+        let has = |template: &Template| self.names.contains_key(template.apply(name).as_os_str());
+        let is_settled = |tracked: &Tracked| tracked.is_delivery() && tracked.state == State::Settled;
+        self.names.get(name).is_some_and(is_settled) && names.marker.iter().chain(&names.checksum).all(has)
+    }
+
+    /// The name that an ordered inbound takes next. An upload under a temporary name holds its
+    /// place until it counts as abandoned.
+    fn first_in_order(&self) -> Option<&Name> {
+        let holds_place = |tracked: &Tracked| {
+            tracked.is_delivery()
+                || tracked.kind == Kind::File && tracked.class == Class::Temporary && !tracked.is_stuck
+        };
+        self.names.iter().find(|(_, tracked)| holds_place(tracked)).map(|(name, _)| name)
+    }
+
+    /// Gives out ready files, each to come back through [`Tracker::returned`].
+    pub fn take(&mut self, lane: Lane) -> Vec<Ready> {
+        let (mut batch, mut batch_bytes) = (Vec::new(), 0);
+        while batch.len() < BATCH_FILES && batch_bytes <= BATCH_BYTES {
+            let key = match lane {
+                _ if self.inbound.ordered => self.first_in_order().map(|name| self.key(name)),
+                Lane::Small => self.candidates.pop_front(),
+                Lane::Large => self.large.pop_front(),
+            };
+            let Some(key) = key else { break };
+            if let Some(group) = self.group(&key) {
+                let bytes = group.iter().map(|ready| ready.file.stamp.size).fold(0, u64::saturating_add);
+                if lane == Lane::Small && Lane::of(bytes) == Lane::Large && !self.inbound.ordered {
+                    self.large.push_back(key);
+                    continue;
+                }
+                group.iter().flat_map(Ready::names).for_each(|name| self.set_state(name, State::Taken));
+                batch.extend(group);
+                batch_bytes = bytes.saturating_add(batch_bytes);
+            }
+            if self.inbound.ordered {
+                break;
+            }
+        }
+        batch
+    }
+
+    /// Marks and returns the names, with their sizes, that have now waited for too long.
+    pub fn newly_stuck(&mut self, now: Instant) -> Vec<(Name, u64)> {
+        let is_late = |waiting: &Waiting<'_>| !waiting.is_stuck && waiting.since + self.inbound.stuck_after <= now;
+        let mut stuck: Vec<_> =
+            self.waiting().filter(is_late).map(|waiting| (waiting.name.clone(), waiting.stamp.size)).collect();
+        stuck.retain(|(name, _)| {
+            let Some(tracked) = self.names.get_mut(name) else { return false };
+            tracked.is_stuck = true;
+            // Its wait is over: the checksum file counts now, and it is quarantined.
+            let is_decided = tracked.state == State::Mismatched;
+            if is_decided {
+                self.set_state(name, State::Settled);
+            }
+            !is_decided
+        });
+        stuck
+    }
+
+    /// All that is not filed. A companion counts only if its file is not there.
+    pub fn waiting(&self) -> impl Iterator<Item = Waiting<'_>> {
+        let counts = |(name, tracked): &(&Name, &Tracked)| {
+            let template = match tracked.class {
+                Class::Marker => &self.inbound.names.marker,
+                Class::Checksum => &self.inbound.names.checksum,
+                _ => &None,
+            };
+            template
+                .as_ref()
+                .is_none_or(|template| tracked.state != State::Taken && self.owners(template, name).next().is_none())
+        };
+        self.names.iter().filter(counts).map(|(name, tracked)| Waiting {
+            name,
+            stamp: tracked.stamp,
+            since: tracked.first_seen,
+            is_stuck: tracked.is_stuck,
+            is_deferred: tracked.fault.is_some(),
+            is_delivery: tracked.class == Class::Delivery && tracked.kind != Kind::Folder,
+        })
+    }
+
+    /// Why `name` waits.
+    pub fn cause(&self, name: &Name) -> String {
+        let Some(tracked) = self.names.get(name) else { return String::new() };
+        let names = &self.inbound.names;
+        let absent = |template: &Option<Template>| {
+            let companion = template.as_ref()?.apply(name);
+            self.names
+                .get(companion.as_os_str())
+                .is_none_or(|tracked| tracked.kind != Kind::File)
+                .then(|| escape::name(companion))
+        };
+        match (tracked.kind, tracked.class, tracked.state) {
+            (Kind::Link, ..) => "it is a symbolic link, which is never followed",
+            (Kind::Special, ..) => "it is a pipe, socket or device, which is never opened",
+            (Kind::Folder, Class::Delivery, _) if self.inbound.recursive => {
+                "it is a folder that cannot be read, or lies too deep"
+            }
+            (Kind::Folder, Class::Delivery, _) => "it is a folder, and the inbound is not recursive",
+            (_, Class::Temporary, _) => "it has a temporary name, and its upload may have been abandoned",
+            (_, Class::Marker | Class::Checksum, _) => "it is a marker or checksum file whose own file is not there",
+            (.., State::Taken) => "it is being checked and filed",
+            (.., State::Held) => "it is dated 1970, as rsync --partial leaves an upload that was cut off",
+            _ if tracked.has_writer => "a writer has it open",
+            _ if let Some(fault) = &tracked.fault => fault,
+            _ if let Some(marker) = absent(&names.marker) => return format!("it waits for its marker {marker}"),
+            _ if let Some(checksum) = absent(&names.checksum) => {
+                return format!("it waits for its checksum file {checksum}");
+            }
+            (.., State::Mismatched) => "it doesn't match its checksum file, which is older and may be stale",
+            (.., State::Settling(_)) => "it has not stayed unchanged for long enough",
+            _ => match self.first_in_order().filter(|first| self.inbound.ordered && *first != name) {
+                Some(first) => return format!("it waits behind {}", escape::name(first)),
+                None => "it waits for its turn, or for the files that go with it",
+            },
+        }
+        .to_owned()
+    }
+}
+
+impl Tracked {
+    fn is_delivery(&self) -> bool {
+        self.class == Class::Delivery && self.kind == Kind::File
+    }
+}
+
+impl Ready {
+    /// The file's name, then its companions'.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        [Some(&self.file), self.marker.as_ref(), self.checksum.as_ref()].into_iter().flatten().map(|seen| &seen.name)
+    }
+}
