@@ -37,6 +37,8 @@ mod telemetry;
 
 mod config;
 
+mod draft;
+
 mod engine;
 
 mod profile;

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::report::escape::printable;
+use crate::report::escape::{is_invisible, printable};
 
 /// Watches inbound folders, validates and hashes each delivery, and files it exactly once.
 #[derive(Parser)]
@@ -108,14 +108,18 @@ fn print(text: impl std::fmt::Display) -> Result<()> {
 fn print_json(value: &impl serde::Serialize) -> Result<()> {
     let text =
         if io::stdout().is_terminal() { serde_json::to_string_pretty(value)? } else { serde_json::to_string(value)? };
-    // JSON leaves some characters bare that would steer a terminal.
-    let mut safe = String::with_capacity(text.len() + 1);
-    for c in text.chars().chain(['\n']) {
-        if c != '\n' && crate::report::escape::is_invisible(c) {
+    print(inert_json(&(text + "\n")))
+}
+
+/// JSON leaves some characters bare that would steer a terminal.
+fn inert_json(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c != '\n' && is_invisible(c) {
             safe.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         } else {
             safe.push(c);
         }
     }
-    print(safe)
+    safe
 }

@@ -1,18 +1,80 @@
 //! `intaked profile`
 
-use anyhow::Result;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
 
 use super::{Exit, print};
+use crate::draft::{self, Draft, Import, Language};
+use crate::format::encoding::Encoding;
+use crate::format::fixed::Framing;
 use crate::profile::Profile;
+use crate::report::escape::{printable, shown_path};
 
 #[derive(clap::Subcommand)]
 pub enum ProfileCommand {
+    /// Print a draft profile from samples of a delimited file
+    ///
+    /// What it cannot tell is named on standard error. Exit 1: the draft refuses a sample.
+    Infer {
+        /// The more, the better
+        #[arg(required = true, value_name = "SAMPLE")]
+        samples: Vec<PathBuf>,
+        /// The samples' encoding; by default their byte-order mark's, else UTF-8
+        #[arg(long)]
+        encoding: Option<Encoding>,
+    },
+    /// Print a draft profile from a COBOL copybook, DDS, RPG, SQL or a Table Schema
+    ///
+    /// Each clause that cannot be carried over is named on standard error.
+    Import {
+        /// The layout
+        file: PathBuf,
+        /// Its language; by default, the one that its ending names
+        #[arg(long, ignore_case = true, value_name = "LANGUAGE")]
+        from: Option<Language>,
+        /// The encoding of the data, such as IBM037
+        #[arg(long)]
+        encoding: Option<Encoding>,
+        /// How the data's records are set apart: lines, fixed, rdw or rdw-exclusive
+        #[arg(long)]
+        framing: Option<Framing>,
+        /// Which table, resource, data structure or 01 level, if there are several
+        #[arg(long, value_name = "NAME")]
+        table: Option<String>,
+        /// Make record types of a copybook's REDEFINES: the field whose value chooses
+        #[arg(long, value_name = "FIELD")]
+        chosen_by: Option<String>,
+        /// The group that a value of that field chooses; by default, the field's 88 levels say
+        #[arg(long, value_name = "VALUE=GROUP", requires = "chosen_by", value_parser = choice)]
+        when: Vec<(String, String)>,
+    },
     /// Print the JSON Schema of profiles, for editors
     Schema,
 }
 
+fn choice(text: &str) -> Result<(String, String), &'static str> {
+    text.rsplit_once('=').map(|(value, group)| (value.into(), group.into())).ok_or("write it as VALUE=GROUP")
+}
+
 impl ProfileCommand {
     pub(super) fn run(self) -> Result<Exit> {
-        print(format_args!("{:#}\n", Profile::json_schema())).map(|()| Exit::Good)
+        match self {
+            Self::Infer { samples, encoding } => {
+                let (draft, accepts) = draft::infer(&samples, encoding).map_err(|why| anyhow!(why))?;
+                show(&draft).map(|()| if accepts { Exit::Good } else { Exit::Refused })
+            }
+            Self::Import { file, from, encoding, framing, table, chosen_by, when } => {
+                let import = Import { language: from, encoding, framing, table, chosen_by, choices: when };
+                show(&import.run(&file).map_err(|why| anyhow!("{}: {why}", shown_path(&file)))?).map(|()| Exit::Good)
+            }
+            Self::Schema => print(format_args!("{:#}\n", Profile::json_schema())).map(|()| Exit::Good),
+        }
     }
+}
+
+fn show(draft: &Draft) -> Result<()> {
+    print(super::inert_json(&draft.to_string()))?;
+    Ok(draft.notes.iter().try_for_each(|note| writeln!(io::stderr(), "note: {}", printable(note)))?)
 }

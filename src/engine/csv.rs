@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::batch::Checker;
 use super::table::Records;
-use crate::format::csv::{Dialect, Field, Stop, Tokenizer};
+use crate::format::csv::{Dialect, Field, Stop, Tokenizer, is_blank};
 use crate::format::lines::LineEnds;
 use crate::format::source::{Chunk, Ending};
 use crate::profile::table::{Table, TypeLayout};
@@ -44,11 +44,6 @@ impl Width {
         let padding = self.padding(own, fields.len());
         padding.end == fields.len() && is_blank(text, &fields[padding])
     }
-}
-
-#[inline]
-pub fn is_blank(text: &str, fields: &[Field]) -> bool {
-    fields.iter().all(|field| field.text(text, true).is_empty())
 }
 
 pub struct CsvRecords<'a> {

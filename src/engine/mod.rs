@@ -9,12 +9,13 @@ mod batch;
 mod csv;
 mod fixed;
 mod header;
-mod input;
+pub(crate) mod input;
 mod json;
 mod merge;
 mod output;
-mod parallel;
+pub(crate) mod parallel;
 mod table;
+pub(crate) mod window;
 
 use std::ffi::OsStr;
 use std::io::{Read, Seek, Write};

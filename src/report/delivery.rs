@@ -6,19 +6,21 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, Serializer};
-use ulid::{Generator, Ulid};
+use ulid::Ulid;
 
 /// A delivery's id: a ULID, so ids sort by time and are safe in a file name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DeliveryId(Ulid);
 
 impl DeliveryId {
-    /// An id that sorts after every earlier one of this process.
+    /// An id that sorts after every earlier one of this process. Those of one millisecond differ
+    /// right after the time, so that a short prefix tells them apart.
     pub(crate) fn new() -> Self {
-        static GENERATOR: Mutex<Generator> = Mutex::new(Generator::new());
-        let mut generator = GENERATOR.lock();
-        let id = generator.generate();
-        Self(id.unwrap_or_else(|overflow| overflow.commit_overflow_increment()))
+        const RANDOM_BITS: u32 = 65;
+        static LAST: Mutex<u128> = Mutex::new(0);
+        let (fresh, mut last) = (Ulid::generate(), LAST.lock());
+        *last = (*last + 1).max(Ulid::from_parts(fresh.timestamp_ms(), 0).0 >> RANDOM_BITS);
+        Self(Ulid(*last << RANDOM_BITS | fresh.random() & ((1 << RANDOM_BITS) - 1)))
     }
 
     /// The lowest id of that millisecond.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::date::{DateFormat, Temporal, common_patterns};
 use super::decimal::{Decimal, MAX_DIGITS};
 use super::kind::Kind;
-use super::number::NumberFormat;
+use super::number::{NumberFormat, SPELLINGS};
 use crate::report::escape::is_invisible;
 
 const PLACEHOLDERS: [&str; 10] = ["null", "n/a", "na", "nan", "none", "nil", "-", "--", r"\n", "(null)"];
@@ -53,16 +53,7 @@ fn for_number(kind: &Kind, text: &str, numbers: &NumberFormat) -> Option<String>
             "it was saved in scientific notation, which may have lost digits; export the column in full".into(),
         );
     }
-    let spellings = [
-        (b',', None),
-        (b'.', None),
-        (b'.', Some(',')),
-        (b',', Some('.')),
-        (b',', Some(' ')),
-        (b'.', Some(' ')),
-        (b'.', Some('\'')),
-    ];
-    for (point, group) in spellings {
+    for (point, group) in SPELLINGS {
         let other = NumberFormat { point: Some(point), group, ..numbers.clone() };
         if kind.parse(text, &other).is_some() {
             let point = char::from(point);

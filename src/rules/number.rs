@@ -2,6 +2,17 @@
 
 use super::decimal::Decimal;
 
+/// The decimal and group separators that files often use, the simplest first.
+pub const SPELLINGS: [(u8, Option<char>); 7] = [
+    (b'.', None),
+    (b',', None),
+    (b'.', Some(',')),
+    (b',', Some('.')),
+    (b',', Some(' ')),
+    (b'.', Some(' ')),
+    (b'.', Some('\'')),
+];
+
 #[derive(Clone, Debug, Default)]
 pub struct NumberFormat {
     /// The decimal separator, where the profile states one. Otherwise it is a point.

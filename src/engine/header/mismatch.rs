@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::window::{Candidate, Window};
+use crate::engine::window::{Candidate, Window};
 use crate::format::csv::DELIMITERS;
 use crate::profile::table::CsvOptions;
 use crate::report::escape::{listed, quoted};

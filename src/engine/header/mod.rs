@@ -2,16 +2,15 @@
 //! What is wrong here is wrong with the whole file, so it is one finding and no row is checked.
 
 mod mismatch;
-mod window;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use self::window::{Candidate, Window};
-use super::csv::{CsvRecords, Width, is_blank};
+use super::csv::{CsvRecords, Width};
 use super::empty_file;
 use super::table::Top;
-use crate::format::csv::{DELIMITERS, Dialect};
+use super::window::{self, Candidate, Window};
+use crate::format::csv::{DELIMITERS, Dialect, is_blank};
 use crate::format::lines::LineEnds;
 use crate::profile::pipeline::Named;
 use crate::profile::table::{CsvOptions, Header, Table};

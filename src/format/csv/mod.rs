@@ -60,6 +60,11 @@ impl Field {
     }
 }
 
+#[inline]
+pub fn is_blank(chunk: &str, fields: &[Field]) -> bool {
+    fields.iter().all(|field| field.text(chunk, true).is_empty())
+}
+
 impl Dialect {
     pub fn with_delimiter(&self, delimiter: &str) -> Self {
         Self { delimiter: delimiter.to_owned(), ..self.clone() }

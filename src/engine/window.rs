@@ -3,8 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::super::csv::is_blank;
-use crate::format::csv::{Dialect, Field, Tokenizer};
+use crate::format::csv::{Dialect, Field, Tokenizer, is_blank};
 use crate::format::lines::{self, LineEnds};
 use crate::format::source::{Ending, Source, as_text};
 use crate::report::Failure;
@@ -29,7 +28,8 @@ pub struct Candidate {
     /// The lines above it, and its own.
     pub line: u64,
     pub lines: u64,
-    /// Where the record after it starts.
+    /// Where it starts, and where the record after it does.
+    pub start: usize,
     pub next: usize,
     pub has_line_end: bool,
     /// Whether a line above it could not be read as a record.
@@ -78,6 +78,7 @@ impl Window {
                 values,
                 line,
                 lines: lines.into(),
+                start,
                 next: start + length,
                 has_line_end: record.has_line_end,
                 follows_text,

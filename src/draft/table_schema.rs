@@ -1,0 +1,179 @@
+//! Frictionless Table Schemas, alone or within a data package or resource.
+
+use serde_json::Value;
+
+use super::{Draft, Import, Keys};
+use crate::format::{json, lines};
+use crate::report::escape::segment;
+
+/// The file, so that a note can give the line of what it names.
+struct Source<'a> {
+    text: &'a str,
+    draft: Draft,
+}
+
+impl Source<'_> {
+    fn note(&mut self, pointer: &str, note: impl std::fmt::Display) {
+        let offset = json::locate(self.text, &[pointer])[0];
+        self.draft.note(1 + lines::count(&self.text.as_bytes()[..offset]) as usize, note);
+    }
+
+    fn not_carried(&mut self, pointer: &str, key: &str) {
+        self.note(&format!("{pointer}/{}", segment(key)), format_args!("{key} is not carried over"));
+    }
+}
+
+fn members(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    value.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
+}
+
+/// A name or a list of them, as a list.
+fn names(value: &Value) -> Value {
+    if value.is_string() { vec![value.clone()].into() } else { value.clone() }
+}
+
+/// Empty is always missing, and need not be said.
+fn missing_values(listed: &Value) -> Option<Vec<Value>> {
+    let texts = listed.as_array()?.iter().map(|value| value.get("value").unwrap_or(value));
+    Some(texts.filter(|text| *text != "").cloned().collect::<Vec<_>>()).filter(|texts| !texts.is_empty())
+}
+
+pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
+    let root: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let resource = match root["resources"].as_array() {
+        Some(resources) => {
+            let named = |(index, resource): (usize, &Value)| {
+                (resource["name"].as_str().unwrap_or_default().to_owned(), format!("/resources/{index}"))
+            };
+            import.choose("resource", resources.iter().enumerate().map(named).collect())?
+        }
+        None => String::new(),
+    };
+    let pointer = if root.get("fields").is_some() { String::new() } else { format!("{resource}/schema") };
+    let (resource_value, schema) =
+        (root.pointer(&resource).unwrap_or(&root), root.pointer(&pointer).unwrap_or(&Value::Null));
+    let fields = schema["fields"].as_array().ok_or("it holds no Table Schema: there are no fields")?;
+    let encoding = import.encoding.or_else(|| resource_value["encoding"].as_str()?.parse().ok());
+    let mut source = Source { text, draft: Draft::new("csv", Some("Table Schema"), encoding) };
+    for (key, value) in members(&resource_value["dialect"]) {
+        match key {
+            "delimiter" => source.draft.profile.set(key, value.clone()),
+            "header" if *value == false => source.draft.profile.set(key, false),
+            _ => source.not_carried(&format!("{resource}/dialect"), key),
+        }
+    }
+
+    let mut unique = schema.get("primaryKey").map(names);
+    let mut columns = Vec::new();
+    for (index, field) in fields.iter().enumerate() {
+        let (pointer, own) = (format!("{pointer}/fields/{index}"), names(&field["name"]));
+        let mut column = column(field, &pointer, &mut source);
+        if schema
+            .get("primaryKey")
+            .map(names)
+            .is_some_and(|key| key.as_array().is_some_and(|key| key.contains(&field["name"])))
+        {
+            column.set("required", true);
+        }
+        if field["constraints"]["unique"] == true && *unique.get_or_insert(own.clone()) != own {
+            source.note(
+                &format!("{pointer}/constraints/unique"),
+                "a profile has one uniqueBy, so this unique is not carried over",
+            );
+        }
+        columns.push(column);
+    }
+    for (key, value) in members(schema) {
+        match key {
+            "missingValues" => source.draft.profile.set(key, missing_values(value)),
+            "fields" | "primaryKey" | "$schema" | "name" | "title" | "description" => {}
+            _ => source.not_carried(&pointer, key),
+        }
+    }
+    source.draft.profile.set("uniqueBy", unique);
+    source.draft.profile.set("columns", columns);
+    Ok(source.draft)
+}
+
+fn column(field: &Value, pointer: &str, source: &mut Source<'_>) -> Keys {
+    let mut column = Keys::default().with("name", field["name"].clone());
+    let (kind, format) = (field["type"].as_str().unwrap_or("string"), field["format"].as_str().unwrap_or("default"));
+    match (kind, format) {
+        ("string", "email" | "uuid") => column.set("type", format),
+        ("string" | "any", "default") => {}
+        ("integer" | "boolean" | "date" | "time" | "datetime", "default") => column.set("type", kind),
+        ("number", "default") => column.set("type", "decimal"),
+        ("year", _) => column.set("type", "integer"),
+        ("yearmonth", _) => column = column.with("type", "date").with("format", "yyyy-MM"),
+        ("date" | "time" | "datetime", _) if let Some(pattern) = java_pattern(format) => {
+            column = column.with("type", kind).with("format", pattern)
+        }
+        _ => source.note(
+            pointer,
+            format_args!(
+                "the type {kind} with the format {format} is not carried over, so {} is any text",
+                field["name"]
+            ),
+        ),
+    }
+    let word = |key: &str| field[key].as_array().filter(|words| words.len() == 1).map(|words| words[0].clone());
+    let words = word("trueValues").zip(word("falseValues")).filter(|_| kind == "boolean");
+    column.set("format", words.clone().map(|(yes, no)| vec![yes, no]));
+    for (key, value) in members(field) {
+        match key {
+            "decimalChar" => column.set("decimalSeparator", Some(value.clone()).filter(|point| point != ".")),
+            "groupChar" => column.set("groupSeparator", Some(value.clone()).filter(|group| group != "")),
+            "missingValues" => column.set(key, missing_values(value)),
+            "trueValues" | "falseValues" if words.is_some() => {}
+            "name" | "type" | "format" | "constraints" | "title" | "description" | "example" | "rdfType" => {}
+            _ => source.not_carried(pointer, key),
+        }
+    }
+    let has_order = column.is_number() || matches!(column.text("type"), "date" | "time" | "datetime");
+    for (key, value) in members(&field["constraints"]) {
+        match key {
+            "required" => column.set(key, (*value == true).then_some(true)),
+            "minLength" | "maxLength" | "pattern" | "enum" => column.set(key, value.clone()),
+            "minimum" | "maximum" if has_order => column.set(key, value.clone()),
+            "unique" => {}
+            _ => source.not_carried(&format!("{pointer}/constraints"), key),
+        }
+    }
+    column
+}
+
+/// Of a `strptime` pattern, which reads a number with or without its leading zero.
+fn java_pattern(format: &str) -> Option<String> {
+    const FIELDS: [(char, &str); 15] = [
+        ('Y', "yyyy"),
+        ('y', "yy"),
+        ('m', "MM"),
+        ('d', "dd"),
+        ('j', "DDD"),
+        ('H', "HH"),
+        ('I', "hh"),
+        ('M', "mm"),
+        ('S', "ss"),
+        ('f', "SSSSSS"),
+        ('b', "MMM"),
+        ('B', "MMMM"),
+        ('a', "EEE"),
+        ('p', "a"),
+        ('z', "XXX"),
+    ];
+    let format = format.strip_prefix("fmt:").unwrap_or(format);
+    let (mut pattern, mut chars) = (String::new(), format.chars().peekable());
+    while let Some(c) = chars.next() {
+        if c == '%' {
+            let letter = chars.next()?;
+            let (_, field) = FIELDS.iter().find(|(known, _)| *known == letter)?;
+            let is_set_apart = chars.peek() != Some(&'%') && !pattern.ends_with(char::is_alphabetic);
+            pattern.push_str(if is_set_apart && "mdHI".contains(letter) { &field[..1] } else { field });
+        } else if c.is_ascii_alphabetic() || "[]".contains(c) {
+            pattern = format!("{}{c}'", pattern.strip_suffix('\'').map_or_else(|| format!("{pattern}'"), String::from));
+        } else {
+            pattern.push(c);
+        }
+    }
+    format.contains('%').then_some(pattern)
+}
