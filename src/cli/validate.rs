@@ -114,9 +114,10 @@ impl Validate {
         let opened = if is_stdin { io::stdin().as_fd().try_clone_to_owned().map(File::from) } else { File::open(path) };
         let mut file = opened.with_context(|| format!("cannot read {}", shown_path(path)))?;
         let metadata = file.metadata()?;
-        let inputs: Vec<_> = [Some(&self.profile), self.metadata.as_ref()]
-            .into_iter()
-            .flatten()
+        let inputs: Vec<_> = profile
+            .files
+            .iter()
+            .chain(&self.metadata)
             .filter_map(|path| path.metadata().ok())
             .chain([metadata.clone()])
             .collect();
@@ -203,13 +204,20 @@ struct Target {
 impl Target {
     fn create(path: &Path, inputs: &[Metadata]) -> Result<Self> {
         let existing = path.metadata().ok();
+        let is_same = |other: &Metadata| {
+            existing.as_ref().is_some_and(|own| (own.dev(), own.ino()) == (other.dev(), other.ino()))
+        };
+        ensure!(!inputs.iter().any(|input| input.is_file() && is_same(input)), "it is an input of this command");
+        // `/dev/stdout` may lead to a log that is being appended to.
+        for stream in [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()] {
+            let file = File::from(stream?);
+            if is_same(&file.metadata()?) {
+                return Ok(Self { path: path.to_owned(), file, temporary: None });
+            }
+        }
         if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
             return Ok(Self { path: path.to_owned(), file: File::options().write(true).open(path)?, temporary: None });
         }
-        let is_input = |existing: &Metadata| {
-            inputs.iter().any(|input| (input.dev(), input.ino()) == (existing.dev(), existing.ino()))
-        };
-        ensure!(!existing.as_ref().is_some_and(is_input), "it is an input of this command");
         let path = std::path::absolute(path)?;
         let path = path
             .canonicalize()

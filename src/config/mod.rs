@@ -133,3 +133,17 @@ impl Hooks {
         if outcome == Outcome::Quarantined { self.on_quarantined.as_deref() } else { self.on_accepted.as_deref() }
     }
 }
+
+#[cfg(test)]
+impl Config {
+    /// One inbound, `a`, with these further keys. Its folders don't exist, and it has no routes.
+    pub fn for_test(keys: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("intaked.toml");
+        let text = format!(
+            "state = 's'\n[[inbound]]\nname = 'a'\npath = 'i'\naccepted = 'a'\nquarantine = 'q'\nprofile = 'p'\n{keys}"
+        );
+        std::fs::write(&path, text).unwrap();
+        Self::load_without_profiles(&path).unwrap()
+    }
+}

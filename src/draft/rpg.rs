@@ -102,7 +102,10 @@ struct Structure {
     columns: Vec<Keys>,
     /// The fields so far by their name in lower case, for `like`.
     shapes: HashMap<String, (usize, Shape)>,
+    taken: Vec<std::ops::Range<usize>>,
     end: usize,
+    /// The formats that `ctl-opt` gives dates and times, by their type.
+    formats: HashMap<String, Vec<String>>,
     notes: Vec<String>,
 }
 
@@ -110,7 +113,7 @@ impl Structure {
     fn add(&mut self, statement: &Statement) -> Result<(), String> {
         let mut words = statement.words.iter().skip(usize::from(statement.starts_with("dcl-subf")));
         let name = words.next().map_or("", |(name, _)| name);
-        let (mut found, mut start, mut times) = (None, self.end, None);
+        let (mut found, mut start, mut times, mut overlays) = (None, self.end, None, false);
         for (word, arguments) in words {
             let (word, first) = (word.to_ascii_lowercase(), arguments.first().map_or("", String::as_str));
             match word.as_str() {
@@ -127,17 +130,21 @@ impl Structure {
                 "inz" | "ccsid" | "nullind" | "ascend" | "descend" => {
                     self.notes.push(at_line(statement.line, format_args!("{word} is not carried over")))
                 }
-                "overlay" | "samepos" => start = 0,
+                "overlay" | "samepos" => overlays = true,
                 _ => {
-                    found = Some(shape(&word, arguments)?.ok_or_else(|| {
-                        format!("{word} cannot be laid out from this file, and would shift positions")
-                    })?)
+                    found = Some(
+                        shape(&word, self.formats.get(&word).filter(|_| arguments.is_empty()).unwrap_or(arguments))?
+                            .ok_or_else(|| {
+                                format!("{word} cannot be laid out from this file, and would shift positions")
+                            })?,
+                    )
                 }
             }
         }
         let (prefix, shape) = found.ok_or_else(|| format!("{name} has no data type"))?;
         self.shapes.insert(name.to_ascii_lowercase(), (prefix, shape.clone()));
-        let note = if start < self.end {
+        let span = start..start + (prefix + shape.length) * times.unwrap_or(1);
+        let note = if overlays || self.taken.iter().any(|other| other.start < span.end && span.start < other.end) {
             self.notes.push(at_line(
                 statement.line,
                 format_args!("{name} overlays other fields, and only the first definition is read"),
@@ -165,7 +172,8 @@ impl Structure {
             }
             start += prefix + shape.length;
         }
-        self.end = start;
+        self.end = self.end.max(span.end);
+        self.taken.push(span);
         Ok(())
     }
 }
@@ -176,6 +184,13 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
     let first = import
         .choose("data structure", starts.map(|(index, statement)| (statement.name().to_owned(), index)).collect())?;
     let (head, mut structure, mut length) = (&all[first], Structure::default(), None);
+    for (word, arguments) in
+        all.iter().filter(|statement| statement.starts_with("ctl-opt")).flat_map(|statement| &statement.words)
+    {
+        let kind =
+            [("datfmt", "date"), ("timfmt", "time")].into_iter().find(|(option, _)| word.eq_ignore_ascii_case(option));
+        structure.formats.extend(kind.map(|(_, kind)| (kind.to_owned(), arguments.clone())));
+    }
     for standalone in all.iter().filter(|statement| statement.starts_with("dcl-s")) {
         let defined =
             standalone.words.get(2).and_then(|(kind, arguments)| shape(&kind.to_ascii_lowercase(), arguments).ok()?);

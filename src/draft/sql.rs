@@ -9,12 +9,12 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::{Draft, Import, Keys};
-use crate::rules::decimal::MAX_DIGITS;
+use super::{Draft, Import, Keys, at_line};
+use crate::rules::decimal::{Decimal, MAX_DIGITS};
 
 pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
     let attempt = |dialect: &dyn Dialect| read_table(text, dialect, import);
-    let (columns, constraints) = attempt(&GenericDialect)
+    let Definition { columns, constraints, notes } = attempt(&GenericDialect)
         .or_else(|error| attempt(&MsSqlDialect {}).or_else(|_| attempt(&MySqlDialect {})).map_err(|_| error))?;
     let mut table =
         Table { draft: Draft::new("csv", Some("SQL"), import.encoding), columns: Vec::new(), keys: Vec::new() };
@@ -32,17 +32,23 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
         )
     });
     draft.profile.set("columns", columns);
+    draft.notes.extend(notes);
     Ok(draft)
 }
 
-fn read_table(
-    text: &str,
-    dialect: &dyn Dialect,
-    import: &Import,
-) -> Result<(Vec<ColumnDef>, Vec<TableConstraint>), String> {
+struct Definition {
+    columns: Vec<ColumnDef>,
+    constraints: Vec<TableConstraint>,
+    notes: Vec<String>,
+}
+
+fn read_table(text: &str, dialect: &dyn Dialect, import: &Import) -> Result<Definition, String> {
     // What follows a token that cannot be read, such as the rows of a dump, is lost; the tables come first.
     let mut tokens = Vec::new();
-    let _ = Tokenizer::new(dialect, text).tokenize_with_location_into_buf(&mut tokens);
+    let unread = Tokenizer::new(dialect, text).tokenize_with_location_into_buf(&mut tokens).err();
+    let mut notes = Vec::from_iter(
+        unread.map(|error| at_line(error.location.line as usize, "the script cannot be read from here on")),
+    );
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let is = |token: &TokenWithSpan, keyword| matches!(&token.token, Token::Word(word) if word.keyword == keyword);
     let statements = |verb: Keyword| {
@@ -69,20 +75,34 @@ fn read_table(
     if columns.is_empty() {
         return Err(format!("the table {name} lists no columns"));
     }
+    let leftover = |parser: &Parser<'_>, what: &str| {
+        let next = parser.peek_token();
+        matches!(&next.token, Token::Word(word) if !word.value.eq_ignore_ascii_case("GO") && !word.value.eq_ignore_ascii_case("OWNER"))
+            .then(|| at_line(line(&next.span), format_args!("{what}{} … is not carried over", next.token)))
+    };
+    notes.extend(leftover(&parser, ""));
     // Dumps add their keys afterwards.
-    for (_, mut parser) in statements(Keyword::ALTER).filter(|(altered, _)| altered.eq_ignore_ascii_case(&name)) {
+    let is_ours = |other: &str| other.rsplit('.').zip(name.rsplit('.')).all(|(a, b)| a.eq_ignore_ascii_case(b));
+    for (_, mut parser) in statements(Keyword::ALTER).filter(|(altered, _)| is_ours(altered)) {
         let _ = parser.parse_keywords(&[Keyword::WITH, Keyword::CHECK]);
         while parser.parse_keyword(Keyword::ADD) {
-            let line = parser.peek_token().span.start.line;
+            let line = line(&parser.peek_token().span);
             let constraint = parser.parse_optional_table_constraint().map_err(unreadable)?;
-            constraints.push(
-                constraint
-                    .ok_or_else(|| format!("line {line}: ALTER TABLE adds a column; put it into CREATE TABLE"))?,
-            );
+            constraints
+                .push(constraint.ok_or_else(|| at_line(line, "ALTER TABLE adds a column; put it into CREATE TABLE"))?);
             let _ = parser.consume_token(&Token::Comma);
         }
+        notes.extend(leftover(&parser, "ALTER TABLE "));
     }
-    Ok((columns, constraints))
+    for start in (1..tokens.len())
+        .filter(|&index| is(&tokens[index - 1], Keyword::CREATE) && is(&tokens[index], Keyword::UNIQUE))
+    {
+        let table = tokens[start..].iter().take_while(|token| token.token != Token::LParen).last();
+        if table.is_some_and(|table| matches!(&table.token, Token::Word(word) if is_ours(&word.value))) {
+            notes.push(at_line(line(&tokens[start].span), "CREATE UNIQUE INDEX is not carried over; see uniqueBy"));
+        }
+    }
+    Ok(Definition { columns, constraints, notes })
 }
 
 struct Key {
@@ -146,9 +166,10 @@ impl Table {
             "ENUM" => column.with(
                 "enum",
                 arguments
-                    .trim_end_matches(')')
-                    .split(", ")
-                    .map(|value| value.trim_matches('\'').replace("''", "'"))
+                    .trim_start_matches('\'')
+                    .trim_end_matches("')")
+                    .split("', '")
+                    .map(|value| value.replace("''", "'"))
                     .collect::<Vec<_>>(),
             ),
             _ => {
@@ -220,7 +241,12 @@ impl Table {
             } else {
                 text.parse::<i64>().ok().filter(|_| column.text("type") == "integer")?.checked_add(step)?.to_string()
             };
-            column.set(key, column.literal(&text));
+            // Of two bounds, the tighter.
+            let old = column.0.get(key).and_then(|old| Decimal::from_json(old.to_string().trim_matches('"')));
+            let new = Decimal::from_json(&text)?;
+            if old.is_none_or(|old| (new > old) == (key == "minimum")) {
+                column.set(key, column.literal(&text));
+            }
             Some(())
         };
         match check {

@@ -170,9 +170,12 @@ impl<'a> Checker<'a> {
         let (batch, mut hash) = (&mut *self.batch, None);
         if let Some(layout) = kind.map(|kind| &self.plan.table.types[kind]) {
             let record = &layout.record;
-            batch
-                .entries
-                .extend(layout.roles.iter().filter_map(|(total, role)| Some((*total, role.entry(record, row)?))));
+            batch.entries.extend(
+                layout
+                    .roles
+                    .iter()
+                    .filter_map(|(total, role)| Some((*total, role.entry(record, row, batch.faults.failed())?))),
+            );
             if let (Some(key), Some(row)) = (&record.key, row) {
                 hash = key.hash(record, row, &mut self.key);
                 for (index, &column) in key.columns.iter().enumerate().filter(|_| self.shows_keys) {

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::batch::Checker;
+use super::header::{self, HeaderNames, Repeat};
 use super::table::Records;
 use crate::format::csv::{Dialect, Field, Stop, Tokenizer, is_blank};
 use crate::format::lines::LineEnds;
 use crate::format::source::{Chunk, Ending};
 use crate::profile::table::{Table, TypeLayout};
-use crate::report::counted;
 use crate::report::escape::shown;
+use crate::report::{Failure, FailureKind, counted};
 use crate::rules::fault::Detail;
 use crate::rules::row::{Row, State};
 
@@ -52,7 +53,7 @@ pub struct CsvRecords<'a> {
     pub dialect: Dialect,
     pub width: Width,
     /// The names that the header line has.
-    pub header: Vec<String>,
+    pub header: HeaderNames,
     /// A pipeline config's: a row that starts with these is skipped.
     pub skipped_start: Option<&'a [String]>,
 }
@@ -82,7 +83,11 @@ impl Records for CsvRecords<'_> {
                 checker.skip();
             } else if is_blank(text, &fields) && (record.span.start >= values_end || fields.len() > 1) {
                 checker.blank(record.span);
-            } else if self.is_header(text, &fields) {
+            } else if let Some(repeat) = self.header_in(text, &fields) {
+                if repeat == Repeat::Reordered {
+                    let message = "a second header has the columns in another order; files may have been joined";
+                    return Err((Failure::new(FailureKind::Malformed, message), record.line));
+                }
                 checker.batch.has_header = true;
                 match self.skipped_start {
                     Some(_) => checker.skip(),
@@ -125,13 +130,14 @@ impl CsvRecords<'_> {
     }
 
     #[inline]
-    fn is_header(&self, text: &str, fields: &[Field]) -> bool {
+    fn header_in(&self, text: &str, fields: &[Field]) -> Option<Repeat> {
         let starts_with = |names: &[String]| {
-            fields.len() >= names.len() && fields.iter().zip(names).all(|(field, name)| field.text(text, true) == name)
+            (1..=fields.len()).contains(&names.len())
+                && fields.iter().zip(names).all(|(field, name)| header::name(field.text(text, true)) == name)
         };
-        // One value alone may well equal its column's name.
-        self.header.len() > 1 && starts_with(&self.header)
-            || self.skipped_start.is_some_and(|names| !names.is_empty() && starts_with(names))
+        self.header
+            .repeat_in(text, fields)
+            .or_else(|| self.skipped_start.is_some_and(starts_with).then_some(Repeat::InOrder))
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use super::batch::Checker;
 use super::table::Records;
 use crate::format::csv::Stop;
 use crate::format::encoding::{Encoding, NOT_ASCII};
-use crate::format::fixed::{Frame, Framer, Framing};
+use crate::format::fixed::{Frame, Framer, Framing, TAIL_BYTES};
 use crate::format::lines::{self, LineEnds};
 use crate::format::source::{Chunk, Ending, Source};
 use crate::format::stored::{Flaw, Storage, TOO_LONG};
@@ -112,10 +112,9 @@ impl<'a> FixedRecords<'a> {
     }
 
     fn without_final_line_end<'b>(&self, bytes: &'b [u8]) -> &'b [u8] {
-        let is_end = |byte: &u8| {
-            self.framer.ends.width(&[*byte]) > 0 || !self.encoding.is_ebcdic() && char::from(*byte) == lines::CTRL_Z
-        };
-        &bytes[..bytes.len() - bytes.iter().rev().take(3).take_while(|byte| is_end(byte)).count()]
+        let is_end =
+            |byte: &u8| self.framer.ends.width(&[*byte]) > 0 || !self.encoding.is_ebcdic() && *byte == lines::CTRL_Z;
+        &bytes[..bytes.len() - bytes.iter().rev().take(TAIL_BYTES - 1).take_while(|byte| is_end(byte)).count()]
     }
 
     fn view_of(&self, raw: &[u8]) -> String {
@@ -347,10 +346,7 @@ impl Records for FixedRecords<'_> {
             is_ended = raw[content.len()..].iter().any(|&byte| self.framer.ends.width(&[byte]) > 0);
             raw = match self.framer.framing {
                 Framing::Fixed => content,
-                Framing::Lines => {
-                    &raw[..content.len()
-                        + raw[content.len()..].iter().take_while(|&&byte| self.framer.ends.width(&[byte]) > 0).count()]
-                }
+                Framing::Lines if self.options.raw && !self.encoding.is_ebcdic() => &raw[..lines::before_ctrl_z(raw)],
                 _ => raw,
             };
         }
@@ -358,6 +354,10 @@ impl Records for FixedRecords<'_> {
         while at < raw.len() {
             let rest = &raw[at..];
             let (record, next) = match (self.framer.frame(rest, &|bytes: &[u8]| self.measure(bytes)), &ending) {
+                // A last record with no line end may hold a byte that looks like one.
+                (_, Ending::End) if is_lines && self.options.binary && self.measure(rest) == Some(rest.len()) => {
+                    (0..rest.len(), rest.len())
+                }
                 (Frame::Whole { record, next }, _) => (record, next),
                 (Frame::Partial, Ending::Broken(_)) => break,
                 _ if matches!(ending, Ending::End) && self.without_final_line_end(rest).is_empty() => break,

@@ -11,7 +11,7 @@ use crate::report::{OutputFacts, hex};
 use crate::rules::fault::Faults;
 use crate::rules::kind::{Kind, Value};
 use crate::rules::record::RecordType;
-use crate::rules::row::{Row, State};
+use crate::rules::row::Row;
 
 /// The column that carries a record's type, where there are several.
 const TYPE_COLUMN: &str = "$record";
@@ -140,10 +140,7 @@ impl<'a> RowWriter<'a> {
 
 #[inline]
 fn csv_text<'t>(record: &RecordType, row: &'t Row<'_>, column: usize, spare: &'t mut String) -> &'t str {
-    if record.columns[column].numbers.implied != 0
-        && row.state(column) == State::Read
-        && let Some(Value::Number(number)) = record.value(row, column)
-    {
+    if let Some(number) = record.columns[column].with_implied_point(row.text(column), row.state(column)) {
         spare.clear();
         number.write(spare);
         return spare;

@@ -23,9 +23,9 @@ pub enum Framing {
     RdwExclusive,
 }
 
-/// What a cut leaves behind at least, so that a final line end and Ctrl-Z are in the last chunk
+/// What a cut leaves behind at least, so that final line ends and a Ctrl-Z are in the last chunk
 /// together with the record before them.
-const TAIL_BYTES: usize = 4;
+pub const TAIL_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Framer {

@@ -1,7 +1,7 @@
 //! Physical lines. LF, CRLF and CR each end one, in any mix.
 
 /// DOS programs end a text file with this.
-pub const CTRL_Z: char = '\x1a';
+pub const CTRL_Z: u8 = 0x1a;
 
 /// The bytes that end a line in some encoding.
 #[derive(Clone, Copy, Debug)]
@@ -71,10 +71,15 @@ pub fn split(text: &str) -> impl Iterator<Item = (usize, &str)> {
     })
 }
 
-/// The end of a file, without a Ctrl-Z that nothing but a line end follows.
+/// The length of a file's end without a Ctrl-Z that nothing but one line end follows.
+pub fn before_ctrl_z(bytes: &[u8]) -> usize {
+    let line = [&b"\r\n"[..], b"\n", b"\r"].iter().find_map(|end| bytes.strip_suffix(*end)).unwrap_or(bytes);
+    match line.iter().rev().take_while(|&&byte| byte == CTRL_Z).count() {
+        0 => bytes.len(),
+        marks => line.len() - marks,
+    }
+}
+
 pub fn without_ctrl_z(text: &str) -> &str {
-    let lines = text.trim_end_matches(['\r', '\n']);
-    let last =
-        lines.ends_with(CTRL_Z) && LineEnds::ASCII.width(&text.as_bytes()[lines.len()..]) + lines.len() == text.len();
-    if last { lines.trim_end_matches(CTRL_Z) } else { text }
+    &text[..before_ctrl_z(text.as_bytes())]
 }

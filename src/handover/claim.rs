@@ -11,7 +11,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::folders::{Folders, work_folders};
-use super::ticket::{Claimed, Take, Ticket, VERSION};
+use super::ticket::{Claimed, Line, Take, Ticket, VERSION};
 use super::{Desk, Done, Entry, Run, Setback, checksum};
 use crate::engine;
 use crate::report::{DeliveryId, escape};
@@ -49,69 +49,99 @@ impl Desk {
             torn.iter().try_for_each(|name| work.remove(name))?;
             entries.extend(found);
         }
-        entries.sort_by_key(Entry::id);
-        let mut kept = Vec::new();
-        for mut entry in entries {
-            if entry.plan.is_some() {
-                run.reserve_planned(&mut entry);
-            } else if !run.has_file(&entry)? {
-                entry.discard()?;
-                continue;
-            }
-            kept.push(entry);
-        }
-        for entry in kept.iter().filter(|entry| entry.plan.is_none()) {
-            // Resuming tries again, and reports what fails.
-            let _ = run.take_companions(entry, |_| true);
-        }
-        Ok(kept)
+        let (mut decided, undecided): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.plan.is_some());
+        decided.iter_mut().for_each(|entry| run.reserve_planned(entry));
+        decided.extend(run.complete_claims(undecided)?);
+        decided.sort_by_key(Entry::id);
+        Ok(decided)
+    }
+}
+
+impl Entry {
+    fn marker(&self) -> Option<&str> {
+        self.ticket.companions.iter().find(|(claimed, _)| *claimed == Claimed::Marker).map(|(_, take)| &*take.path)
     }
 }
 
 impl Run<'_> {
     pub(super) fn claim(&mut self, batch: Vec<Ready>) -> Vec<Entry> {
-        let work = self.folders.work(false, &mut self.syncs);
-        let mut left = Vec::new();
-        let mut ticketed = Vec::new();
+        let work = self.folders.work(false, &mut self.syncs).map_err(|error| error.to_string());
+        let (mut left, mut ticketed) = (Vec::new(), Vec::new());
         for ready in batch {
-            match work
-                .as_ref()
-                .map_err(|error| Returned::Failed(error.to_string()))
-                .and_then(|work| self.write_ticket(&ready, work))
-            {
+            match work.clone().map_err(Returned::Failed).and_then(|work| self.write_ticket(&ready, &work)) {
                 Ok(entry) => ticketed.push((ready, entry)),
                 Err(returned) => left.push((ready, returned)),
             }
         }
-        let synced = self.syncs.run().map_err(|error| error.to_string());
-        let mut claimed = Vec::new();
+        let markers = |left: &[(Ready, Returned)]| -> HashSet<_> {
+            left.iter().filter_map(|(ready, _)| Some(escape::name(&ready.marker.as_ref()?.name))).collect()
+        };
+        let ticketed_entries = ticketed.iter_mut().map(|(_, entry)| entry);
+        let synced = self.leave_markers(ticketed_entries, &markers(&left)).map_err(|error| error.to_string());
+
+        let (mut claimed, mut untaken) = (Vec::new(), Vec::new());
         for (ready, entry) in ticketed {
             let is_behind = self.desk.inbound.ordered && !left.is_empty();
-            let returned = match synced
-                .clone()
-                .map(|()| if is_behind { Ok(false) } else { self.take(&entry, Claimed::File, &entry.ticket.file) })
-            {
-                Ok(Ok(true)) => {
+            let take = |()| Ok(!is_behind && self.take(&entry, Claimed::File, &entry.ticket.file)?);
+            match synced.clone().map_err(Returned::Failed).and_then(take) {
+                Ok(true) => {
                     self.done.returned.push((ready, Returned::Claimed));
                     claimed.push(entry);
-                    continue;
                 }
-                Ok(Ok(false)) => Returned::Changed,
-                Ok(Err(error)) => error.into(),
-                Err(cause) => Returned::Failed(cause),
-            };
+                refused => {
+                    left.push((ready, refused.err().unwrap_or(Returned::Changed)));
+                    untaken.push(entry);
+                }
+            }
+        }
+        if !untaken.is_empty() {
+            claimed = self.all(claimed, |run, claimed| run.leave_markers(claimed, &markers(&left)));
+        }
+        for entry in untaken {
             match entry.has_claimed(Claimed::File) {
                 Ok(false) => _ = entry.discard(),
                 // The rename may have happened all the same; resuming finds out.
                 _ => self.set_back(entry, Setback::Unsettled { doubtful: false }),
             }
-            left.push((ready, returned));
         }
-        // A marker stays for as long as one of its files does.
-        let staying: HashSet<_> =
-            left.iter().filter_map(|(ready, _)| Some(escape::name(&ready.marker.as_ref()?.name))).collect();
         self.done.returned.append(&mut left);
-        self.each(claimed, |run, entry| run.take_companions(entry, |take| !staying.contains(&take.path)))
+        self.each(claimed, |run, entry| run.take_companions(entry))
+    }
+
+    /// Strikes these markers from the tickets, and syncs. A marker must stay for as long as one of
+    /// its files does, or that file would wait for ever.
+    fn leave_markers<'e>(
+        &mut self,
+        entries: impl IntoIterator<Item = &'e mut Entry>,
+        staying: &HashSet<String>,
+    ) -> io::Result<()> {
+        let mut result = Ok(());
+        for entry in entries.into_iter().filter(|entry| entry.marker().is_some_and(|marker| staying.contains(marker))) {
+            entry.ticket.companions.retain(|(claimed, _)| *claimed != Claimed::Marker);
+            result = result.and(entry.append(&Line::Claim(&entry.ticket), &mut self.syncs));
+        }
+        result.and(self.syncs.run())
+    }
+
+    /// At the start: finishes each claim that has moved a file, and drops the tickets of the rest.
+    fn complete_claims(&mut self, entries: Vec<Entry>) -> io::Result<Vec<Entry>> {
+        let mut begun = HashSet::new();
+        for entry in &entries {
+            begun.extend(entry.has_claimed(Claimed::File)?.then(|| entry.marker().map(String::from)).flatten());
+        }
+        let (mut claimed, mut untaken) = (Vec::new(), Vec::new());
+        for entry in entries {
+            if entry.marker().is_some_and(|marker| begun.contains(marker)) && !entry.has_claimed(Claimed::File)? {
+                // If this fails, the file stays where a scan finds it.
+                let _ = self.take(&entry, Claimed::File, &entry.ticket.file);
+            }
+            if entry.has_claimed(Claimed::File)? { claimed.push(entry) } else { untaken.push(entry) }
+        }
+        self.leave_markers(&mut claimed, &untaken.iter().filter_map(Entry::marker).map(String::from).collect())?;
+        untaken.iter().try_for_each(Entry::discard)?;
+        // Resuming tries again, and reports what fails.
+        claimed.iter().for_each(|entry| _ = self.take_companions(entry));
+        Ok(claimed)
     }
 
     fn write_ticket(&mut self, ready: &Ready, work: &Arc<Dir>) -> Result<Entry, Returned> {
@@ -181,16 +211,8 @@ impl Run<'_> {
         Ok(true)
     }
 
-    fn has_file(&mut self, entry: &Entry) -> io::Result<bool> {
-        if !entry.has_claimed(Claimed::File)? {
-            // If this fails, the file stays where a scan finds it.
-            let _ = self.take(entry, Claimed::File, &entry.ticket.file);
-        }
-        entry.has_claimed(Claimed::File)
-    }
-
-    pub(super) fn take_companions(&mut self, entry: &Entry, wanted: impl Fn(&Take) -> bool) -> io::Result<()> {
-        for (claimed, take) in entry.ticket.companions.iter().filter(|(_, take)| wanted(take)) {
+    pub(super) fn take_companions(&mut self, entry: &Entry) -> io::Result<()> {
+        for (claimed, take) in &entry.ticket.companions {
             if !entry.has_claimed(*claimed)? {
                 self.take(entry, *claimed, take)?;
             }
@@ -206,6 +228,6 @@ impl Run<'_> {
         // The renames of an earlier try may not have been synced.
         self.syncs.add_folder(&entry.work);
         self.syncs.add_folder(&self.folders.origin(entry.ticket.retry.is_some())?);
-        Ok(self.take_companions(entry, |_| true)?)
+        Ok(self.take_companions(entry)?)
     }
 }

@@ -151,7 +151,8 @@ impl Entry {
         for line in lines {
             match line {
                 Line::Checking => crashes += 1,
-                Line::Checked | Line::Claim(_) => crashes = 0,
+                Line::Checked => crashes = 0,
+                Line::Claim(ticket) => entry.ticket = ticket,
                 Line::Plan(plan) => entry.plan = Some(plan),
                 Line::Withdrawn => entry.plan = None,
             }

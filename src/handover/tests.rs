@@ -1,1 +1,282 @@
+//! Fails, and crashes at, every file-system step in turn, also during recovery, while a consumer
+//! takes each file the moment it appears.
 
+use std::cell::{Cell, RefCell};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::*;
+use crate::config::Config;
+use crate::spool::seam::HOOK;
+use crate::watch::{Lane, Tracker, look};
+
+const GOOD: &str = "n\n1\n";
+const BAD: &str = "n\nx\n";
+const MIXED: &str = "n\n2\ny\n";
+
+struct Bench {
+    near: tempfile::TempDir,
+    _far: tempfile::TempDir,
+    inbound: Arc<Inbound>,
+    ledger: Arc<Ledger>,
+    /// The name and bytes of each file that the consumer took.
+    taken: Rc<RefCell<Vec<(String, String)>>>,
+    /// How many deliveries had their event.
+    told: Cell<usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Trouble {
+    /// This one step fails.
+    Failure(usize),
+    /// No step from this one on happens, and all in memory is lost.
+    Crash(usize),
+}
+
+impl Bench {
+    /// Three deliveries under one marker, each with its checksum: a good one, a bad one, and one
+    /// that gives an output, an original and rejected rows.
+    fn new(across_mounts: bool) -> Self {
+        // In memory, where thousands of runs cost no real syncs.
+        let near = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        let far = if across_mounts { tempfile::tempdir() } else { tempfile::tempdir_in(near.path()) }.unwrap();
+        let write = |name: &str, text: &str| fs::write(near.path().join(name), text).unwrap();
+        let columns = r#""format": "csv", "columns": [{ "name": "n", "type": "integer" }]"#;
+        write("plain.json", &format!("{{ {columns} }}"));
+        write("reject.json", &format!(r#"{{ {columns}, "onInvalidRow": "reject" }}"#));
+        let (accepted, originals) = (far.path().join("accepted"), far.path().join("originals"));
+        let config = format!(
+            "state = 'state'\n[[inbound]]\nname = 'a'\npath = 'in'\naccepted = {accepted:?}\noriginals = {originals:?}\nquarantine = 'quarantine'
+             settle = '0s'\nmarker = 'READY'\nchecksum = '{{name}}.sha256'\nprofile = 'plain.json'\nroute = [{{ match = 'mixed*', profile = 'reject.json' }}]"
+        );
+        write("intaked.toml", &config);
+        let inbound = Config::load(&near.path().join("intaked.toml")).unwrap().inbounds.remove(0);
+        make_folders(&inbound).unwrap();
+        for (name, text) in [("good.csv", GOOD), ("bad.csv", BAD), ("mixed.csv", MIXED)] {
+            write(&format!("in/{name}"), text);
+            write(&format!("in/{name}.sha256"), &crate::report::hex(&Sha256::digest(text)));
+        }
+        write("in/READY", "");
+        let ledger = Arc::new(Ledger::open_to_read(near.path()).unwrap());
+        Self { near, _far: far, inbound, ledger, taken: Rc::default(), told: Cell::new(0) }
+    }
+
+    /// One life of a daemon, until nothing is left or it crashes. Returns whether the trouble came.
+    fn live(&self, trouble: Option<Trouble>, meddle: impl Fn(&str) + 'static) -> bool {
+        let (steps, accepted, taken) =
+            (Rc::new(Cell::new(0)), self.inbound.paths.accepted.clone(), Rc::clone(&self.taken));
+        let counted = Rc::clone(&steps);
+        HOOK.set(Some(Box::new(move |verb| {
+            consume(&accepted, &mut taken.borrow_mut());
+            meddle(verb);
+            match (trouble, counted.replace(counted.get() + 1)) {
+                (Some(Trouble::Failure(at)), step) if step == at => Err(io::Error::other("injected")),
+                (Some(Trouble::Crash(at)), step) if step >= at => Err(io::Error::other("injected")),
+                _ => Ok(()),
+            }
+        })));
+        let open = || Desk::open(Arc::clone(&self.inbound), Arc::clone(&self.ledger), Arc::default());
+        if let Ok((desk, mut unfinished)) = open().or_else(|_| open()) {
+            for _ in 0..4 {
+                for task in [Task::Resume(std::mem::take(&mut unfinished)), Task::Claim(self.ready(&desk))] {
+                    let mut done = desk.run(task);
+                    self.told.set(self.told.get() + done.filed.len());
+                    unfinished.append(&mut done.unfinished);
+                }
+            }
+        }
+        HOOK.set(None);
+        consume(&self.inbound.paths.accepted, &mut self.taken.borrow_mut());
+        trouble.is_some_and(|(Trouble::Failure(at) | Trouble::Crash(at))| at < steps.get())
+    }
+
+    /// Looking is not the hand-over's, so it meets no trouble.
+    fn ready(&self, desk: &Desk) -> Vec<Ready> {
+        let (hook, now, mut tracker) = (HOOK.take(), Instant::now(), Tracker::new(Arc::clone(&self.inbound)));
+        tracker.scanned(look::scan(&self.inbound, &desk.folder).unwrap(), now);
+        for name in tracker.due(now).cloned().collect::<Vec<_>>() {
+            // Another test's child process may hold a copy of a descriptor that we wrote through.
+            let sighting = look::at(&desk.folder, &name, false)
+                .map(|seen| look::Sighting { writer: Some(crate::spool::Writer::Closed), ..seen });
+            tracker.saw(name, sighting, now + Duration::from_secs(1));
+        }
+        HOOK.set(hook);
+        tracker.take(Lane::Small)
+    }
+
+    fn names(&self, folder: &Path) -> Vec<String> {
+        let mut names: Vec<_> = self
+            .near
+            .path()
+            .join(folder)
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
+        names.sort();
+        names
+    }
+
+    #[track_caller]
+    fn assert_all_filed_once(&self, case: impl std::fmt::Debug) {
+        let paths = &self.inbound.paths;
+        let mut taken = self.taken.borrow().clone();
+        taken.sort();
+        assert_eq!(taken, [("good.csv".into(), GOOD.into()), ("mixed.csv".into(), "n\n2\n".into())], "{case:?}");
+        let folders = [
+            &paths.inbound,
+            &paths.accepted,
+            paths.originals.as_ref().unwrap(),
+            &paths.quarantine,
+            &paths.quarantine.join(".intaked-work-a"),
+        ];
+        let expected = [
+            "",
+            "good.csv.report.json good.csv.sha256 mixed.csv.report.json",
+            "mixed.csv mixed.csv.sha256",
+            ".intaked-work-a bad.csv bad.csv.report.json bad.csv.sha256 mixed.csv.rejected.jsonl",
+            "",
+        ];
+        assert_eq!(folders.map(|folder| self.names(folder).join(" ")), expected, "{case:?}");
+        assert_eq!(
+            [folders[2].join("mixed.csv"), folders[3].join("bad.csv")].map(|path| fs::read_to_string(path).unwrap()),
+            [MIXED, BAD],
+            "{case:?}"
+        );
+        let history = self.ledger.history(&crate::ledger::Filter { limit: 10, ..Default::default() }).unwrap();
+        assert!(history.len() == 3 && self.told.get() >= 3, "{case:?}");
+    }
+}
+
+/// Takes every delivery in `accepted`, each of which must have its whole report beside it.
+fn consume(accepted: &Path, taken: &mut Vec<(String, String)>) {
+    for path in accepted
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file() && path.extension() == Some("csv".as_ref()))
+    {
+        let (report, bytes) = (fs::read(report_name(&path)).unwrap(), fs::read_to_string(&path).unwrap());
+        let report: Value = serde_json::from_slice(&report).unwrap();
+        assert_eq!(
+            report.get("output").unwrap_or(&report["file"])["sha256"],
+            crate::report::hex(&Sha256::digest(&bytes))
+        );
+        fs::remove_file(&path).unwrap();
+        taken.push((path.file_name().unwrap().to_str().unwrap().to_owned(), bytes));
+    }
+}
+
+/// Runs `case` for each step until it says that there is no such step.
+fn each_step(stride: usize, mut case: impl FnMut(usize) -> bool) -> usize {
+    (0..).step_by(stride).take_while(|&at| case(at)).count()
+}
+
+fn every_step_in_turn(across_mounts: bool) {
+    for trouble in [Trouble::Failure, Trouble::Crash] {
+        let steps = each_step(1, |at| {
+            let bench = Bench::new(across_mounts);
+            let came = bench.live(Some(trouble(at)), |_| ());
+            // A failure is got over without a restart, but for a ticket that could not be removed.
+            assert!(matches!(trouble(at), Trouble::Crash(_)) || bench.taken.borrow().len() == 2, "{:?}", trouble(at));
+            bench.live(None, |_| ());
+            bench.assert_all_filed_once(trouble(at));
+            came
+        });
+        assert!(steps > 100, "{steps}");
+    }
+}
+
+#[test]
+fn trouble_at_every_step_on_one_mount() {
+    every_step_in_turn(false);
+}
+
+#[test]
+fn trouble_at_every_step_across_mounts() {
+    every_step_in_turn(true);
+}
+
+fn every_step_of_recovery(across_mounts: bool, stride: usize) {
+    each_step(stride, |first| {
+        let mut crashed = false;
+        for trouble in [Trouble::Failure, Trouble::Crash] {
+            each_step(1, |second| {
+                let bench = Bench::new(across_mounts);
+                crashed = bench.live(Some(Trouble::Crash(first)), |_| ());
+                let came = bench.live(Some(trouble(second)), |_| ());
+                bench.live(None, |_| ());
+                bench.assert_all_filed_once((first, trouble(second)));
+                came
+            });
+        }
+        crashed
+    });
+}
+
+#[test]
+fn trouble_at_every_step_of_some_recoveries() {
+    every_step_of_recovery(false, 41);
+}
+
+#[test]
+#[ignore = "slow"]
+fn trouble_at_every_step_of_every_recovery() {
+    every_step_of_recovery(false, 1);
+    every_step_of_recovery(true, 1);
+}
+
+/// Runs `act` once, just before the plan is carried out.
+fn before_publishing(bench: &Bench, act: impl Fn(&Path) + 'static) -> impl Fn(&str) + 'static {
+    let (work, accepted): (PathBuf, _) =
+        (bench.inbound.paths.quarantine.join(".intaked-work-a"), bench.inbound.paths.accepted.clone());
+    let is_done = Cell::new(false);
+    move |verb| {
+        let has_plan = || {
+            work.read_dir()
+                .unwrap()
+                .any(|entry| fs::read_to_string(entry.unwrap().path()).unwrap().contains("\"plan\""))
+        };
+        if verb == "move" && !is_done.get() && has_plan() {
+            is_done.set(true);
+            act(&accepted);
+        }
+    }
+}
+
+#[test]
+fn a_name_that_a_stranger_takes_at_the_last_moment_is_not_overwritten() {
+    each_step(1, |at| {
+        let bench = Bench::new(false);
+        let came = bench.live(
+            Some(Trouble::Crash(at)),
+            before_publishing(&bench, |accepted| fs::create_dir(accepted.join("good.csv")).unwrap()),
+        );
+        bench.live(None, |_| ());
+        let has_stranger = bench.inbound.paths.accepted.join("good.csv").is_dir();
+        let (taken, names) = (bench.taken.borrow(), bench.names(&bench.inbound.paths.accepted));
+        let good: Vec<_> = taken.iter().filter(|(_, bytes)| bytes == GOOD).map(|(name, _)| name).collect();
+        assert!(good.len() == 1 && (good[0] == "good.csv") != has_stranger, "{at}: {taken:?}");
+        assert_eq!(
+            names.iter().filter(|name| name.ends_with(".json") || name.ends_with(".tmp")).count(),
+            2,
+            "{at}: {names:?}"
+        );
+        assert!(came || has_stranger);
+        came
+    });
+}
+
+#[test]
+fn staged_copies_that_go_with_their_folder_are_not_taken_for_published() {
+    let bench = Bench::new(true);
+    let replace = |accepted: &Path| fs::remove_dir_all(accepted).and_then(|()| fs::create_dir(accepted)).unwrap();
+    bench.live(None, before_publishing(&bench, replace));
+    assert_eq!(bench.taken.borrow().len(), 2);
+}

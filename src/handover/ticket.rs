@@ -16,7 +16,7 @@ pub const VERSION: u32 = 1;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Line<T, P> {
-    /// The first line, written before anything is moved.
+    /// The first line, written before anything is moved. A later one replaces it.
     Claim(T),
     /// Around a check that follows an unclean stop. One with no end brought the daemon down.
     Checking,

@@ -15,7 +15,9 @@ pub(crate) mod table;
 mod totals;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -72,6 +74,8 @@ pub struct Profile {
     pub(crate) min_records: Option<u64>,
     pub(crate) max_records: Option<u64>,
     pub(crate) body: Body,
+    /// Its own file, and those that it names.
+    pub(crate) files: Vec<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -142,6 +146,7 @@ impl Profile {
             max_records: spec.max_records,
             source_language: spec.source_language,
             body,
+            files: document.named.lock().iter().chain([&document.path]).cloned().collect(),
         };
         compiler.finish(profile)
     }
@@ -186,6 +191,7 @@ pub(crate) struct Document {
     path: PathBuf,
     text: String,
     sha256: String,
+    named: Arc<Mutex<Vec<PathBuf>>>,
 }
 
 impl Document {
@@ -195,7 +201,7 @@ impl Document {
 
     fn new(path: &Path, bytes: &[u8]) -> Result<Self, Problems> {
         let text = decode(bytes).map_err(|why| Problems::of_file(path, why))?;
-        Ok(Self { path: path.to_owned(), text, sha256: hex(&Sha256::digest(bytes)) })
+        Ok(Self { path: path.to_owned(), text, sha256: hex(&Sha256::digest(bytes)), named: Arc::default() })
     }
 
     fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problems> {
@@ -213,7 +219,9 @@ impl Document {
 
     /// The path of a file that this one names.
     fn beside(&self, name: &str) -> PathBuf {
-        self.path.with_file_name("").join(name)
+        let path = self.path.with_file_name("").join(name);
+        self.named.lock().push(path.clone());
+        path
     }
 }
 

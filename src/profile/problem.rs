@@ -61,7 +61,11 @@ impl fmt::Display for Problems {
 /// The known name that `name` is most likely a slip for.
 pub(crate) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();
-    let scored = known.into_iter().map(|other| (strsim::jaro_winkler(&name, &other.to_lowercase()), other));
+    // The first measure is blind to two swapped letters in a short word.
+    let likeness = |other: &str| {
+        strsim::jaro_winkler(&name, other).max(strsim::normalized_damerau_levenshtein(&name, other) + 0.1)
+    };
+    let scored = known.into_iter().map(|other| (likeness(&other.to_lowercase()), other));
     scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, other)| other)
 }
 

@@ -217,13 +217,24 @@ impl Step {
                 }
             },
             Action::Join { fields, delimiter } => {
-                for part in fields.iter().map(|&field| row.text(field)).filter(|part| !part.trim().is_empty()) {
-                    if !out.is_empty() {
-                        out.push_str(delimiter);
-                    }
-                    out.push_str(part);
+                let mut state = State::Read;
+                for &field in fields.iter().filter(|&&field| !row.text(field).trim().is_empty()) {
+                    let is_first = out.is_empty();
+                    out.push_str(if is_first { "" } else { delimiter });
+                    let is_plain = match columns[field].with_implied_point(row.text(field), row.state(field)) {
+                        Some(number) => {
+                            number.write(out);
+                            true
+                        }
+                        None => {
+                            out.push_str(row.text(field));
+                            row.state(field) == State::Plain
+                        }
+                    };
+                    // A computed number on its own is still one.
+                    state = if is_first && is_plain { State::Plain } else { State::Read };
                 }
-                return Effect::Rewritten(State::Read);
+                return Effect::Rewritten(state);
             }
             Action::AddFields { fields, negate } => {
                 let start = if text.trim().is_empty() { Some(Decimal::default()) } else { numbers.parse(text) };

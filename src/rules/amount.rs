@@ -1,6 +1,8 @@
 //! Finds the number in text that people typed, for `formatAmount` and `formatInteger`.
 //! Whatever could be read two ways is refused.
 
+use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
+
 use super::decimal::Decimal;
 use super::number::{NumberFormat, is_well_grouped, same_separator};
 
@@ -12,8 +14,22 @@ const AMBIGUOUS: Refusal = "is ambiguous: its separator could group thousands or
                             state decimalSeparator in the profile";
 const FRACTION: Refusal = "is not a whole number";
 
-/// Words beside a number that change its value, so they cannot be dropped like a currency.
-const MEANINGFUL: [&str; 13] = ["%", "k", "m", "b", "bn", "mio", "mrd", "tsd", "million", "billion", "cr", "dr", "db"];
+const CHANGED: Refusal = "has a word or sign beside it that may change its value";
+
+/// Words and signs beside a number that change its value, so they cannot just be dropped.
+const MEANINGFUL: &str = "k m b bn mn mio mill mln mrd tsd thousand million billion lakh crore cr dr db s h";
+const MEANINGFUL_SIGNS: [char; 9] = ['%', '‰', '<', '>', '≤', '≥', '~', '≈', '±'];
+
+/// Besides currency signs and codes of three letters; some stand before a `$`.
+const CURRENCIES: &str = "rs re kr zł kč ft fr r rm rp us a au c ca hk nz euro euros dollar dollars 円 元 руб";
+
+fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|known| known.chars().eq(word.chars().flat_map(char::to_lowercase)))
+}
+
+fn is_minus(c: char) -> bool {
+    c == '-' || c == '−' || !c.is_ascii() && c.general_category() == GeneralCategory::DashPunctuation
+}
 
 /// A text taken apart around its first and last digit.
 struct Parts<'a> {
@@ -33,20 +49,24 @@ impl<'a> Parts<'a> {
             start -= 1;
         }
         let parts = Self { before: text[..start].trim(), core: &text[start..end], after: text[end..].trim() };
-        let is_meaningful = |word: &str| MEANINGFUL.iter().any(|known| known.eq_ignore_ascii_case(word));
-        let mut words = parts.after.split(|c: char| !c.is_alphabetic() && c != '%');
-        if words.any(is_meaningful) {
-            return Err("has a suffix that changes its value");
+        // Any numeral that is left, such as `½`, is part of the number.
+        let has_sign = |affix: &str| affix.contains(|c: char| c.is_numeric() || MEANINGFUL_SIGNS.contains(&c));
+        if has_sign(parts.before) || has_sign(parts.after) || parts.words().any(|word| is_among(MEANINGFUL, word)) {
+            return Err(CHANGED);
         }
         Ok(parts)
     }
 
+    fn words(&self) -> impl Iterator<Item = &'a str> {
+        let words = |affix: &'a str| affix.split(|c: char| !c.is_alphabetic());
+        words(self.before).chain(words(self.after)).filter(|word| !word.is_empty())
+    }
+
     fn is_negative(&self) -> bool {
-        let minus = ['-', '−', '–'];
         // In `12,-` the dash stands for no cents.
         let trailing =
-            (self.after.starts_with(minus) || self.after.ends_with(minus)) && !self.after.starts_with([',', '.']);
-        self.before.contains(minus) || trailing || self.before.contains('(') && self.after.contains(')')
+            (self.after.starts_with(is_minus) || self.after.ends_with(is_minus)) && !self.after.starts_with([',', '.']);
+        self.before.contains(is_minus) || trailing || self.before.contains('(') && self.after.contains(')')
     }
 
     /// The digits before the decimal separator, still grouped, and those after it.
@@ -90,6 +110,12 @@ fn push_digits(negative: bool, text: &str, out: &mut String) {
 /// Appends the amount in `text` as a plain decimal.
 pub fn format_amount(text: &str, point: Option<u8>, format: &NumberFormat, out: &mut String) -> Result<(), Refusal> {
     let parts = Parts::of(text)?;
+    let is_currency = |word: &str| {
+        word.len() == 3 && word.is_ascii() || is_among(CURRENCIES, word) || format.unit.as_deref() == Some(word)
+    };
+    if !parts.words().all(is_currency) {
+        return Err(CHANGED);
+    }
     let (whole, fraction) = parts.split(point.map(char::from).or(stated_point(format)))?;
     if !is_grouped_number(whole) {
         return Err(NO_NUMBER);
@@ -113,7 +139,8 @@ pub fn format_integer(text: &str, format: &NumberFormat, out: &mut String) -> Re
     // `1,234` is read as people mostly mean it; `1.234` has no such majority.
     let commas_group = || is_well_grouped(parts.core, |c| c == ',').then_some('.');
     let (whole, fraction) = parts.split(stated_point(format).or_else(commas_group))?;
-    if fraction.contains(|c| c != '0') || whole.contains(['.', ',']) && !is_grouped_number(whole) {
+    if fraction.contains(|c| c != '0') || whole.contains('/') || whole.contains(['.', ',']) && !is_grouped_number(whole)
+    {
         return Err(FRACTION);
     }
     // The dash of `No-12` joins; it is no sign.

@@ -3,6 +3,7 @@
 use super::action::{Context, Step};
 use super::check::Check;
 use super::constraint::{Breach, ValueRules};
+use super::decimal::Decimal;
 use super::kind::Value;
 use super::number::NumberFormat;
 use super::row::{Row, State};
@@ -22,6 +23,12 @@ impl Column {
     #[inline(always)]
     pub fn numbers(&self, state: State) -> &NumberFormat {
         if state == State::Plain { NumberFormat::PLAIN } else { &self.numbers }
+    }
+
+    /// The number, where `text` alone would say something else because its point is not written.
+    #[inline]
+    pub fn with_implied_point(&self, text: &str, state: State) -> Option<Decimal> {
+        (self.numbers.implied != 0 && state == State::Read).then(|| self.numbers.parse(text))?
     }
 }
 
@@ -62,14 +69,17 @@ impl RecordType {
             if !column.missing.is_empty() && column.missing.iter().any(|missing| missing == row.text(index)) {
                 row.set(index, "");
             }
-            if !column.steps.iter().all(|step| step.run(index, row, context)) {
-                row.mark_unreadable(index);
+            if let Some(failed) = column.steps.iter().find(|step| !step.run(index, row, context)) {
+                if !failed.rule.warning {
+                    row.mark_unreadable(index);
+                }
                 continue;
             }
             let (text, numbers) = (row.text(index), column.numbers(row.state(index)));
             let mut unreadable = false;
             column.rules.check(text, numbers, |rule, breach| {
-                unreadable |= matches!(breach, Breach::Required | Breach::Type);
+                // A mere warning must not switch off the rules that can fail the row.
+                unreadable |= !rule.warning && matches!(breach, Breach::Required | Breach::Type);
                 context.faults.add(rule, || column.rules.explain(breach, text, numbers));
             });
             if unreadable {

@@ -57,6 +57,8 @@ pub enum Entry {
     Add(Decimal),
     /// An operand has a finding of its own, so the total is unknown.
     Spoil,
+    /// An operand cannot be read, and has only a warning for it.
+    Doubt,
     Remember(Box<Stated>),
     Claim(Box<Stated>),
 }
@@ -64,7 +66,7 @@ pub enum Entry {
 impl Role {
     /// `row` is `None` for a record whose values could not be read at all.
     #[inline]
-    pub fn entry(&self, record: &RecordType, row: Option<&Row<'_>>) -> Option<Entry> {
+    pub fn entry(&self, record: &RecordType, row: Option<&Row<'_>>, has_finding: bool) -> Option<Entry> {
         let readable = |column| row.filter(|row| row.state(column) != State::Unreadable);
         let stated = |column| {
             let row = readable(column)?;
@@ -94,7 +96,7 @@ impl Role {
                 (Some(true), _) => Some(Entry::Count),
             },
         };
-        Some(entry.unwrap_or(Entry::Spoil))
+        Some(entry.unwrap_or(if has_finding { Entry::Spoil } else { Entry::Doubt }))
     }
 }
 
@@ -103,6 +105,7 @@ enum Balance {
     Sum(Decimal),
     Remembered(Box<Stated>),
     Spoiled,
+    Doubtful,
     Overflowed,
 }
 
@@ -136,6 +139,7 @@ impl<'a> Accounts<'a> {
             Entry::Add(amount) => add(amount),
             Entry::Reset => *balance = Balance::Sum(Decimal::default()),
             Entry::Spoil => *balance = Balance::Spoiled,
+            Entry::Doubt => *balance = Balance::Doubtful,
             Entry::Remember(stated) => *balance = Balance::Remembered(stated),
             Entry::Claim(stated) => self.totals[index].settle(&stated, balance, faults),
         }
@@ -164,6 +168,7 @@ impl Total {
                 Some(total) if matches!(stated.value, Some(Value::Number(number)) if number == total) => return,
                 total => shown(&total.unwrap_or(*sum).to_string(), self.sensitive),
             },
+            Balance::Doubtful => "unknown, as a value in it cannot be read".to_owned(),
             Balance::Overflowed => "more than 38 digits long".to_owned(),
         };
         faults.add(self.rule, || format!("the file states {}, but {} is {actual}", show(stated), self.noun));

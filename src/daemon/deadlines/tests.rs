@@ -1,1 +1,72 @@
+//! Deadlines, with the clock in the test's hands.
 
+use serde_json::json;
+
+use super::*;
+use crate::config::Config;
+use crate::report::Report;
+
+struct Bench {
+    config: Config,
+    ledger: Ledger,
+}
+
+impl Bench {
+    fn new(keys: &str, start: &str) -> Self {
+        let config =
+            Config::for_test(&format!("[[inbound.expect]]\nmatch = 'orders_*'\ntimezone = 'Europe/Berlin'\n{keys}"));
+        let bench = Self { ledger: Ledger::open_to_read(&config.state).unwrap(), config };
+        assert_eq!(bench.at(start), [""; 0]);
+        bench
+    }
+
+    fn at(&self, time: &str) -> Vec<String> {
+        let mut events = Vec::new();
+        let mut note = |event: Event<'_>| match event {
+            Event::DeliveryMissing(deadline) => events.push(format!("missing {}", deadline.due)),
+            Event::DeliveryLate { deadline, .. } => events.push(format!("late {}", deadline.due)),
+            other => panic!("{other:?}"),
+        };
+        judge(&self.config.inbounds[0], &self.ledger, time.parse().unwrap(), &mut note).unwrap();
+        events
+    }
+
+    fn file(&self, name: &str, time: &str, reason: Option<&str>) {
+        let (id, outcome) =
+            (DeliveryId::first_at(time.parse().unwrap()), if reason.is_some() { "quarantined" } else { "accepted" });
+        let delivery = json!({ "id": id, "inbound": "a", "outcome": outcome, "reason": reason, "storedAs": name, "receivedAt": time, "filedAt": time });
+        let report = Report { delivery: serde_json::from_value(delivery).unwrap(), ..Report::new(name.into(), 1) };
+        self.ledger.record([(&report, false)]).unwrap();
+    }
+}
+
+#[test]
+fn each_deadline_is_missed_once_also_while_the_daemon_is_down() {
+    let bench = Bench::new("by = '30 6 * * MON-FRI'\nexcept = ['2027-01-06']", "2027-01-01T12:00:00Z");
+    assert_eq!(bench.at("2027-01-04T05:29:59Z"), [""; 0]);
+    assert_eq!(bench.at("2027-01-04T05:30:00Z"), ["missing 2027-01-04T05:30:00Z"]);
+    assert_eq!(bench.at("2027-01-04T05:30:00Z"), [""; 0]);
+    assert_eq!(bench.at("2027-01-07T09:00:00Z"), ["missing 2027-01-05T05:30:00Z", "missing 2027-01-07T05:30:00Z"]);
+}
+
+#[test]
+fn only_a_good_delivery_within_the_span_counts() {
+    let bench = Bench::new("by = '30 6 * * *'\nwithin = '2h'", "2027-01-04T00:00:00Z");
+    bench.file("orders_early", "2027-01-04T03:00:00Z", None);
+    bench.file("orders_bad", "2027-01-04T04:00:00Z", Some("invalid"));
+    bench.file("other", "2027-01-04T05:00:00Z", None);
+    assert_eq!(bench.at("2027-01-04T06:00:00Z"), ["missing 2027-01-04T05:30:00Z"]);
+    bench.file("orders_late", "2027-01-04T07:00:00Z", None);
+    assert_eq!(bench.at("2027-01-04T07:00:01Z"), ["late 2027-01-04T05:30:00Z"]);
+    bench.file("orders_again", "2027-01-05T05:00:00Z", Some("duplicate"));
+    assert_eq!(bench.at("2027-01-05T06:00:00Z"), [""; 0]);
+}
+
+#[test]
+fn an_hour_that_is_skipped_or_repeated_has_its_deadline_once() {
+    let spring = Bench::new("by = '30 2 * * *'", "2027-03-27T12:00:00Z");
+    assert_eq!(spring.at("2027-03-29T12:00:00Z"), ["missing 2027-03-28T01:00:00Z", "missing 2027-03-29T00:30:00Z"]);
+    let autumn = Bench::new("by = '30 2 * * *'", "2027-10-30T12:00:00Z");
+    assert_eq!(autumn.at("2027-10-31T00:45:00Z"), ["missing 2027-10-31T00:30:00Z"]);
+    assert_eq!(autumn.at("2027-11-01T12:00:00Z"), ["missing 2027-11-01T01:30:00Z"]);
+}

@@ -38,6 +38,8 @@ pub struct Word {
     line: usize,
 }
 
+const NO_PERIOD: &str = "this entry has no period at its end";
+
 const CLAUSES: [&str; 18] = [
     "REDEFINES",
     "PIC",
@@ -132,7 +134,7 @@ fn entries(text: &str) -> Result<Vec<Vec<Word>>, String> {
             }
         }
     }
-    words.first().map_or(Ok(entries), |first| Err(at_line(first.line, "this entry has no period at its end")))
+    words.first().map_or(Ok(entries), |first| Err(at_line(first.line, NO_PERIOD)))
 }
 
 struct Words(Peekable<std::vec::IntoIter<Word>>);
@@ -166,6 +168,7 @@ fn item(words: Vec<Word>) -> Result<Item, String> {
         match clause.as_str() {
             "USAGE" | "SIGN" | "IS" | "GLOBAL" | "EXTERNAL" => {}
             "REDEFINES" => item.redefines = Some(words.next("what it redefines")?),
+            "PIC" | "PICTURE" if item.picture.is_some() || item.level == 88 => return Err(NO_PERIOD.into()),
             "PIC" | "PICTURE" => {
                 words.skip(&["IS"]);
                 item.picture = Some(words.next("the picture")?);
@@ -202,6 +205,17 @@ fn item(words: Vec<Word>) -> Result<Item, String> {
             }
         }
     }
+    // A level number and a name would pass for two more values.
+    let is_name = |(value, _): &(Word, _)| {
+        !value.is_quoted
+            && value.text.contains('-')
+            && value.text.starts_with(char::is_alphabetic)
+            && !value.text.contains("-VALUE")
+    };
+    let is_all = item.values.first().is_some_and(|(value, _)| value.text == "ALL");
+    if item.values.iter().any(is_name) || item.level != 88 && item.values.len() > 1 + usize::from(is_all) {
+        return Err(NO_PERIOD.into());
+    }
     Ok(item)
 }
 
@@ -217,7 +231,7 @@ fn occurs(words: &mut Words, item: &mut Item) -> Result<(), String> {
             words.skip(&["ON"]);
             item.depends_on = Some(words.next("what it depends on")?);
         } else if word.text.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Err("a period is missing after OCCURS".into());
+            return Err(NO_PERIOD.into());
         }
     }
     Ok(())

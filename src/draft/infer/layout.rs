@@ -22,6 +22,8 @@ pub struct Layout {
     pub data_start: usize,
     /// The share of records that are as wide as most, in thousandths.
     regularity: usize,
+    /// The share of the last record's values that have a type. A wrong delimiter leaves scraps of text.
+    typed_tenths: usize,
 }
 
 impl Layout {
@@ -36,6 +38,7 @@ impl Layout {
                 layout.is_evident,
                 layout.names.len() > 1,
                 layout.regularity,
+                layout.typed_tenths,
                 layout.by_name,
                 layout.names.len(),
             ))
@@ -113,6 +116,7 @@ impl Layout {
             data_line: top.line + if has_header { top.lines.max(1) } else { 0 },
             data_start: if has_header { top.next } else { top.start },
             regularity: 1000 * count(total) / records.len(),
+            typed_tenths: 10 * records.last()?.values.iter().filter(|value| is_typed(value)).count() / total,
             dialect,
         })
     }

@@ -121,6 +121,9 @@ fn write(layouts: &[Layout], evidence: &[Evidence], encoding: Option<Encoding>) 
 
 /// Reads all of a sample.
 fn survey(path: &Path, encoding: Option<Encoding>) -> Result<(Layout, Vec<Evidence>), Failure> {
+    if !path.metadata()?.is_file() {
+        return Err(Failure::new(FailureKind::Io, "a sample is read twice, so it must be a regular file"));
+    }
     let mut file = File::open(path)?;
     let mut input = Input::new(&mut file, &job(path));
     input.prepare(Archive::split(path.as_os_str().as_bytes()).0)?;
@@ -155,7 +158,7 @@ impl Survey<'_> {
         let mut columns = self.columns.lock().clone();
         while let Some(record) = tokenizer.next(&mut fields)? {
             let is_last = || {
-                text[record.span.end..].trim_ascii().is_empty()
+                text[record.span.start..].trim_ascii().is_empty()
                     && !matches!(ending, crate::format::source::Ending::More)
             };
             if fields.len() >= columns.len() && (!is_blank(text, &fields) || columns.len() == 1 && !is_last()) {

@@ -63,9 +63,10 @@ impl Expectation<'_> {
     }
 
     fn no_header(&self, window: &Window) -> Result<Finding, Failure> {
-        if let Some(failure) = window.first_failure(&self.options.dialect).filter(|_| {
-            !DELIMITERS.iter().any(|other| window.first_failure(&self.options.dialect.with_delimiter(other)).is_none())
-        }) {
+        // Quotes around other names under another delimiter are no fault of quoting.
+        let others = DELIMITERS.map(|other| self.options.dialect.with_delimiter(other));
+        let is_split = || window.candidates(&others).any(|found| found.line == 0 && found.values.len() > 1);
+        if let Some(failure) = window.first_failure(&self.options.dialect).filter(|_| !is_split()) {
             return Err(failure);
         }
         let first = window.text.lines().next().unwrap_or_default();
@@ -89,7 +90,7 @@ impl Expectation<'_> {
             .filter(|(place, _)| !taken.contains(place))
             .map(|(_, name)| name)
             .collect();
-        let shows_others = !others.is_empty() && !(self.masks && missing.len() * 2 > self.names.len());
+        let shows_others = !others.is_empty() && (missing.is_empty() || !self.masks);
         let mut causes = Vec::new();
         match (missing.is_empty(), shows_others) {
             (false, true) => {

@@ -2,10 +2,12 @@
 //! What is wrong here is wrong with the whole file, so it is one finding and no row is checked.
 
 mod mismatch;
+mod repeated;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+pub use self::repeated::{HeaderNames, Repeat, name};
 use super::csv::{CsvRecords, Width};
 use super::empty_file;
 use super::table::Top;
@@ -17,6 +19,7 @@ use crate::profile::table::{CsvOptions, Header, Table};
 use crate::profile::{Body, Profile};
 use crate::report::escape::{listed, quoted};
 use crate::report::{Failure, FailureKind, Finding};
+use crate::rules::kind::Kind;
 
 enum Refusal {
     Finding(Finding),
@@ -36,6 +39,10 @@ pub fn read<'a>(
         };
         top.skip_while(LineEnds::ASCII, |line| Ok(line.trim_ascii().is_empty() || is_comment(line)))?;
     }
+    if matches!(options.header, Header::None | Header::Start { .. }) && top.line == 1 {
+        let announcement = format!("sep={}", options.dialect.delimiter);
+        top.skip_while(LineEnds::ASCII, |line| Ok(line == announcement.as_bytes()))?;
+    }
     let window = Window::new(&mut top.source, top.line);
     let mut reading = Reading {
         top,
@@ -45,7 +52,7 @@ pub fn read<'a>(
             table: Cow::Borrowed(table),
             dialect: options.dialect.clone(),
             width: Width::Own { extra: 0 },
-            header: Vec::new(),
+            header: HeaderNames::default(),
             skipped_start: None,
         },
     };
@@ -111,7 +118,7 @@ impl<'a> Reading<'_, 'a, '_, '_> {
         self.top.report.records.skipped += header.line;
         self.top.line += header.line + header.lines;
         (self.top.has_header, self.top.is_ended) = (true, header.has_line_end);
-        self.records.header = header.named().to_vec();
+        self.records.header = HeaderNames::new(header.named());
         self.records.dialect = header.dialect;
     }
 
@@ -157,8 +164,19 @@ impl<'a> Reading<'_, 'a, '_, '_> {
         }
         let above =
             self.window.candidates(std::slice::from_ref(&header.dialect)).take_while(|found| found.line < header.line);
-        let is_data =
-            |found: &Candidate| found.values.iter().filter(|value| !value.is_empty()).count() >= header.named().len();
+        // Filled as wide as the header, or with a gap but with values of the columns' types.
+        let is_data = |found: &Candidate| {
+            let typed = in_file.iter().zip(&positions).filter_map(|(&column, &position)| {
+                let (column, value) = (&layout.record.columns[column], found.values.get(position)?);
+                let is_typed = !value.is_empty() && !matches!(column.rules.kind, Kind::String);
+                is_typed.then(|| column.rules.kind.parse(value, &column.numbers).is_some())
+            });
+            let filled = found.values.iter().filter(|value| !value.is_empty()).count();
+            filled >= header.named().len()
+                || filled > 1
+                    && found.values.len() == header.values.len()
+                    && typed.reduce(|all, fits| all && fits) == Some(true)
+        };
         if let Some(data) =
             above.filter(|found| found.line > 0 || self.window.announced_delimiter().is_none()).find(is_data)
         {
@@ -169,7 +187,8 @@ impl<'a> Reading<'_, 'a, '_, '_> {
             let cells = &mut self.records.table.to_mut().types[0].cells;
             in_file.iter().zip(positions).for_each(|(&column, position)| cells[column].span = position..position + 1);
         }
-        self.records.width = Width::Header { named: header.named().len(), total: header.values.len() };
+        let total = header.values.len();
+        self.records.width = Width::Header { named: if ignore_extra { total } else { header.named().len() }, total };
         self.take(header);
         Ok(())
     }
@@ -178,7 +197,7 @@ impl<'a> Reading<'_, 'a, '_, '_> {
         self.records.skipped_start = Some(start);
         self.records.width = Width::AtLeast;
         let is_header = |found: &Candidate| match start.split_last() {
-            Some((last, whole)) if found.line == 0 => {
+            Some((last, whole)) if self.window.first_line + found.line == 1 => {
                 found.values.starts_with(whole)
                     && found.values.get(whole.len()).is_some_and(|name| name.starts_with(last))
             }
@@ -217,7 +236,7 @@ impl<'a> Reading<'_, 'a, '_, '_> {
             );
         }
         self.records.width = Width::Header { named: needed.max(header.named().len()), total };
-        self.records.header = header.named().to_vec();
+        self.records.header = HeaderNames::new(header.named());
         // Further down, the rows above it are data, and the readers skip it in its turn.
         if header.line == 0 {
             self.take(header);
@@ -230,7 +249,7 @@ impl<'a> Reading<'_, 'a, '_, '_> {
         self.records.width = self.sampled_width(0);
         if let [layout] = &self.records.table.types[..] {
             let in_file = layout.record.columns.iter().zip(&layout.cells).filter(|(_, cell)| !cell.span.is_empty());
-            self.records.header = in_file.map(|(column, _)| column.name.clone()).collect();
+            self.records.header = HeaderNames::new(&in_file.map(|(column, _)| column.name.clone()).collect::<Vec<_>>());
         }
         self.check_delimiter()
     }

@@ -1,0 +1,62 @@
+//! JSON and JSON Lines against a JSON Schema.
+
+use crate::support::*;
+
+fn schema() -> Value {
+    shipped_profile("delivery.schema.json")
+}
+
+#[test]
+fn a_finding_points_at_its_value_and_its_line() {
+    let checked = check(&schema(), fixture("json/invalid-values.json"));
+    let finding = &checked.has(&["/quantity type"]).report["findings"][0];
+    assert_eq!((&finding["schemaPath"], &finding["line"]), (&json!("/properties/quantity/type"), &json!(3)));
+    check(&schema(), r#"{"email": "nobody", "quantity": 0, "deliveryId": "x"}"#)
+        .has(&["/email format", "/quantity minimum"]);
+}
+
+#[test]
+fn the_name_or_the_profile_says_json_lines() {
+    let lines = [b"\xef\xbb\xbf\r\n", &fixture("json/invalid-values.jsonl")[..]].concat();
+    let faults = ["/records/1 required", "/records/1/quantity minimum"];
+    assert_eq!(check_as(&schema(), "a.NDJSON", &lines, None).has(&faults).report["findings"][0]["line"], 3);
+    check_as(&schema(), "a.jsonl.gz", gzip(&lines), None).has(&faults);
+    check(&json!({ "format": "jsonl", "version": 1, "schema": schema() }), &lines).has(&faults);
+    check(&schema(), &lines).has(&["malformed@3"]).says("*.jsonl");
+    check(&schema(), " \n").has(&["empty"]);
+}
+
+#[test]
+fn a_repeated_key_is_a_finding_however_it_is_spelled() {
+    let any = json!({ "type": ["array", "object"] });
+    check(&any, r#"[{"a": 1}, {"a": {"b": 1, "\u0062" : 2}}]"#).has(&["/1/a/b duplicateKey"]);
+    check(&any, r#"{"a": "\": :", "b": {"a": "x :"}}"#).has(&[]);
+}
+
+#[test]
+fn a_ref_reaches_files_and_never_the_network() {
+    let site = Site::new("");
+    site.write("parts/quantity.json", r#"{ "type": "integer" }"#);
+    site.write("data", r#""three""#);
+    for (schema, code) in [
+        (json!({ "$ref": "parts/quantity.json" }), 1),
+        (json!({ "$id": "https://example.invalid/s/order.json", "$ref": "parts/quantity.json" }), 1),
+        (json!({ "$ref": format!("http://127.0.0.1:{}/quantity.json", free_port()) }), 2),
+    ] {
+        site.write("schema.json", schema.to_string());
+        let ran = run(intaked().args(["validate", "-p"]).args([site.path("schema.json"), site.path("data")]));
+        assert_eq!(ran.code, code, "{ran:?}");
+        assert!(code == 1 || ran.err.contains("never reaches the network"), "{ran:?}");
+    }
+}
+
+#[test]
+fn numbers_are_exact() {
+    for (schema, number, keyword) in [
+        (r#"{ "type": "integer" }"#, "12345678901234567.5", "type"),
+        (r#"{ "type": "number", "multipleOf": 0.01 }"#, "123456789012345.675", "multipleOf"),
+        (r#"{ "type": "number", "maximum": 99999999999999999999 }"#, "100000000000000000001", "maximum"),
+    ] {
+        check(&serde_json::from_str(schema).unwrap(), number).has(&[keyword]);
+    }
+}

@@ -1,0 +1,25 @@
+//! Tests of the real binary, on real folders. They are one crate, so that they link once.
+//!
+//! Those that need root, a server or public data are ignored by default; `.ci/run` runs them.
+
+mod support;
+
+mod batch;
+mod cleansing;
+mod columns;
+mod commands;
+mod corpus;
+mod crashes;
+mod docs;
+mod drafts;
+mod faults;
+mod filing;
+mod json;
+mod limits;
+mod monitoring;
+mod operator;
+mod profiles;
+mod properties;
+mod readiness;
+mod reading;
+mod senders;

@@ -1,0 +1,200 @@
+//! A config with its folders, and the daemon that runs on it.
+
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+
+use rustix::process::{Pid, Signal};
+
+use super::{Ran, Value, intaked, project, read_json, run, sha256, wait_for};
+
+/// Nobody's user and group.
+const SERVICE_USER: u32 = 65_534;
+
+pub struct Site {
+    folder: tempfile::TempDir,
+    log: RefCell<(BufReader<File>, Vec<Value>)>,
+    is_unprivileged: bool,
+}
+
+impl Site {
+    /// One inbound, `acme`, with the folders `in`, `accepted` and `quarantine`. `keys` are its
+    /// further keys, and override those; tables may follow them.
+    pub fn new(keys: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        File::create(folder.path().join("log")).unwrap();
+        let log = RefCell::new((BufReader::new(File::open(folder.path().join("log")).unwrap()), Vec::new()));
+        let site = Self { folder, log, is_unprivileged: false };
+        fs::create_dir(site.path("in")).unwrap();
+        for entry in project("config/profiles").read_dir().unwrap().flatten() {
+            fs::copy(entry.path(), site.path(entry.file_name())).unwrap();
+        }
+        site.configure(keys);
+        site
+    }
+
+    pub fn configure(&self, keys: &str) {
+        let defaults = [
+            ("name", "acme"),
+            ("path", "in"),
+            ("accepted", "accepted"),
+            ("quarantine", "quarantine"),
+            ("profile", "delivery.csv-profile.json"),
+            ("settle", "30ms"),
+            ("rescan", "200ms"),
+        ];
+        let own = || keys.lines().map(str::trim).take_while(|line| !line.starts_with('['));
+        // A key alone, with no value, is left out.
+        let defaults = defaults.iter().filter(|(key, _)| !own().any(|line| line.split(' ').next() == Some(key)));
+        let lines = defaults
+            .map(|(key, value)| format!("{key} = {value:?}"))
+            .chain(keys.lines().filter(|line| line.contains(['=', '['])).map(String::from));
+        self.write(
+            "intaked.toml",
+            format!("state = \"state\"\n[[inbound]]\n{}\n", lines.collect::<Vec<_>>().join("\n")),
+        );
+    }
+
+    /// From now on the daemon runs as a user who isn't root, and owns all that is there so far.
+    pub fn unprivileged(mut self) -> Self {
+        fs::copy(env!("CARGO_BIN_EXE_intaked"), self.path("intaked")).unwrap();
+        run(Command::new("chown").args(["-R", &format!("{SERVICE_USER}:{SERVICE_USER}")]).arg(self.path(""))).ok();
+        fs::set_permissions(self.path(""), fs::Permissions::from_mode(0o755)).unwrap();
+        self.is_unprivileged = true;
+        self
+    }
+
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(path)
+    }
+
+    pub fn write(&self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
+        let path = self.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        String::from_utf8_lossy(
+            &fs::read(self.path(&path)).unwrap_or_else(|error| panic!("{:?}: {error}", path.as_ref())),
+        )
+        .into_owned()
+    }
+
+    pub fn deliver(&self, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
+        self.write(Path::new("in").join(name), bytes);
+    }
+
+    /// The names in a folder, in order, but for work folders that are empty.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let is_idle_work = |entry: &fs::DirEntry| {
+            entry.file_name().to_string_lossy().starts_with(".intaked-work")
+                && entry.path().read_dir().unwrap().next().is_none()
+        };
+        let entries = self.path(folder).read_dir().unwrap().flatten().filter(|entry| !is_idle_work(entry));
+        let mut names: Vec<_> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        names.sort();
+        names
+    }
+
+    /// The report beside `path`, once its hash has been held against the file.
+    #[track_caller]
+    pub fn report(&self, path: &str) -> Value {
+        let report = read_json(self.path(format!("{path}.report.json")));
+        let facts = report.get("output").unwrap_or(&report["file"]);
+        assert_eq!(facts["sha256"], sha256(fs::read(self.path(path)).unwrap()), "{path}");
+        report
+    }
+
+    fn command(&self) -> Command {
+        let mut command = if self.is_unprivileged { Command::new(self.path("intaked")) } else { intaked() };
+        if self.is_unprivileged {
+            command.uid(SERVICE_USER).gid(SERVICE_USER);
+        }
+        command.arg("--config").arg(self.path("intaked.toml"));
+        command
+    }
+
+    /// As the user who runs the tests.
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        run(intaked().arg("--config").arg(self.path("intaked.toml")).args(arguments))
+    }
+
+    pub fn spawn(&self, prepare: impl FnOnce(&mut Command) -> &mut Command) -> Daemon {
+        let log = File::options().append(true).open(self.path("log")).unwrap();
+        Daemon(prepare(self.command().arg("run").stderr(log)).spawn().unwrap())
+    }
+
+    /// Returns the exit code of `run --once`.
+    pub fn once(&self) -> i32 {
+        self.spawn(|command| command.arg("--once")).0.wait().unwrap().code().unwrap()
+    }
+
+    pub fn start(&self) -> Daemon {
+        let before = self.events("daemon.ready").len();
+        let mut daemon = self.spawn(|command| command);
+        wait_for("the daemon to be ready", || {
+            assert!(daemon.0.try_wait().unwrap().is_none(), "{}", self.read("log"));
+            (self.events("daemon.ready").len() > before).then_some(())
+        });
+        daemon
+    }
+
+    /// The events so far whose name starts with `name`.
+    pub fn events(&self, name: &str) -> Vec<Value> {
+        let (reader, events) = &mut *self.log.borrow_mut();
+        let mut line = String::new();
+        while reader.read_line(&mut line).unwrap() > 0 && line.ends_with('\n') {
+            events.extend(serde_json::from_str(&std::mem::take(&mut line)));
+        }
+        reader.seek_relative(-(line.len() as i64)).unwrap();
+        events.iter().filter(|event| event["event"].as_str().unwrap().starts_with(name)).cloned().collect()
+    }
+
+    /// Waits for at least `count` of them, and returns the one that made the count.
+    #[track_caller]
+    pub fn await_events(&self, name: &str, count: usize) -> Value {
+        let _show_log = scopeguard::guard_on_unwind((), |()| {
+            eprintln!("{}", self.read("log").lines().rev().take(20).collect::<Vec<_>>().join("\n"))
+        });
+        wait_for(&format!("{count} {name}"), || self.events(name).into_iter().nth(count - 1))
+    }
+
+    /// Delivers a file and waits until it is accepted. Whatever was ready before it has had its chance.
+    pub fn pass_one(&self, name: &str) {
+        self.deliver(name, super::good_csv(name));
+        wait_for(name, || self.events("delivery.accepted").iter().any(|event| event["file"] == name).then_some(()));
+    }
+}
+
+/// A process that ends with its test.
+pub struct Daemon(pub Child);
+
+impl Daemon {
+    pub fn signal(&self, signal: Signal) {
+        rustix::process::kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn stop(mut self) {
+        self.signal(Signal::TERM);
+        assert!(wait_for("the daemon to stop", || self.0.try_wait().unwrap()).success());
+    }
+
+    pub fn peak_mib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
