@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use super::names::{Glob, Names, Template};
 use super::spec::{ConfigSpec, ExpectSpec, InboundSpec, Span};
-use super::{Config, Expectation, Hooks, Inbound, Paths, expect};
+use super::{Config, Expectation, Hooks, Inbound, Paths, expect, patiently};
 use crate::profile::{Problems, Profile, decode};
 
 const DEFAULT_STATE: &str = "/var/lib/intaked";
@@ -20,7 +20,8 @@ impl Config {
         Self::read(path, true)
     }
 
-    /// Without routes. A broken profile is no reason to keep an operator from the ledger.
+    /// Without routes, and without a look at the folders: neither a broken profile nor a dead mount
+    /// is a reason to keep an operator from the ledger.
     pub fn load_without_profiles(path: &Path) -> Result<Self, Problems> {
         Self::read(path, false)
     }
@@ -53,7 +54,9 @@ impl Config {
             metrics: spec.metrics.listen,
             inbounds: spec.inbound.iter().map(|inbound| Arc::new(loader.inbound(inbound))).collect(),
         };
-        loader.check_folders(&spec, &config);
+        if with_profiles {
+            loader.check_folders(&spec, &config);
+        }
         loader.problems.or(config)
     }
 }
@@ -229,12 +232,19 @@ impl Loader<'_> {
 
     /// What we write must never be taken for a delivery, or lie within a partner's reach.
     fn check_folders(&mut self, spec: &ConfigSpec, config: &Config) {
+        let mut links = HashMap::new();
+        for inbound in config.inbounds.iter().cloned() {
+            let resolve = move || inbound.paths.all().map(|path| (path.to_owned(), resolved(path))).collect::<Vec<_>>();
+            links.extend(patiently(resolve).unwrap_or_default());
+        }
+        links.insert(config.state.clone(), resolved(&config.state));
+        let real = |path: &PathBuf| links.get(path).unwrap_or(path).clone();
         let mut watched: HashMap<PathBuf, &Inbound> = HashMap::new();
         let (mut names, mut works) = (HashMap::new(), HashMap::new());
         for (spec, inbound) in spec.inbound.iter().zip(&config.inbounds) {
             self.refuse(names.insert(&inbound.name, ()).is_some(), &spec.name, "another inbound has this name");
             self.refuse(
-                watched.insert(resolved(&inbound.paths.inbound), inbound).is_some(),
+                watched.insert(real(&inbound.paths.inbound), inbound).is_some(),
                 &spec.path,
                 "another inbound has this path",
             );
@@ -243,7 +253,7 @@ impl Loader<'_> {
         let within = |inbound: &Inbound| {
             format!("this lies within the path of the inbound '{}', where partners drop files", inbound.name)
         };
-        if let Some(inbound) = holder(&resolved(&config.state)) {
+        if let Some(inbound) = holder(&real(&config.state)) {
             self.refuse(
                 true,
                 spec.state.as_ref().unwrap_or(&spec.inbound[0].path),
@@ -256,7 +266,7 @@ impl Loader<'_> {
                 .into_iter()
                 .flatten()
             {
-                let path = resolved(&self.path(place));
+                let path = real(&self.path(place));
                 let is_work = spec.work.as_ref().is_some_and(|work| work.span() == place.span());
                 // Scans pass over hidden folders.
                 let is_hidden_work =
@@ -276,7 +286,7 @@ impl Loader<'_> {
                 );
                 taken.push(path);
             }
-            let path = resolved(&self.path(&spec.path));
+            let path = real(&self.path(&spec.path));
             if let Some(outer) =
                 path.ancestors().skip(1).filter_map(|folder| watched.get(folder)).find(|outer| outer.recursive)
             {

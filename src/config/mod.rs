@@ -3,6 +3,7 @@
 mod expect;
 mod load;
 pub mod names;
+mod patience;
 mod spec;
 
 use std::ffi::OsStr;
@@ -15,6 +16,7 @@ use serde::Deserialize;
 
 pub use self::expect::Expectation;
 use self::names::{Glob, Names};
+pub use self::patience::patiently;
 use crate::profile::Profile;
 use crate::report::Outcome;
 
@@ -107,6 +109,14 @@ pub struct Hooks {
 }
 
 impl Paths {
+    fn all(&self) -> impl Iterator<Item = &std::path::Path> {
+        [&self.inbound, &self.accepted, &self.quarantine]
+            .into_iter()
+            .chain(&self.originals)
+            .chain(&self.work)
+            .map(PathBuf::as_path)
+    }
+
     /// The folder that holds a delivery with this outcome, and its report.
     pub fn of(&self, outcome: Outcome) -> &std::path::Path {
         if outcome == Outcome::Quarantined { &self.quarantine } else { &self.accepted }

@@ -10,7 +10,7 @@ use globset::{GlobBuilder, GlobMatcher};
 const TEMPORARY_ENDINGS: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", ".writing"];
 
 /// What systems leave lying about, and nobody will ever rename.
-const LITTER: [&str; 11] = [
+const LITTER: [&str; 12] = [
     ".ds_store",
     "thumbs.db",
     "desktop.ini",
@@ -20,6 +20,7 @@ const LITTER: [&str; 11] = [
     ".directory",
     ".bashrc",
     ".bash_logout",
+    ".bash_history",
     ".profile",
     "lost+found",
 ];

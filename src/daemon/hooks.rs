@@ -17,7 +17,7 @@ use tokio::process::Command;
 
 use super::{Shared, blocking};
 use crate::config::Inbound;
-use crate::handover::report_name;
+use crate::handover::whereabouts;
 use crate::report::escape::{shown_path, unescape_name};
 use crate::report::{Delivery, Report};
 use crate::telemetry::{Event, metrics};
@@ -27,14 +27,18 @@ const MAX_BACK_OFF: Duration = Duration::from_mins(5);
 /// Runs the hooks that are due, and returns when the next one is. `afresh` makes all due.
 pub async fn run_owed(shared: Shared, inbound: Arc<Inbound>, mut afresh: bool) -> io::Result<Option<Timestamp>> {
     let started = Timestamp::now();
-    while !shared.stop.load(Ordering::Relaxed) {
+    for turn in (0_u64..).take_while(|_| !shared.stop.load(Ordering::Relaxed)) {
         let (ledger, name, makes_due) = (Arc::clone(&shared.ledger), inbound.name.clone(), std::mem::take(&mut afresh));
         let first = blocking(move || {
             if makes_due {
                 ledger.make_hooks_due(&name)?;
             }
-            let (hook, owed) = (ledger.owed_hooks(&name, 1)?.pop(), ledger.count_owed_hooks(&name)?);
-            metrics::update(&name, |health| health.hooks_owed = owed);
+            let hook = ledger.owed_hooks(&name, 1)?.pop();
+            // Counting takes as long as the list is, so a long one is not counted at every turn.
+            if turn % 1000 == 0 || hook.as_ref().is_none_or(|hook| hook.due > started) {
+                let owed = ledger.count_owed_hooks(&name)?;
+                metrics::update(&name, |health| health.hooks_owed = owed);
+            }
             hook.map(|hook| Ok::<_, io::Error>((ledger.report(hook.delivery)?, hook))).transpose()
         });
         let (report, hook) = match first.await? {
@@ -69,7 +73,7 @@ pub async fn run_owed(shared: Shared, inbound: Arc<Inbound>, mut afresh: bool) -
 /// What it prints may quote the file, so it goes to the state folder and not to the log.
 async fn run(
     words: &[String],
-    inbound: &Inbound,
+    inbound: &Arc<Inbound>,
     report: &Report,
     delivery: &Delivery,
     state: &Path,
@@ -78,12 +82,14 @@ async fn run(
     let output = state.join(format!("hook-{}.out", inbound.name));
     let mut command =
         Command::new(if program.contains('/') { inbound.hooks.folder.join(program) } else { program.into() });
-    command.args(arguments).current_dir(&inbound.hooks.folder).process_group(0).envs(facts(inbound, report, delivery));
+    command.args(arguments).current_dir(&inbound.hooks.folder).process_group(0);
     for ours in ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "JOURNAL_STREAM"] {
         command.env_remove(ours);
     }
     let (path, runtime) = (output.clone(), tokio::runtime::Handle::current());
+    let about = (Arc::clone(inbound), report.clone(), delivery.clone());
     let spawned = blocking(move || {
+        command.envs(facts(&about.0, &about.1, &about.2));
         let file = File::options().write(true).create(true).truncate(true).mode(0o640).open(path)?;
         let _context = runtime.enter();
         command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn()
@@ -116,7 +122,7 @@ async fn run(
 
 fn facts(inbound: &Inbound, report: &Report, delivery: &Delivery) -> [(&'static str, OsString); 13] {
     let paths = &inbound.paths;
-    let path = paths.of(delivery.outcome).join(unescape_name(&delivery.stored_as));
+    let (path, report_path) = whereabouts(paths.of(delivery.outcome), delivery);
     let within = |folder: Option<&Path>, name: &Option<String>| {
         folder.zip(name.as_ref()).map(|(folder, name)| folder.join(unescape_name(name))).unwrap_or_default()
     };
@@ -126,8 +132,8 @@ fn facts(inbound: &Inbound, report: &Report, delivery: &Delivery) -> [(&'static 
         ("INTAKED_OUTCOME", delivery.outcome.to_string().into()),
         ("INTAKED_REASON", delivery.reason.map(|reason| reason.to_string()).unwrap_or_default().into()),
         ("INTAKED_FILE", unescape_name(&report.file.name)),
-        ("INTAKED_REPORT", report_name(&path)),
-        ("INTAKED_PATH", path.into()),
+        ("INTAKED_REPORT", report_path.into()),
+        ("INTAKED_PATH", path.unwrap_or_default().into()),
         ("INTAKED_ORIGINAL", within(paths.originals.as_deref(), &delivery.original).into()),
         ("INTAKED_REJECTED", within(Some(&paths.quarantine), &delivery.rejected).into()),
         ("INTAKED_SIZE", report.file.size.to_string().into()),

@@ -23,12 +23,12 @@ use tokio::sync::Notify;
 
 use self::runner::Handle;
 pub use self::runner::Tally;
-use crate::config::{Config, Inbound};
+use crate::config::{Config, Inbound, patiently};
 pub use crate::handover::Unopened;
 use crate::handover::{self, Desk, Entry};
 use crate::ledger::Ledger;
 use crate::spool::Dir;
-use crate::telemetry::Event;
+use crate::telemetry::{Event, Unfiled};
 use crate::watch::Events;
 
 /// How long steps that are under way may take to end. What outlasts it is resumed at the next start.
@@ -57,6 +57,9 @@ struct Shared {
     stop: Arc<AtomicBool>,
 }
 
+/// An inbound's desk, and what it has left unfinished.
+type Opened = Result<(Desk, Vec<Entry>), Unopened>;
+
 struct Daemon {
     config: Config,
     shared: Shared,
@@ -78,29 +81,58 @@ pub fn run(config: Config, mode: Mode) -> Result<Tally, Unopened> {
     let signals = Signals::listen(&shared.stop)?;
     let desks = shared.open_all(&config.inbounds)?;
 
+    let has_orphans = mode != Mode::Requests
+        && report_orphans(desks.iter().filter(|(_, opened)| opened.is_ok()).map(|(inbound, _)| &**inbound), &config);
+
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8192).build()?;
     let tally = runtime.block_on(async {
         let http = config.metrics.filter(|_| mode == Mode::Serve).map(http::Server::bind).transpose()?;
-        let inbounds = desks
-            .into_iter()
-            .map(|(desk, entries)| Handle::start(&shared, Arc::clone(&desk.inbound), Some((desk, entries))))
-            .collect();
+        let inbounds =
+            desks.into_iter().map(|(inbound, opened)| Handle::start(&shared, inbound, Some(opened))).collect();
         Ok(Daemon { config, shared, inbounds, http }.serve(&signals).await)
     });
     // A thread that hangs on a dead mount must not keep the process alive.
     runtime.shutdown_background();
-    tally
+    tally.map(|tally: Tally| Tally { unfiled: tally.unfiled || has_orphans, ..tally })
+}
+
+/// Returns whether there are any.
+fn report_orphans<'a>(inbounds: impl Iterator<Item = &'a Inbound>, config: &Config) -> bool {
+    let mut told = std::collections::HashSet::new();
+    for inbound in inbounds {
+        for (entry, cause) in
+            handover::orphans(inbound, &config.inbounds).iter().filter(|(entry, _)| told.insert(entry.id()))
+        {
+            Event::DeliveryStuck(Unfiled {
+                inbound: &inbound.name,
+                file: entry.name(),
+                size: entry.size(),
+                id: Some(entry.id()),
+                cause,
+            })
+            .emit();
+        }
+    }
+    !told.is_empty()
 }
 
 impl Shared {
-    fn open_all(&self, inbounds: &[Arc<Inbound>]) -> Result<Vec<(Desk, Vec<Entry>)>, Unopened> {
-        inbounds
-            .iter()
-            .map(|inbound| handover::make_folders(inbound).map_err(Unopened::from).and_then(|()| self.open(inbound)))
-            .collect()
+    /// Only a folder that cannot be made, or is locked, keeps all from starting. Any other fault
+    /// may be one partner's doing or one mount's, and is that inbound's alone.
+    fn open_all(&self, inbounds: &[Arc<Inbound>]) -> Result<Vec<(Arc<Inbound>, Opened)>, Unopened> {
+        let open = |inbound: &Arc<Inbound>| {
+            let (shared, own) = (self.clone(), Arc::clone(inbound));
+            let opened = match patiently(move || handover::make_folders(&own).map(|()| shared.open(&own))) {
+                Ok(Ok(Err(locked @ Unopened::Locked(_)))) => return Err(locked),
+                Ok(made) => made?,
+                Err(silence) => Err(silence.into()),
+            };
+            Ok((Arc::clone(inbound), opened))
+        };
+        inbounds.iter().map(open).collect()
     }
 
-    fn open(&self, inbound: &Arc<Inbound>) -> Result<(Desk, Vec<Entry>), Unopened> {
+    fn open(&self, inbound: &Arc<Inbound>) -> Opened {
         Desk::open(Arc::clone(inbound), Arc::clone(&self.ledger), Arc::clone(&self.stop))
     }
 }

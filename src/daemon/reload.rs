@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::runner::Handle;
 use super::{Daemon, blocking, http, systemd};
-use crate::config::{Config, Inbound};
+use crate::config::{Config, Inbound, patiently};
+use crate::handover;
 use crate::telemetry::{self, Event};
 
 impl Daemon {
@@ -56,7 +57,10 @@ impl Daemon {
 
         let (shared, remade) = (self.shared.clone(), kept.clone());
         let opened = blocking(move || {
-            remade.iter().try_for_each(|inbound| crate::handover::make_folders(inbound))?;
+            // One whose mount hangs is in service already, and says so itself.
+            remade
+                .into_iter()
+                .try_for_each(|inbound| patiently(move || handover::make_folders(&inbound)).unwrap_or(Ok(())))?;
             shared.open_all(&new)
         });
         let desks = match opened.await {
@@ -71,9 +75,8 @@ impl Daemon {
                 handle.configure(Arc::clone(new));
             }
         }
-        self.inbounds.extend(
-            desks.into_iter().map(|opened| Handle::start(&self.shared, Arc::clone(&opened.0.inbound), Some(opened))),
-        );
+        self.inbounds
+            .extend(desks.into_iter().map(|(inbound, opened)| Handle::start(&self.shared, inbound, Some(opened))));
         if moves_http {
             self.http = http;
         }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::deadlines;
-use crate::config::Inbound;
+use crate::config::{Inbound, patiently};
 use crate::handover::Entry;
 use crate::ledger::{Ledger, OwedHook};
 use crate::report::{DeliveryId, escape};
@@ -61,10 +61,15 @@ pub struct Overdue {
 }
 
 pub fn of(inbound: &Arc<Inbound>, ledger: &Ledger, now: Timestamp) -> io::Result<Standing> {
-    let (watched, mut files, unavailable) = match unfiled(inbound, now) {
-        Ok((watched, files)) => (watched, files, None),
-        Err(error) => (false, Vec::new(), Some(error.to_string())),
+    let own = Arc::clone(inbound);
+    let look = move || {
+        let (mut watched, mut files) = (false, Vec::new());
+        let unavailable = unfiled(&own, now, &mut watched, &mut files).err();
+        (watched, files, unavailable)
     };
+    let (watched, mut files, unavailable) =
+        patiently(look).unwrap_or_else(|silence| (false, Vec::new(), Some(silence)));
+    let unavailable = unavailable.map(|error| error.to_string());
     // The daemon knows of faults and writers, and has a clock that nobody can set.
     let notes: std::collections::HashMap<_, _> =
         ledger.notes(&inbound.name)?.into_iter().map(|note| (note.name.clone(), note)).collect();
@@ -96,8 +101,15 @@ pub fn is_watched(inbound: &Inbound) -> io::Result<bool> {
     Ok(!Dir::open(&inbound.paths.inbound)?.lock()?)
 }
 
-fn unfiled(inbound: &Arc<Inbound>, now: Timestamp) -> io::Result<(bool, Vec<UnfiledFile>)> {
-    let watched = is_watched(inbound)?;
+/// What it has found before an error stays found.
+fn unfiled(
+    inbound: &Arc<Inbound>,
+    now: Timestamp,
+    is_locked: &mut bool,
+    files: &mut Vec<UnfiledFile>,
+) -> io::Result<()> {
+    let watched = is_watched(inbound).unwrap_or(false);
+    *is_locked = watched;
     let age = |since| Duration::try_from(now.duration_since(since)).unwrap_or_default();
     let file = |file, size, since, cause, delivery| {
         let state = if age(since) >= inbound.stuck_after { State::Stuck } else { State::Waiting };
@@ -108,6 +120,8 @@ fn unfiled(inbound: &Arc<Inbound>, now: Timestamp) -> io::Result<(bool, Vec<Unfi
         let cause = if watched { "it is being checked and filed".to_owned() } else { idle() };
         file(entry.name().to_owned(), entry.size(), entry.received_at(), cause, Some(entry.id()))
     });
+
+    files.extend(claimed);
 
     // A tracker that is shown one scan, and then a probe of each file, knows what the daemon's does.
     let (folder, mut tracker, start) =
@@ -122,5 +136,6 @@ fn unfiled(inbound: &Arc<Inbound>, now: Timestamp) -> io::Result<(bool, Vec<Unfi
         let cause = if !watched && tracker.is_ready(waiting.name) { idle() } else { tracker.cause(waiting.name) };
         file(escape::name(waiting.name), waiting.stamp.size, waiting.stamp.changed_at(), cause, None)
     });
-    Ok((watched, claimed.chain(waiting).collect()))
+    files.extend(waiting);
+    Ok(())
 }

@@ -1,13 +1,14 @@
 //! One inbound's claimed deliveries that were set back, and when each is tried again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use crate::config::Inbound;
 use crate::handover::{Entry, Setback};
 use crate::report::DeliveryId;
+use crate::report::escape::unescape_name;
 use crate::telemetry::{Event, Unfiled};
-use crate::watch::{BATCH_BYTES, BATCH_FILES, Lane, back_off};
+use crate::watch::{BATCH_BYTES, BATCH_FILES, Lane, Name, back_off};
 
 /// A file that keeps bringing the daemon down gets another try this seldom, and after a reload.
 const SUSPECT_WAIT: Duration = Duration::from_hours(1);
@@ -71,6 +72,15 @@ impl Unfinished {
                 self.waiters.remove(id);
             }
         }
+    }
+
+    /// While the folder is opened again, which reads them anew.
+    pub fn drop_entries(&mut self) {
+        self.waiters.values_mut().for_each(|waiter| waiter.entry = None);
+    }
+
+    pub fn names(&self) -> HashSet<Name> {
+        self.waiters.values().map(|waiter| unescape_name(&waiter.name).into()).collect()
     }
 
     /// Those that may be tried next: in an ordered inbound, only the oldest.

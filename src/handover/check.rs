@@ -148,7 +148,7 @@ impl Run<'_> {
 
     /// The mode of what we write beside a delivery. It quotes the delivery, so it is no more open.
     pub(super) fn mode_of_own(&self, delivered: Stat) -> u32 {
-        self.desk.inbound.mode.map_or(0o640 | delivered.mode & 0o004, |mode| mode & 0o666)
+        self.desk.inbound.mode.map_or(0o600 | delivered.mode & 0o044, |mode| mode & 0o666)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Decides whether a delivery is a duplicate, and finds a name that is free for all its parts.
+//! Decides whether a delivery is a duplicate, and finds names that are free for its parts.
 //! Both hold in memory from here until the delivery is in the ledger.
 
 use std::collections::{BTreeMap, HashSet};
@@ -35,9 +35,10 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    fn release_names(&mut self) {
+    /// Keeps the first `kept`.
+    fn release_names(&mut self, kept: usize) {
         let mut promised = PROMISED.lock();
-        self.names.drain(..).for_each(|name| _ = promised.remove(&name));
+        self.names.drain(kept..).for_each(|name| _ = promised.remove(&name));
     }
 
     fn promise(&mut self, folder: Identity, path: OsString) -> bool {
@@ -49,7 +50,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.release_names();
+        self.release_names(0);
         self.in_flight.0.lock().remove(&self.id);
     }
 }
@@ -116,19 +117,19 @@ impl Run<'_> {
         Ok(repeat)
     }
 
-    /// The delivered name if it is free in every place, and else one with the id in it.
+    /// For parts that lie together: the delivered name if it is free, and else one with the id in it.
     pub(super) fn choose_name<'n>(
         &mut self,
         plain: Naming<'n>,
         parts: &[(Role, Place)],
         reservation: &mut Reservation,
     ) -> io::Result<Naming<'n>> {
-        let with_id = plain.clone().with_id(reservation.id);
+        let (with_id, kept) = (plain.clone().with_id(reservation.id), reservation.names.len());
         for naming in plain.is_usable().then_some(plain).into_iter().chain([with_id.clone(), with_id.flat()]) {
             if self.reserve(&naming, parts, reservation)? {
                 return Ok(naming);
             }
-            reservation.release_names();
+            reservation.release_names(kept);
         }
         Err(io::Error::other("no name is free for it, not even the one with its id"))
     }
@@ -139,7 +140,7 @@ impl Run<'_> {
         parts: &[(Role, Place)],
         reservation: &mut Reservation,
     ) -> io::Result<bool> {
-        let mut old_report = None;
+        let mut left = Vec::new();
         for &(role, place) in parts {
             let (root, path) = (self.folders.get(place)?, naming.path(role));
             // Promised before it is looked at, so that a name is never free to two at once.
@@ -153,20 +154,27 @@ impl Run<'_> {
             };
             match (folder.stat(name)?, role) {
                 (None, _) => {}
-                (Some(_), Role::Report) => old_report = Some((folder, name.to_owned())),
+                (Some(stat), Role::Report | Role::Checksum) if stat.kind == Kind::File => {
+                    left.push((role, folder, name.to_owned()))
+                }
                 (Some(_), _) => return Ok(false),
             }
         }
-        // A consumer has taken the file and left its report, which moves aside.
-        let Some((folder, name)) = old_report else { return Ok(true) };
-        let Some(old) = delivery_in(&folder, &name)? else { return Ok(false) };
-        let stored_as = naming.path(naming.main());
-        let aside = Naming::new(&stored_as, None, None).flat().with_id(old.id).path(Role::Report);
-        match folder.rename(&name, &folder, aside) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-            _ => Ok(true),
+        // A consumer has taken the file and left what lay beside it, which moves aside.
+        let old = match left.iter().find(|(role, ..)| *role == Role::Report) {
+            Some((_, folder, name)) => delivery_in(folder, name)?.map(|old| old.id),
+            None if left.is_empty() => return Ok(true),
+            None => Some(DeliveryId::new()),
+        };
+        let Some(old) = old else { return Ok(false) };
+        for (role, folder, name) in left {
+            match folder.rename(&name, &folder, naming.clone().flat().with_id(old).path(role)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
         }
+        Ok(true)
     }
 }
 

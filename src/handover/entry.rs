@@ -62,6 +62,8 @@ pub struct Entry {
     pub(super) settled: Stamp,
     /// Whether some step may have been taken in part.
     pub(super) is_resumed: bool,
+    /// How many of its plan's parts have been published. After a restart only the disk can tell.
+    pub(super) published: Option<usize>,
     /// Whether its event has been logged.
     pub(super) is_told: bool,
     /// For an entry found at the start: how many checks of it never ended.
@@ -96,6 +98,7 @@ impl Entry {
             recorded: Recorded::No,
             reservation: None,
             is_resumed: false,
+            published: None,
             is_told: false,
             crashes: None,
             setback: Setback::Queued,

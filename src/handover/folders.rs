@@ -15,6 +15,7 @@ use crate::profile::Problems;
 use crate::report::escape::shown_path;
 use crate::spool::{Dir, Syncs};
 
+const WORK_PREFIX: &str = ".intaked-work-";
 const WORK_MODE: u32 = 0o700;
 
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +67,9 @@ pub fn inspect(inbounds: &[Arc<Inbound>], state: &Path) -> Problems {
         }
     }
     for inbound in inbounds {
+        for (entry, cause) in orphans(inbound, inbounds) {
+            problems.add(Problems::of_file(entry.name().as_ref(), cause));
+        }
         let Ok(folder) = Dir::open(&inbound.paths.inbound) else { continue };
         let work_parent = inbound.paths.work.as_deref().and_then(|work| Dir::open(work.parent()?).ok());
         let same_mount = work_parent.map_or(Ok(()), |parent| check_mount(&folder, &parent));
@@ -85,7 +89,7 @@ fn check_mount(inbound: &Dir, work: &Dir) -> io::Result<()> {
 }
 
 fn work_name(inbound: &Inbound) -> OsString {
-    format!(".intaked-work-{}", inbound.name).into()
+    format!("{WORK_PREFIX}{}", inbound.name).into()
 }
 
 /// A partner who owns the folder above can rename ours away, and put their own in its place.
@@ -112,11 +116,38 @@ pub fn work_folders(inbound: &Inbound) -> io::Result<Vec<Arc<Dir>>> {
     let defaults = [quarantine.join(work_name(inbound)), path.join(work_name(inbound))];
     let [in_quarantine, in_path] = defaults.clone().map(open);
     // Where we have no need of one, a partner's imitation is none of our business.
-    let in_path = in_path.filter(Result::is_ok);
+    let is_needed = || {
+        work.is_none()
+            && Dir::open(path).and_then(|path| Ok(!path.shares_mount(&*Dir::open(quarantine)?))).unwrap_or(false)
+    };
+    let in_path = in_path.filter(|opened| opened.is_ok() || is_needed());
     [work.clone().filter(|work| !defaults.contains(work)).and_then(open), in_quarantine, in_path]
         .into_iter()
         .flatten()
         .collect()
+}
+
+/// The entries beside this inbound's that no inbound in `all` would resume, as a change of name
+/// leaves them, each with the way out.
+pub fn orphans(inbound: &Inbound, all: &[Arc<Inbound>]) -> Vec<(Entry, String)> {
+    let mut orphans = Vec::new();
+    for parent in
+        [&inbound.paths.quarantine, &inbound.paths.inbound].into_iter().filter_map(|path| Dir::open(path).ok())
+    {
+        let mut names = Vec::new();
+        let _ = parent
+            .list(|name| names.extend(name.to_str().and_then(|name| name.strip_prefix(WORK_PREFIX)).map(String::from)));
+        for name in names.iter().filter(|name| all.iter().all(|other| other.name != **name)) {
+            let Ok(work) = parent.child(format!("{WORK_PREFIX}{name}").as_ref()).and_then(own) else { continue };
+            let cause = format!(
+                "it lies in {}, and no inbound is named '{name}'; bring that name back until it is filed",
+                shown_path(work.path())
+            );
+            orphans
+                .extend(Entry::read_all(&work).unwrap_or_default().0.into_iter().map(|entry| (entry, cause.clone())));
+        }
+    }
+    orphans
 }
 
 impl Entry {

@@ -27,8 +27,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use self::decide::InFlight;
 pub use self::entry::{Entry, Setback};
 use self::folders::Folders;
-pub use self::folders::{Unopened, inspect, make_folders};
-pub use self::names::report_name;
+pub use self::folders::{Unopened, inspect, make_folders, orphans};
+use self::names::report_name;
+pub use self::names::whereabouts;
 use crate::config::Inbound;
 use crate::ledger::{Ledger, Request};
 use crate::report::Outcome;
@@ -156,6 +157,7 @@ impl Run<'_> {
             self.all(group, |run, group| run.syncs.run().map(|()| group.iter_mut().for_each(Entry::plan_is_durable)));
         let group = self.each(group, Self::publish);
         let group = self.all(group, |run, _| run.syncs.run());
+        let group = self.each(group, Self::drop_claimed);
         let group = self.all(group, Self::enter_in_ledger);
         self.each(group, Self::settle_up);
     }

@@ -2,12 +2,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 
+use super::decide::delivery_in;
 use super::ticket::Role;
 use crate::config::names::{Template, split};
 use crate::format::archive::Archive;
 use crate::profile::OutputFormat;
-use crate::report::DeliveryId;
+use crate::report::{Delivery, DeliveryId, escape};
+use crate::spool::Dir;
 
 const REPORT_ENDING: &str = ".report.json";
 const REJECTED_ENDING: &str = ".rejected.jsonl";
@@ -20,7 +23,7 @@ pub fn report_name(stored_as: impl Into<OsString>) -> OsString {
     name
 }
 
-/// One name for all parts of a delivery: `<folders><stem>[.<id>]<ending>`.
+/// The name of a delivery's parts: `<folders><stem>[.<id>]<ending>`.
 #[derive(Clone, Debug)]
 pub struct Naming<'a> {
     folders: &'a [u8],
@@ -73,7 +76,7 @@ impl<'a> Naming<'a> {
     }
 
     /// The role of the file that consumers take, which has the report beside it.
-    pub fn main(&self) -> Role {
+    fn main(&self) -> Role {
         if self.output.is_some() { Role::Output } else { Role::Delivered }
     }
 
@@ -90,5 +93,20 @@ impl<'a> Naming<'a> {
             (Role::Checksum, ..) => join(&[self.ending, b".sha256"]),
             (Role::Delivered | Role::Output, ..) => join(&[self.ending]),
         }
+    }
+}
+
+/// Where a filed delivery and its report are now, if a later one may have been filed under its
+/// name. The file is `None` if it has: a consumer took ours, and its report moved aside.
+pub fn whereabouts(folder: &Path, delivery: &Delivery) -> (Option<PathBuf>, PathBuf) {
+    let stored_as = escape::unescape_name(&delivery.stored_as);
+    let report = report_name(&stored_as);
+    let owner = Dir::open(folder)
+        .and_then(|root| root.parent_of(&report).and_then(|(folder, name)| delivery_in(&folder, name)));
+    match owner {
+        Ok(Some(other)) if other.id != delivery.id => {
+            (None, folder.join(Naming::new(&stored_as, None, None).with_id(delivery.id).path(Role::Report)))
+        }
+        _ => (Some(folder.join(stored_as)), folder.join(report)),
     }
 }

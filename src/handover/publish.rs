@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::decide::delivery_in;
 use super::entry::Recorded;
 use super::names::Naming;
-use super::ticket::{Claimed, Line, Part, Plan, Role, Staged};
+use super::ticket::{Claimed, Line, Part, Place, Plan, Role, Staged};
 use super::{Entry, Run};
 use crate::profile::OutputFormat;
 use crate::report::escape;
@@ -14,18 +14,34 @@ use crate::spool::Dir;
 use crate::telemetry::Event;
 
 impl Run<'_> {
-    /// A staged name that is gone counts as published, but not if it went with its whole folder.
-    /// While the claimed file is there, starting over loses nothing.
+    /// A staged name that is gone counts as published, unless we know better or it went with its
+    /// whole folder. While the claimed file is there, starting over loses nothing.
     pub(super) fn review_plan(&mut self, entry: &mut Entry) -> io::Result<()> {
+        let Some(plan) = &entry.plan else { return Ok(()) };
         let mut is_lost = false;
-        for part in entry.plan.iter().flat_map(|plan| &plan.parts) {
-            is_lost |= self.folders.get(part.place)?.identity() != part.folder;
+        for part in plan.parts.iter().skip(entry.published.unwrap_or(0)) {
+            is_lost |= self.folders.get(part.place)?.identity() != part.folder
+                || entry.published.is_some()
+                    && self.staging_folder(entry, part)?.stat(part.staged.name(entry.id()))?.is_none();
         }
-        let is_filed = || Ok::<_, io::Error>(entry.is_told || self.desk.ledger.report(entry.id())?.is_some());
-        if is_lost && entry.has_claimed(Claimed::File)? && !is_filed()? {
+        if is_lost && entry.has_claimed(Claimed::File)? {
+            for part in plan.parts.iter().filter(|part| part.role == Role::Report) {
+                self.remove_report(entry, part.place, &part.path)?;
+            }
             entry.note(&Line::Withdrawn)?;
             entry.recorded = Recorded::No;
             entry.start_over();
+        }
+        Ok(())
+    }
+
+    /// Only if it is this entry's.
+    fn remove_report(&mut self, entry: &Entry, place: Place, path: &str) -> io::Result<()> {
+        let path = escape::unescape_name(path);
+        if let Ok((folder, name)) = self.folders.get(place)?.parent_of(&path)
+            && delivery_in(&folder, name)?.is_some_and(|delivery| delivery.id == entry.id())
+        {
+            folder.remove(name)?;
         }
         Ok(())
     }
@@ -39,13 +55,13 @@ impl Run<'_> {
     }
 
     pub(super) fn publish(&mut self, entry: &mut Entry) -> io::Result<()> {
+        let is_first_plan = entry.plan.as_ref().is_some_and(|plan| plan.outdated.is_empty());
         match self.rename_parts(entry) {
-            // A stranger has taken the name since it was chosen.
+            // Since the name was chosen, something else has taken it or that of one of its folders.
             Err(error)
-                if error.kind() == ErrorKind::AlreadyExists
-                    && entry.plan.as_ref().is_some_and(|plan| plan.outdated.is_empty()) =>
+                if is_first_plan && matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotADirectory) =>
             {
-                self.plan_with_id(entry)?;
+                self.plan_with_id(entry, error.kind() == ErrorKind::NotADirectory)?;
                 self.rename_parts(entry)
             }
             published => published,
@@ -60,38 +76,41 @@ impl Run<'_> {
         }
     }
 
-    fn rename_parts(&mut self, entry: &Entry) -> io::Result<()> {
+    fn rename_parts(&mut self, entry: &mut Entry) -> io::Result<()> {
         let Some(plan) = &entry.plan else { return Ok(()) };
-        for (place, path) in &plan.outdated {
-            let path = escape::unescape_name(path);
-            if let Ok((folder, name)) = self.folders.get(*place)?.parent_of(&path)
-                && delivery_in(&folder, name)?.is_some_and(|delivery| delivery.id == entry.id())
-            {
-                folder.remove(name)?;
-            }
-        }
-        for part in &plan.parts {
-            let (from, staged, path) =
-                (self.staging_folder(entry, part)?, part.staged.name(entry.id()), escape::unescape_name(&part.path));
+        plan.outdated.iter().try_for_each(|(place, path)| self.remove_report(entry, *place, path))?;
+        for (index, part) in plan.parts.iter().enumerate() {
+            let (from, staged) = (self.staging_folder(entry, part)?, part.staged.name(entry.id()));
+            let path = escape::unescape_name(&part.path);
             let (folder, name) = self.folders.get(part.place)?.make_parent_of(&path, &mut self.syncs)?;
             self.syncs.add_folder(&from);
             self.syncs.add_folder(&folder);
-            // On the first try nothing has been published, so a name that is gone is a fault.
-            if !entry.is_resumed || from.stat(&staged)?.is_some() {
+            let is_due = match entry.published {
+                Some(published) => index >= published,
+                None => from.stat(&staged)?.is_some(),
+            };
+            if is_due {
                 from.rename(&staged, &folder, name)?;
+                entry.published = entry.published.map(|_| index + 1);
             }
         }
         Ok(())
     }
 
+    /// Once all is durably published, nothing may start over, whatever becomes of the folders.
+    pub(super) fn drop_claimed(&mut self, entry: &mut Entry) -> io::Result<()> {
+        entry.work.remove(entry.claimed(Claimed::File))
+    }
+
     /// Replaces the plan by one that gives each part that is not yet published the id-bearing name.
-    fn plan_with_id(&mut self, entry: &mut Entry) -> io::Result<()> {
+    fn plan_with_id(&mut self, entry: &mut Entry, is_flat: bool) -> io::Result<()> {
         let Some(mut plan): Option<Plan> = entry.plan.clone() else { return Ok(()) };
         let (id, path) = (entry.id(), escape::unescape_name(&entry.ticket.name));
         let format =
             |output: &Part| if output.path.ends_with(".jsonl") { OutputFormat::Jsonl } else { OutputFormat::Csv };
         let output = plan.parts.iter().find(|part| part.role == Role::Output).map(format);
         let naming = Naming::new(&path, output, self.desk.inbound.names.checksum.as_ref()).with_id(id);
+        let naming = if is_flat { naming.flat() } else { naming };
         let mut mode = 0o640;
         for part in &mut plan.parts {
             let (from, staged) = (self.staging_folder(entry, part)?, part.staged.name(id));
@@ -111,7 +130,8 @@ impl Run<'_> {
         let staged = self.stage_report(&mut plan, mode).and_then(|()| self.syncs.run());
         self.syncs = shared;
         staged?;
-        (entry.recorded, entry.is_resumed) = (Recorded::Perhaps, true);
+        let report = plan.parts.iter().position(|part| part.role == Role::Report);
+        (entry.recorded, entry.published) = (Recorded::Perhaps, entry.published.min(report));
         let noted = entry.note(&Line::Plan(&plan));
         entry.plan = Some(plan);
         noted.map(|()| entry.plan_is_durable())

@@ -40,10 +40,15 @@ impl Run<'_> {
         let (inbound, path) = (&self.desk.inbound, escape::unescape_name(&entry.ticket.name));
         let naming =
             Naming::new(&path, written.as_ref().map(|written| written.format), inbound.names.checksum.as_ref());
-        let naming = self.choose_name(naming, &places, &mut reservation)?;
+        // Each place has its own say: yesterday's original must not cost today's output its name.
+        let mut named = Vec::new();
+        for together in places.chunk_by(|a, b| a.1 == b.1) {
+            let naming = self.choose_name(naming.clone(), together, &mut reservation)?;
+            named.extend(together.iter().map(|&(role, place)| (role, place, escape::name(naming.path(role)))));
+        }
 
         let mut parts = Vec::new();
-        for (role, place) in places {
+        for (role, place, path) in named {
             let staged = match role {
                 Role::Delivered => self.stage_delivered(entry, &checked, place)?,
                 Role::Checksum => {
@@ -53,13 +58,7 @@ impl Run<'_> {
                 }
                 _ => role.into(),
             };
-            parts.push(Part {
-                role,
-                staged,
-                place,
-                folder: self.folders.get(place)?.identity(),
-                path: escape::name(naming.path(role)),
-            });
+            parts.push(Part { role, staged, place, folder: self.folders.get(place)?.identity(), path });
         }
         if let Some(written) = written {
             self.syncs.add_file(&self.folders.get(Place::Accepted)?, written.rows);
@@ -85,7 +84,7 @@ impl Run<'_> {
         });
         let mut plan = Plan { report: checked.report, parts, outdated: Vec::new() };
         self.stage_report(&mut plan, self.mode_of_own(checked.stat))?;
-        (entry.plan, entry.reservation) = (Some(plan), Some(reservation));
+        (entry.plan, entry.reservation, entry.published) = (Some(plan), Some(reservation), Some(0));
         Ok(())
     }
 

@@ -280,3 +280,13 @@ fn staged_copies_that_go_with_their_folder_are_not_taken_for_published() {
     bench.live(None, before_publishing(&bench, replace));
     assert_eq!(bench.taken.borrow().len(), 2);
 }
+
+#[test]
+fn a_staged_copy_that_is_swept_away_is_not_taken_for_published() {
+    let bench = Bench::new(true);
+    let sweep = |accepted: &Path| {
+        accepted.read_dir().unwrap().for_each(|entry| fs::remove_file(entry.unwrap().path()).unwrap())
+    };
+    bench.live(None, before_publishing(&bench, sweep));
+    assert_eq!(bench.taken.borrow().len(), 2);
+}

@@ -23,7 +23,7 @@ pub enum Line<T, P> {
     Checked,
     /// The last of these counts.
     Plan(P),
-    /// The plan's folder has been lost with what was staged in it.
+    /// What the plan had staged has been lost, so the entry starts over.
     Withdrawn,
 }
 

@@ -104,7 +104,10 @@ impl Tracker {
     fn group(&self, key: &Name) -> Option<Vec<Ready>> {
         let names = &self.inbound.names;
         let ready = |name: &Name, marker: Option<Seen>| {
-            let (file, tracked) = (self.settled(name)?, self.names.get(name).filter(|tracked| tracked.is_delivery())?);
+            let (file, tracked) = (
+                self.settled(name)?,
+                self.names.get(name).filter(|tracked| tracked.is_delivery() && !self.unfinished.contains(name))?,
+            );
             let checksum = match &names.checksum {
                 Some(template) => Some(self.settled(&template.apply(name))?),
                 None => None,
@@ -184,6 +187,10 @@ impl Tracker {
         stuck.retain(|(name, _)| {
             let Some(tracked) = self.names.get_mut(name) else { return false };
             tracked.is_stuck = true;
+            // A marker that came with no file must not vouch for whatever comes next.
+            if tracked.class == Class::Marker && tracked.state == State::Settled {
+                tracked.state = State::Held;
+            }
             // Its wait is over: the checksum file counts now, and it is quarantined.
             let is_decided = tracked.state == State::Mismatched;
             if is_decided {
@@ -224,7 +231,7 @@ impl Tracker {
             let companion = template.as_ref()?.apply(name);
             self.names
                 .get(companion.as_os_str())
-                .is_none_or(|tracked| tracked.kind != Kind::File)
+                .is_none_or(|tracked| tracked.state == State::Held)
                 .then(|| escape::name(companion))
         };
         match (tracked.kind, tracked.class, tracked.state) {
@@ -244,6 +251,7 @@ impl Tracker {
             _ if let Some(checksum) = absent(&names.checksum) => {
                 return format!("it waits for its checksum file {checksum}");
             }
+            _ if self.unfinished.contains(name) => "it waits behind an earlier delivery of its name",
             (.., State::Mismatched) => "it doesn't match its checksum file, which is older and may be stale",
             (.., State::Settling(_)) => "it has not stayed unchanged for long enough",
             _ => match self.first_in_order().filter(|first| self.inbound.ordered && *first != name) {

@@ -23,7 +23,7 @@ impl Bench {
         let now = self.start + Duration::from_secs(second);
         let writer = self.tracker.due(now).next().map(|_| writer);
         // Dated decades back, as `scp -p` leaves it.
-        let stamp = Stamp { inode: 1, size, modified: 1_000_000_000_000, changed: 1 };
+        let stamp = Stamp { inode: 1, size, modified: 1_000_000_000_000, changed: 1_000_000_000_000 };
         self.tracker.saw(std::ffi::OsStr::new("a.csv").into(), Some(Sighting { stamp, kind: Kind::File, writer }), now);
         !self.tracker.take(Lane::Small).is_empty()
     }

@@ -63,6 +63,8 @@ pub struct Tracker {
     timers: BTreeSet<(Instant, Name)>,
     /// Names that were written to and not closed, as far as events tell.
     writing: HashSet<Name>,
+    /// Names whose last upload is claimed but not filed. The next must not overtake it.
+    pub(super) unfinished: HashSet<Name>,
     /// Names whose group may have become ready, and groups known to be ready and large.
     pub(super) candidates: VecDeque<Name>,
     pub(super) large: VecDeque<Name>,
@@ -75,6 +77,7 @@ impl Tracker {
             names: BTreeMap::new(),
             timers: BTreeSet::new(),
             writing: HashSet::new(),
+            unfinished: HashSet::new(),
             candidates: VecDeque::new(),
             large: VecDeque::new(),
         }
@@ -114,6 +117,23 @@ impl Tracker {
         Some(name)
     }
 
+    pub fn set_unfinished(&mut self, names: HashSet<Name>) {
+        let freed: Vec<_> = self.unfinished.difference(&names).cloned().collect();
+        self.unfinished = names;
+        freed.iter().for_each(|name| self.nominate(name));
+    }
+
+    /// For a single run, which has no memory of earlier ones: what waits on nothing but time has
+    /// waited since it last changed.
+    pub fn backdate(&mut self, now: Instant, age: impl Fn(Stamp) -> Duration) {
+        for tracked in
+            self.names.values_mut().filter(|tracked| matches!(tracked.state, State::Held | State::Mismatched))
+        {
+            let since = now.checked_sub(age(tracked.stamp).min(self.inbound.stuck_after));
+            tracked.first_seen = tracked.first_seen.min(since.unwrap_or(now));
+        }
+    }
+
     pub fn events_were_lost(&mut self) {
         self.writing.clear();
     }
@@ -136,6 +156,7 @@ impl Tracker {
             (Some(_), None) => self.forget(&name),
             (Some(tracked), Some(Sighting { stamp, kind, .. })) if (tracked.stamp, tracked.kind) != (stamp, kind) => {
                 (tracked.stamp, tracked.kind, tracked.restarts) = (stamp, kind, tracked.restarts.saturating_add(1));
+                tracked.fault = None;
                 self.restart(&name, now);
             }
             (Some(_), Some(Sighting { writer: Some(writer), .. })) => self.probed(&name, writer, now),
@@ -166,7 +187,9 @@ impl Tracker {
         else {
             return;
         };
-        tracked.has_writer = writer == Writer::Open || writer == Writer::Unknown && self.writing.contains(name);
+        // Setting the mtime gives a write event too, and no close; but only a write leaves both times equal.
+        let was_written = tracked.stamp.modified == tracked.stamp.changed && self.writing.contains(name);
+        tracked.has_writer = writer == Writer::Open || writer == Writer::Unknown && was_written;
         if tracked.has_writer {
             tracked.unchanged_since = now;
             return self.set_state(name, State::Settling(now + self.inbound.settle(false).max(MIN_PROBE_GAP)));
@@ -229,9 +252,12 @@ impl Tracker {
     /// Takes back what [`Tracker::take`] gave out. Returns whether its failure is news.
     pub fn returned(&mut self, ready: &Ready, returned: Returned, now: Instant) -> bool {
         for companion in ready.names().skip(1) {
-            // One that was claimed is forgotten at the next look. Its file decides when to try again.
-            if let Some(tracked) = self.names.get_mut(companion) {
-                tracked.state = State::Settled;
+            match self.names.get_mut(companion) {
+                // A marker that had to stay is found again at the next look.
+                Some(_) if matches!(returned, Returned::Claimed) => _ = self.names.remove(companion),
+                // Not nominated: its file decides when to try again.
+                Some(tracked) => tracked.state = State::Settled,
+                None => {}
             }
         }
         let name = &ready.file.name;
@@ -242,11 +268,13 @@ impl Tracker {
                 tracked.restarts = tracked.restarts.saturating_add(1);
                 self.restart(name, now);
             }
+            // Its wait ran out while it was being hashed.
+            Returned::Mismatched if tracked.is_stuck => self.set_state(name, State::Settled),
             Returned::Mismatched => tracked.state = State::Mismatched,
             Returned::Failed(fault) => {
                 tracked.failures = tracked.failures.saturating_add(1);
-                let (is_news, due) =
-                    (tracked.fault.replace(fault.into()).is_none(), now + back_off(tracked.failures.into()));
+                tracked.fault = Some(fault.into());
+                let (is_news, due) = (tracked.failures == 1, now + back_off(tracked.failures.into()));
                 self.set_state(name, State::Settling(due));
                 return is_news;
             }

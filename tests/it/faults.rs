@@ -42,7 +42,7 @@ fn an_inbound_that_is_removed_is_watched_again_when_it_is_back() {
 }
 
 #[test]
-fn a_work_folder_that_others_can_write_to_stops_the_start() {
+fn a_work_folder_that_others_can_write_to_is_not_used() {
     let site = Site::new("");
     fs::create_dir_all(site.path("quarantine/.intaked-work-acme")).unwrap();
     set_mode(&site, "quarantine/.intaked-work-acme", 0o777);
@@ -166,11 +166,15 @@ fn a_hung_mount_holds_up_no_other_inbound() {
     let other = "[[inbound]]\nname = 'hung'\npath = 'fuse/in'\naccepted = 'fuse/a'\nquarantine = 'fuse/q'\nprofile = 'delivery.csv-profile.json'\nsettle = '30ms'\nrescan = '10ms'";
     let site = Site::new(other);
     let (_mount, server) = bindfs(&site, "under", "fuse");
-    let _daemon = site.start();
+    let first = site.start();
     server.signal(Signal::STOP);
     let resume = scopeguard::guard((), |()| server.signal(Signal::CONT));
     site.write("under/in/waiting.csv", good_csv(1));
-    ["a.csv", "b.csv", "c.csv"].iter().for_each(|name| site.pass_one(name));
+    ["a.csv", "b.csv"].iter().for_each(|name| site.pass_one(name));
+    first.stop();
+    let _second = site.start();
+    site.pass_one("c.csv");
+    assert_says(site.run(&["status"]).out, "don't answer");
     assert_eq!(site.events("delivery.").len(), 3);
     drop(resume);
     assert_eq!(site.await_events("delivery.accepted", 4)["inbound"], "hung");
@@ -257,4 +261,25 @@ fn a_backlog_of_200_000_files_drains_in_little_memory() {
     });
     assert!(daemon.peak_mib() < 128, "{} MiB", daemon.peak_mib());
     assert_eq!((site.read("log"), site.list("in").len()), (String::new(), 0));
+}
+
+#[test]
+fn a_deferred_delivery_is_neither_overtaken_nor_forgotten() {
+    let site = Site::new("stuck_after = '100ms'");
+    let daemon = site.start();
+    fs::remove_dir(site.path("accepted")).unwrap();
+    site.deliver("a.csv", good_csv(1));
+    site.await_events("delivery.deferred", 1);
+    site.deliver("a.csv", good_csv(2));
+    wait_until("the second to wait", || {
+        site.events("delivery.stuck").iter().any(|event| event["cause"].to_string().contains("earlier delivery"))
+    });
+    daemon.stop();
+
+    site.configure("name = 'renamed'\npath = 'elsewhere'");
+    assert_says(site.run(&["check"]).err, "no inbound is named 'acme'");
+    assert_eq!(site.once(), 2);
+    site.configure("");
+    assert_eq!(site.once(), 0);
+    assert_eq!((site.read("accepted/a.csv"), site.list("accepted").len()), (good_csv(1), 4));
 }

@@ -214,3 +214,30 @@ fn an_inbound_has_one_daemon() {
     assert_eq!(second.code, 2);
     assert_says(second.err, "locked");
 }
+
+#[test]
+fn a_consumer_gets_its_name_every_day_whatever_else_is_left() {
+    for keys in ["", "profile = 'orders.cleansing.json'\noriginals = 'originals'"] {
+        let site = Site::new(&format!("checksum = '{{name}}.sha256'\n{keys}"));
+        for day in 1..=3 {
+            let bytes = if keys.is_empty() {
+                good_csv(day)
+            } else {
+                format!("order;customer;day;net;shipping\na-{day};x;;1;\n;;;1;\n")
+            };
+            site.deliver("orders.csv", &bytes);
+            site.deliver("orders.csv.sha256", sha256(&bytes));
+            site.once();
+            assert_eq!(site.report("accepted/orders.csv")["file"]["sha256"], sha256(&bytes));
+            fs::remove_file(site.path("accepted/orders.csv")).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_folder_that_clashes_with_a_file_is_left_out_of_the_path() {
+    let site = Site::new("recursive = true");
+    site.deliver("x.csv", good_csv(1));
+    site.deliver("x.csv.report.json/y.csv", good_csv(2));
+    assert_eq!((site.once(), site.list("accepted").len()), (0, 4));
+}

@@ -143,3 +143,15 @@ fn events_alone_find_a_file() {
     fs::remove_file(site.path("upload")).unwrap();
     site.await_events("delivery.accepted", 2);
 }
+
+#[test]
+fn a_marker_that_came_alone_vouches_for_no_later_file() {
+    let site = Site::new("marker = '{name}.done'\nstuck_after = '300ms'");
+    site.deliver("a.csv.done", "");
+    let _daemon = site.start();
+    stuck(&site, "a.csv.done");
+    site.deliver("a.csv", good_csv(1));
+    assert_says(stuck(&site, "a.csv"), "waits for its marker");
+    site.deliver("a.csv.done", "now");
+    site.await_events("delivery.accepted", 1);
+}

@@ -16,7 +16,7 @@ use crate::telemetry::metrics;
 const WALL_CLOCK_STEP: Duration = Duration::from_secs(10);
 
 /// Work of which one job runs at a time.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Chore {
     due: Option<Instant>,
     pub started: Option<Instant>,
@@ -84,8 +84,7 @@ impl Runner {
                 hooks::run_owed(self.shared.clone(), Arc::clone(&self.inbound), std::mem::take(&mut self.hooks_afresh));
             self.jobs.spawn(async { Job::RanHooks(run.await) });
         }
-        // A single run would judge deadlines before it had filed what meets them.
-        if self.shared.mode == Mode::Serve && self.deadlines.start_if_due(now) {
+        if self.deadlines.start_if_due(now) {
             let (inbound, ledger) = (Arc::clone(&self.inbound), Arc::clone(&self.shared.ledger));
             self.jobs.spawn_blocking(move || {
                 Job::Judged(deadlines::judge(&inbound, &ledger, Timestamp::now(), &mut |event| event.emit()))
@@ -104,6 +103,6 @@ impl Runner {
             self.is_overdue = overdue > 0;
             metrics::update(&self.inbound.name, |health| health.overdue = overdue);
         }
-        self.deadlines.end(standing.map(|standing| standing.next), now);
+        self.deadlines.end(standing.map(|standing| standing.next.filter(|_| self.shared.mode == Mode::Serve)), now);
     }
 }

@@ -83,6 +83,7 @@ impl Runner {
         }
         done.unfinished.into_iter().for_each(|entry| self.unfinished.add(&self.inbound, entry, now));
         self.unfinished.forget_finished(given);
+        self.tracker.set_unfinished(self.unfinished.names());
         self.tally.refused |= done.filed.iter().any(|outcome| *outcome != Outcome::Accepted);
         if done.filed.iter().any(|outcome| self.inbound.hooks.command(*outcome).is_some()) {
             self.hooks.schedule(now);

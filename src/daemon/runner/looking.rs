@@ -6,10 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Job, Runner};
-use crate::daemon::unfinished::Unfinished;
-use crate::daemon::{Mode, Unopened};
-use crate::handover::{Desk, Entry};
-use crate::spool::Dir;
+use crate::daemon::{Mode, Opened};
+use crate::spool::{Dir, Kind};
 use crate::telemetry::{Event, metrics};
 use crate::watch::look::{self, Sighting};
 use crate::watch::{Name, Tracker, back_off};
@@ -41,7 +39,7 @@ impl Runner {
         let Some(folder) = self.desk.as_ref().map(|desk| Arc::clone(&desk.folder)) else {
             // Recovery must not meet an entry that a job still works on.
             if self.filing.is_empty() && self.look.start_if_due(now) {
-                self.unfinished = Unfinished::default();
+                self.unfinished.drop_entries();
                 let (shared, inbound) = (self.shared.clone(), Arc::clone(&self.inbound));
                 self.jobs.spawn_blocking(move || Job::Opened(shared.open(&inbound)));
             }
@@ -101,6 +99,12 @@ impl Runner {
                         self.tally.unfiled |= is_cut_short;
                     }
                 }
+                // A folder that was moved in brings its files with no event for them.
+                if self.inbound.recursive
+                    && names.iter().any(|(_, sighting)| sighting.is_some_and(|seen| seen.kind == Kind::Folder))
+                {
+                    self.look.schedule(now);
+                }
                 names.into_iter().for_each(|(name, sighting)| self.tracker.saw(name, sighting, now));
             }
             Ok(Looked::Replaced) => self.lose_folder(None, now),
@@ -108,7 +112,7 @@ impl Runner {
         }
     }
 
-    pub(super) fn opened(&mut self, opened: Result<(Desk, Vec<Entry>), Unopened>, now: Instant) {
+    pub(super) fn opened(&mut self, opened: Opened, now: Instant) {
         self.look.started = None;
         match opened {
             Ok((mut desk, entries)) => {
@@ -116,6 +120,8 @@ impl Runner {
                 self.desk = Some(desk);
                 self.busy.store(!entries.is_empty(), std::sync::atomic::Ordering::Relaxed);
                 entries.into_iter().for_each(|entry| self.unfinished.add(&self.inbound, entry, now));
+                self.unfinished.forget_finished(&self.unfinished.waiters.keys().copied().collect::<Vec<_>>());
+                self.tracker.set_unfinished(self.unfinished.names());
                 self.look.cancel();
                 if self.shared.mode != Mode::Requests {
                     self.look.schedule(now);

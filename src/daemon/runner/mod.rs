@@ -20,9 +20,9 @@ use self::looking::Looked;
 use self::review::Review;
 use super::deadlines::Standing;
 use super::unfinished::Unfinished;
-use super::{Mode, Shared, Unopened, joined};
+use super::{Mode, Opened, Shared, joined};
 use crate::config::Inbound;
-use crate::handover::{Desk, Done, Entry};
+use crate::handover::{Desk, Done};
 use crate::ledger::Request;
 use crate::report::DeliveryId;
 use crate::telemetry::metrics;
@@ -60,7 +60,7 @@ pub struct Handle {
 
 impl Handle {
     /// Without a desk, the runner opens its own.
-    pub fn start(shared: &Shared, inbound: Arc<Inbound>, opened: Option<(Desk, Vec<Entry>)>) -> Self {
+    pub fn start(shared: &Shared, inbound: Arc<Inbound>, opened: Option<Opened>) -> Self {
         let (orders, received) = mpsc::unbounded_channel();
         let runner = Runner::new(shared.clone(), Arc::clone(&inbound), opened);
         Self { inbound, orders, busy: Arc::clone(&runner.busy), task: tokio::spawn(runner.run(received)) }
@@ -98,7 +98,7 @@ impl Handle {
 }
 
 enum Job {
-    Opened(Result<(Desk, Vec<Entry>), Unopened>),
+    Opened(Opened),
     Looked(io::Result<Looked>),
     /// With the entries that it was given.
     Filed(Option<Lane>, Vec<DeliveryId>, Done),
@@ -137,7 +137,7 @@ struct Runner {
 }
 
 impl Runner {
-    fn new(shared: Shared, inbound: Arc<Inbound>, opened: Option<(Desk, Vec<Entry>)>) -> Self {
+    fn new(shared: Shared, inbound: Arc<Inbound>, opened: Option<Opened>) -> Self {
         let (now, hinted) = (Instant::now(), Arc::new(Notify::new()));
         let wake = Arc::clone(&hinted);
         metrics::update(&inbound.name, |_| ());
@@ -158,21 +158,25 @@ impl Runner {
             look: Chore::due(now),
             hooks: Chore::due(now),
             hooks_afresh: true,
-            deadlines: Chore::due(now),
+            deadlines: Chore::default(),
             is_overdue: false,
             review: Review::new(now),
             busy: Arc::default(),
             tally: Tally::default(),
         };
+        // A single run judges deadlines last, when it has filed what meets them.
+        if runner.shared.mode == Mode::Serve {
+            runner.deadlines.schedule(now);
+        }
         runner.take_up_history();
         if let Some(opened) = opened {
-            runner.opened(Ok(opened), now);
+            runner.opened(opened, now);
         }
         runner
     }
 
     async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) -> Tally {
-        let (mut order, mut is_finishing) = (None, false);
+        let (mut order, mut is_finishing, mut is_last_round) = (None, false, false);
         'running: loop {
             let now = Instant::now();
             while let Some(order) = order.take().or_else(|| orders.try_recv().ok()) {
@@ -183,14 +187,18 @@ impl Runner {
                     Order::Stop => break 'running,
                 }
             }
+            self.review(now);
             if !self.shared.stop.load(Ordering::Relaxed) {
                 self.start_look(now);
                 self.start_filing(now);
                 self.start_chores(now);
             }
-            self.review(now);
             self.busy.store(!self.filing.is_empty() || !self.unfinished.waiters.is_empty(), Ordering::Relaxed);
             if is_finishing && self.jobs.is_empty() && !self.is_settling() {
+                if self.shared.mode == Mode::Once && !std::mem::replace(&mut is_last_round, true) {
+                    self.start_last_round(now);
+                    continue;
+                }
                 self.report_unfiled();
                 break;
             }

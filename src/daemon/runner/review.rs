@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::{Job, Runner};
 use crate::ledger::Note;
 use crate::report::escape;
+use crate::spool::Stamp;
 use crate::telemetry::{Event, Unfiled, metrics};
 use crate::watch::Name;
 
@@ -100,6 +101,17 @@ impl Runner {
             cause: &self.tracker.cause(name),
         })
         .emit();
+    }
+
+    /// Near the end of a single run: what has waited too long may decide more, and deadlines are due.
+    pub(super) fn start_last_round(&mut self, now: Instant) {
+        let age = |stamp: Stamp| {
+            Duration::try_from(jiff::Timestamp::now().duration_since(stamp.changed_at())).unwrap_or_default()
+        };
+        self.tracker.backdate(now, age);
+        (self.review.due, self.review.not_before) = (Some(now), now);
+        self.review(now);
+        self.deadlines.schedule(now);
     }
 
     /// At the end of a single run: says why each delivery that is left could not be filed.
