@@ -76,7 +76,7 @@ fn bad_rows_take_no_memory_and_keys_little() {
     assert_eq!(
         capped(
             &site,
-            base + (keys * 40 >> 20),
+            base + ((keys * 40) >> 20),
             &with(&csv(json!([{ "name": "v" }])), json!({ "uniqueBy": ["v"] })),
             "data"
         )["valid"],
