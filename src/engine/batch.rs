@@ -7,7 +7,7 @@ use jiff::civil::Date;
 
 use super::output::{RowWriter, Writing};
 use crate::format::csv::Stop;
-use crate::profile::table::Table;
+use crate::profile::table::{Table, TypeLayout};
 use crate::report::escape::cut;
 use crate::report::{Finding, MAX_LISTED, Records};
 use crate::rules::action::Context;
@@ -107,7 +107,7 @@ impl<'a> Checker<'a> {
     }
 
     pub fn finish(self, result: Result<u32, Stop>) {
-        self.batch.output = self.writer.map(RowWriter::into_bytes).unwrap_or_default();
+        self.batch.output = self.writer.map(|writer| writer.bytes).unwrap_or_default();
         (self.batch.lines, self.batch.stop) = result.map_or_else(|stop| (0, Some(stop)), |lines| (lines, None));
     }
 
@@ -116,6 +116,21 @@ impl<'a> Checker<'a> {
     pub fn begin(&mut self, line: u32) {
         self.line = line;
         self.batch.faults.begin(Place { record: self.batch.records.total as u32, line });
+    }
+
+    /// Whether a record of this type is done with once every screen has passed its value.
+    pub fn screens_suffice(&self, layout: &TypeLayout) -> bool {
+        !self.plan.traces
+            && self.writer.is_none()
+            && layout.record.checks.is_empty()
+            && layout.cells.iter().all(|cell| cell.screen.can_pass())
+    }
+
+    /// Counts such a record, which has its line end.
+    #[inline]
+    pub fn pass(&mut self) {
+        self.batch.records.total += 1;
+        self.batch.is_ended = Some(true);
     }
 
     pub fn skip(&mut self) {
@@ -181,7 +196,10 @@ impl<'a> Checker<'a> {
                 for (index, &column) in key.columns.iter().enumerate().filter(|_| self.shows_keys) {
                     let text =
                         if record.columns[column].rules.sensitive { "***".into() } else { cut(row.text(column)) };
-                    batch.key_texts.extend([if index > 0 { "', '" } else { "" }, &text]);
+                    if index > 0 {
+                        batch.key_texts.push_str("', '");
+                    }
+                    batch.key_texts.push_str(&text);
                 }
             }
         }
@@ -193,7 +211,7 @@ impl<'a> Checker<'a> {
             raw: raw.start as u32..raw.end as u32,
             entries_end: batch.entries.len() as u32,
             key_text_end: batch.key_texts.len() as u32,
-            output_end: self.writer.as_mut().map_or(0, RowWriter::length),
+            output_end: self.writer.as_ref().map_or(0, |writer| writer.bytes.len()),
         });
     }
 }

@@ -9,7 +9,7 @@ use super::table::Records;
 use crate::format::csv::{Dialect, Field, Stop, Tokenizer, is_blank};
 use crate::format::lines::LineEnds;
 use crate::format::source::{Chunk, Ending};
-use crate::profile::table::{Table, TypeLayout};
+use crate::profile::table::{Cell, Table, TypeLayout};
 use crate::report::escape::shown;
 use crate::report::{Failure, FailureKind, counted};
 use crate::rules::fault::Detail;
@@ -47,6 +47,11 @@ impl Width {
     }
 }
 
+#[inline(always)]
+fn is_good(cell: &Cell, field: &Field, text: &str) -> bool {
+    field.plain(text).is_some_and(|(rest, length)| cell.screen.passes(rest, length))
+}
+
 pub struct CsvRecords<'a> {
     /// Its own where the header line moved or named the columns.
     pub table: Cow<'a, Table>,
@@ -76,7 +81,26 @@ impl Records for CsvRecords<'_> {
         let values_end = if self.has_one_column() { text.trim_ascii_end().len() } else { 0 };
         let mut tokenizer = Tokenizer::new(text.as_bytes(), &self.dialect, &ending);
         let (mut fields, mut row) = (Vec::new(), Row::new(self.table.widest_row()));
+        let table = &*self.table;
+        // The usual row of a file with one type: no more to do than a glance at each value.
+        let glances = table
+            .types
+            .first()
+            .filter(|layout| !table.typed && self.skipped_start.is_none() && checker.screens_suffice(layout));
+        let glances = glances
+            .map(|layout| (&layout.cells[..], self.width.padding(layout.width, 0)))
+            .filter(|(_, padding)| padding.is_empty());
         while let Some(record) = tokenizer.next(&mut fields)? {
+            if let Some((cells, padding)) = &glances
+                && fields.len() == padding.end
+                && record.has_line_end
+                && cells.iter().all(|cell| is_good(cell, &fields[cell.span.start], text))
+                && !is_blank(text, &fields)
+                && self.header.repeat_in(text, &fields).is_none()
+            {
+                checker.pass();
+                continue;
+            }
             checker.begin(record.line);
             checker.batch.is_ended = Some(record.has_line_end);
             if record.is_comment {
@@ -140,8 +164,11 @@ impl CsvRecords<'_> {
             .or_else(|| self.skipped_start.is_some_and(starts_with).then_some(Repeat::InOrder))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn kind(&self, text: &str, fields: &[Field]) -> Option<usize> {
+        if !self.table.typed {
+            return Some(0);
+        }
         self.table.types.iter().position(|layout| {
             layout.selector.iter().all(|condition| {
                 let cell = &layout.cells[condition.column];
@@ -159,6 +186,7 @@ impl CsvRecords<'_> {
                 Some(field) if field.escaped => {
                     self.dialect.unescape(field, field.text(text, cell.trim), row.rewrite(column, State::Read))
                 }
+                Some(field) if is_good(cell, field, text) => row.set_screened(column, field.text(text, false), true),
                 Some(field) => row.set(column, field.text(text, cell.trim)),
             }
         }

@@ -7,7 +7,7 @@ use super::batch::Checker;
 use super::table::Records;
 use crate::format::csv::Stop;
 use crate::format::encoding::{Encoding, NOT_ASCII};
-use crate::format::fixed::{Frame, Framer, Framing, TAIL_BYTES};
+use crate::format::fixed::{Frame, Framer, Framing, TAIL_BYTES, trimmed};
 use crate::format::lines::{self, LineEnds};
 use crate::format::source::{Chunk, Ending, Source};
 use crate::format::stored::{Flaw, Storage, TOO_LONG};
@@ -42,6 +42,10 @@ pub struct FixedRecords<'a> {
 struct View<'c, 'o> {
     raw: &'c [u8],
     text: &'c str,
+    /// `text` and all of the chunk after it, for reading in whole windows.
+    onward: &'c [u8],
+    /// Whether `text` lacks none of its characters.
+    is_exact: bool,
     /// Where each character starts, if positions count characters and some take several bytes.
     offsets: &'o [usize],
 }
@@ -125,12 +129,14 @@ impl<'a> FixedRecords<'a> {
         String::from_utf8(view).unwrap_or_default()
     }
 
-    fn view<'c, 'o>(&self, raw: &'c [u8], text: &'c str, offsets: &'o mut Vec<usize>) -> View<'c, 'o> {
+    fn view<'c, 'o>(&self, raw: &'c [u8], onward: &'c str, offsets: &'o mut Vec<usize>) -> View<'c, 'o> {
+        let text = &onward[..raw.len()];
         offsets.clear();
         if !self.options.raw && !raw.is_ascii() {
             offsets.extend(text.char_indices().map(|(offset, _)| offset).chain([text.len()]));
         }
-        View { raw, text, offsets }
+        let is_exact = !self.options.raw || memchr::memchr(NOT_ASCII, text.as_bytes()).is_none();
+        View { raw, text, onward: onward.as_bytes(), is_exact, offsets }
     }
 
     /// The length of the record that `bytes` start with.
@@ -147,6 +153,9 @@ impl<'a> FixedRecords<'a> {
 
     #[inline]
     fn kind<'c>(&self, view: View<'c, '_>, row: &mut Row<'c>) -> Option<usize> {
+        if !self.table.typed {
+            return Some(0);
+        }
         self.table.types.iter().position(|layout| {
             layout.selector.iter().all(|condition| {
                 let column = condition.column;
@@ -164,18 +173,18 @@ impl<'a> FixedRecords<'a> {
         column: usize,
         row: &mut Row<'c>,
     ) -> Result<(), Unread> {
-        let Cell { span, trim, stored } = &layout.cells[column];
+        let Cell { span, trim, stored, screen } = &layout.cells[column];
         let bytes = view.bytes(span);
         if stored.storage == Storage::Text {
-            let bytes = if *trim { trimmed(view.text.as_bytes(), bytes) } else { bytes };
+            let bytes = if *trim { trimmed(view.onward, bytes) } else { bytes };
             let text = &view.text[bytes.clone()];
-            if self.options.raw && text.bytes().fold(false, |found, byte| found | (byte == NOT_ASCII)) {
+            if !view.is_exact && text.bytes().fold(false, |found, byte| found | (byte == NOT_ASCII)) {
                 return self
                     .encoding
                     .decode(&view.raw[bytes], row.rewrite(column, State::Read))
                     .map_err(Unread::Undecodable);
             }
-            row.set(column, text);
+            row.set_screened(column, text, screen.passes(&view.onward[bytes.start..], text.len()));
             return Ok(());
         }
         let (raw, out) = (&view.raw[bytes.clone()], row.rewrite(column, State::Plain));
@@ -320,15 +329,6 @@ impl<'a> FixedRecords<'a> {
     }
 }
 
-/// Without spaces and NULs at either end.
-#[inline(always)]
-fn trimmed(text: &[u8], bytes: Range<usize>) -> Range<usize> {
-    let is_content = |byte: &u8| byte & !b' ' != 0;
-    let field = &text[bytes.clone()];
-    let end = field.iter().rposition(is_content).map_or(0, |last| last + 1);
-    bytes.start + field[..end].iter().position(is_content).unwrap_or(0)..bytes.start + end
-}
-
 impl Records for FixedRecords<'_> {
     const NOUN: &'static str = "records";
 
@@ -372,7 +372,7 @@ impl Records for FixedRecords<'_> {
             let record = at + record.start..at + record.end;
             checker.begin(line);
             checker.batch.is_ended = Some(has_line_end);
-            let view = self.view(&raw[record.clone()], &text[record.clone()], &mut offsets);
+            let view = self.view(&raw[record.clone()], &text[record.start..], &mut offsets);
             self.read_record(view, record, has_line_end, &mut row, checker).map_err(|failure| (failure, line))?;
             (at, line) = (at + next, line + u32::from(has_line_end || !is_lines));
         }

@@ -45,6 +45,8 @@ pub struct Merger<'a, R> {
     /// The faults that only file order reveals.
     late: Faults,
     seen: Seen,
+    /// For each record of the batch, the line on which its key stood before.
+    firsts: Vec<Option<u64>>,
     accounts: Accounts<'a>,
     sequence_state: usize,
     output: Option<Sink<'a>>,
@@ -78,6 +80,7 @@ impl<'a, R: Records> Merger<'a, R> {
             hinted: HashSet::new(),
             late: Faults::default(),
             seen: Seen::default(),
+            firsts: Vec::new(),
             accounts: Accounts::new(&plan.table.totals),
             sequence_state: 0,
             output: output.map(|(output, writing)| Sink::new(output.name.clone(), output.sink, writing)).transpose()?,
@@ -126,6 +129,10 @@ impl<'a, R: Records> Merger<'a, R> {
     fn run_ordered_rules(&mut self, batch: &mut Batch) -> io::Result<()> {
         let table = self.plan.table;
         let mut write = |bytes: &[u8]| self.output.as_mut().map_or(Ok(()), |output| output.write(bytes));
+        self.seen.insert_all(
+            batch.traces.iter().map(|trace| (trace.key, self.line + u64::from(trace.line))),
+            &mut self.firsts,
+        );
         let mut entries = batch.entries.drain(..);
         let (mut entries_start, mut key_start, mut output_start, mut written) = (0, 0, 0, 0);
         for (record, trace) in (0..).zip(&mut batch.traces) {
@@ -146,8 +153,7 @@ impl<'a, R: Records> Merger<'a, R> {
             for (total, entry) in entries.by_ref().take((trace.entries_end - entries_start) as usize) {
                 self.accounts.enter(total, entry, &mut self.late);
             }
-            if let (Some(hash), Some(kind)) = (trace.key, trace.kind)
-                && let Some(first) = self.seen.insert(hash, self.line + u64::from(trace.line))
+            if let (Some(first), Some(kind)) = (self.firsts[record as usize], trace.kind)
                 && let record = &table.types[usize::from(kind)].record
                 && let Some(key) = &record.key
             {

@@ -50,10 +50,6 @@ impl Writing {
             names: names.into_iter().map(String::from).collect(),
         }
     }
-
-    fn csv_writer(&self, bytes: Vec<u8>) -> csv::Writer<Vec<u8>> {
-        csv::WriterBuilder::new().delimiter(self.delimiter).from_writer(bytes)
-    }
 }
 
 /// Columns as the stated header lists them, and else as the profile does. Computed ones follow a header.
@@ -65,76 +61,85 @@ fn in_file_order(layout: &TypeLayout) -> impl Iterator<Item = usize> + use<> {
     order.into_iter()
 }
 
-enum Encoder {
-    Csv(Box<csv::Writer<Vec<u8>>>, csv::ByteRecord),
-    Jsonl(Vec<u8>),
-}
-
 /// Writes one chunk's rows to memory. Nothing there can fail, so errors are dropped.
 pub struct RowWriter<'a> {
     writing: &'a Writing,
-    encoder: Encoder,
+    pub bytes: Vec<u8>,
+    /// Where each field of the current CSV row starts.
+    starts: Vec<usize>,
+    quoter: csv_core::Writer,
     spare: String,
 }
 
 impl<'a> RowWriter<'a> {
     pub fn new(writing: &'a Writing, bytes: Vec<u8>) -> Self {
-        let encoder = match writing.format {
-            OutputFormat::Csv => Encoder::Csv(Box::new(writing.csv_writer(bytes)), csv::ByteRecord::new()),
-            OutputFormat::Jsonl => Encoder::Jsonl(bytes),
-        };
-        Self { writing, encoder, spare: String::new() }
-    }
-
-    pub fn length(&mut self) -> usize {
-        match &mut self.encoder {
-            Encoder::Csv(writer, _) => writer.flush().map_or(0, |()| writer.get_ref().len()),
-            Encoder::Jsonl(bytes) => bytes.len(),
-        }
-    }
-
-    pub fn into_bytes(self) -> Vec<u8> {
-        match self.encoder {
-            Encoder::Csv(writer, _) => writer.into_inner().unwrap_or_default(),
-            Encoder::Jsonl(bytes) => bytes,
-        }
+        let quoter = csv_core::WriterBuilder::new().delimiter(writing.delimiter).build();
+        Self { writing, bytes, starts: Vec::new(), quoter, spare: String::new() }
     }
 
     pub fn write(&mut self, table: &Table, kind: usize, row: &Row<'_>, faults: &mut Faults) {
-        let (record, sources, spare) = (&table.types[kind].record, &self.writing.sources[kind], &mut self.spare);
-        match &mut self.encoder {
-            Encoder::Csv(writer, fields) => {
-                fields.clear();
-                if table.typed {
-                    fields.push_field(record.name.as_bytes());
-                }
-                for &source in &sources[fields.len()..] {
-                    let text = source.map_or("", |column| csv_text(record, row, column, spare));
-                    if is_formula(text) && table.output.escape_formulas {
-                        let name = source.map_or("", |column| &record.columns[column].name);
-                        faults.add(table.formula_rule, || format!("{name} would run as a formula in a spreadsheet, so the output has an apostrophe before it"));
-                        fields.push_field(format!("'{text}").as_bytes());
-                    } else {
-                        fields.push_field(text.as_bytes());
-                    }
-                }
-                let _ = writer.write_byte_record(fields);
+        match self.writing.format {
+            OutputFormat::Csv => self.write_csv(table, kind, row, faults),
+            OutputFormat::Jsonl => self.write_jsonl(table, kind, row),
+        }
+    }
+
+    fn write_csv(&mut self, table: &Table, kind: usize, row: &Row<'_>, faults: &mut Faults) {
+        let (record, out, delimiter) = (&table.types[kind].record, &mut self.bytes, self.writing.delimiter);
+        self.starts.clear();
+        for (index, &source) in self.writing.sources[kind].iter().enumerate() {
+            let unsourced = if table.typed && index == 0 { &record.name } else { "" };
+            let text = source.map_or(unsourced, |column| csv_text(record, row, column, &mut self.spare));
+            self.starts.push(out.len());
+            if is_formula(text) && table.output.escape_formulas {
+                let name = source.map_or("", |column| &record.columns[column].name);
+                faults.add(table.formula_rule, || {
+                    format!("{name} would run as a formula in a spreadsheet, so the output has an apostrophe before it")
+                });
+                out.push(b'\'');
             }
-            Encoder::Jsonl(out) => {
-                let mut separator = b'{';
-                for (index, (key, source)) in self.writing.keys.iter().zip(sources).enumerate() {
-                    if source.is_some() || table.typed && index == 0 {
-                        out.push(std::mem::replace(&mut separator, b','));
-                        out.extend(key.as_bytes());
-                        match *source {
-                            Some(column) => write_json(record, row, column, spare, out),
-                            None => _ = serde_json::to_writer(&mut *out, &record.name),
-                        }
-                    }
+            out.extend_from_slice(text.as_bytes());
+            out.push(delimiter);
+        }
+        // One count over the whole row shows whether any field needs quotes.
+        let written = &out[self.starts[0]..];
+        let is_special = |byte: u8| u8::from((byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r'));
+        let specials =
+            written.chunks(128).map(|part| usize::from(part.iter().fold(0, |count, &byte| count + is_special(byte))));
+        if specials.sum::<usize>() > self.starts.len() || written.len() == 1 {
+            self.quote_row();
+        }
+        self.bytes.last_mut().into_iter().for_each(|last| *last = b'\n');
+    }
+
+    /// From the last field back, so that the starts of the others hold.
+    fn quote_row(&mut self) {
+        let mut end = self.bytes.len() - 1;
+        for &start in self.starts.iter().rev() {
+            let field = &self.bytes[start..end];
+            // A row of one empty field would be a blank line.
+            if self.quoter.should_quote(field) || self.starts.len() == 1 && field.is_empty() {
+                let mut quoted = vec![b'"'; 2 * field.len() + 2];
+                let (_, _, length) = csv_core::quote(field, &mut quoted[1..], b'"', b'\\', true);
+                self.bytes.splice(start..end, quoted[..length + 2].iter().copied());
+            }
+            end = start.saturating_sub(1);
+        }
+    }
+
+    fn write_jsonl(&mut self, table: &Table, kind: usize, row: &Row<'_>) {
+        let (record, out, mut separator) = (&table.types[kind].record, &mut self.bytes, b'{');
+        for (index, (key, source)) in self.writing.keys.iter().zip(&self.writing.sources[kind]).enumerate() {
+            if source.is_some() || table.typed && index == 0 {
+                out.push(std::mem::replace(&mut separator, b','));
+                out.extend(key.as_bytes());
+                match *source {
+                    Some(column) => write_json(record, row, column, &mut self.spare, out),
+                    None => _ = serde_json::to_writer(&mut *out, &record.name),
                 }
-                out.extend(b"}\n");
             }
         }
+        out.extend(b"}\n");
     }
 }
 
@@ -165,6 +170,11 @@ fn write_json(record: &RecordType, row: &Row<'_>, column: usize, spare: &mut Str
 /// Whether a spreadsheet would run it. A signed number, a phone number or a handle calls nothing.
 #[inline]
 fn is_formula(text: &str) -> bool {
+    // Whether a value starts with a letter or a digit is a coin toss, so one test takes both.
+    const MAY_LEAD: u128 = 1 << b'=' | 1 << b'+' | 1 << b'-' | 1 << b'@' | ((1 << (b' ' + 1)) - 1);
+    if MAY_LEAD >> text.as_bytes().first().map_or(b'a', |first| *first.min(&127)) & 1 == 0 {
+        return false;
+    }
     match text.as_bytes().trim_ascii_start() {
         [b'=', _, ..] => true,
         [b'+' | b'-' | b'@', rest @ ..] => {
@@ -187,7 +197,7 @@ impl<'a> Sink<'a> {
     pub fn new(name: String, file: &'a mut (dyn Write + Send), writing: &Writing) -> io::Result<Self> {
         let mut sink = Self { name, file, hasher: Sha256::new(), size: 0 };
         if writing.format == OutputFormat::Csv {
-            let mut header = writing.csv_writer(Vec::new());
+            let mut header = csv::WriterBuilder::new().delimiter(writing.delimiter).from_writer(Vec::new());
             // A pipeline config takes its names from the partner's file.
             header.write_record(
                 writing.names.iter().map(|name| if is_formula(name) { format!("'{name}") } else { name.clone() }),

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use wide::u8x16;
 
 use super::lines::LineEnds;
 
@@ -131,6 +132,25 @@ impl Framer {
         }
         (at > 0).then_some(at)
     }
+}
+
+/// The field at `bytes` of `text`, without spaces and NULs at either end.
+#[inline(always)]
+pub fn trimmed(text: &[u8], bytes: Range<usize>) -> Range<usize> {
+    // Where whole lanes can be read, nothing branches on how much padding there is.
+    if let Some(lanes) =
+        text[bytes.start..].as_chunks::<16>().0.get(..bytes.len().div_ceil(16)).filter(|_| bytes.len() < 64)
+    {
+        let blanks =
+            |lane: &[u8; 16]| (u8x16::from_array(*lane) | u8x16::splat(b' ')).simd_eq(u8x16::splat(b' ')).to_bitmask();
+        let content =
+            !lanes.iter().rev().fold(0, |bits, lane| bits << 16 | u64::from(blanks(lane))) & !(u64::MAX << bytes.len());
+        return bytes.start + content.trailing_zeros() as usize % 64
+            ..bytes.start + 64 - content.leading_zeros() as usize;
+    }
+    let (field, is_content) = (&text[bytes.clone()], |byte: &u8| byte | b' ' != b' ');
+    let end = field.iter().rposition(is_content).map_or(0, |last| last + 1);
+    bytes.start + field[..end].iter().position(is_content).unwrap_or(0)..bytes.start + end
 }
 
 fn is_continuation(byte: u8) -> bool {

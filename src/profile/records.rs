@@ -10,7 +10,8 @@ use crate::format::MAX_COLUMNS;
 use crate::format::stored::Stored;
 use crate::report::escape::segment;
 use crate::rules::check::Check;
-use crate::rules::record::RecordType;
+use crate::rules::record::{Column, RecordType};
+use crate::rules::screen::Screen;
 use crate::rules::unique::Key;
 
 /// A sequence names each type by one byte.
@@ -132,7 +133,8 @@ impl Compiler<'_> {
                 selector.push(self.condition(&self.place(specs, index), &only_const, index, &record));
             }
         }
-        let cell = |column: &ColumnSpec| Cell {
+        let cell = |(column, compiled): (&ColumnSpec, &Column)| Cell {
+            screen: Screen::of(compiled),
             span: 0..0,
             trim: column.trim.or(spec.trim) != Some(false),
             stored: Stored::default(),
@@ -141,8 +143,8 @@ impl Compiler<'_> {
         // A length that all types share is the profile's rule, not one type's.
         let owner = if spec.format == Format::FixedWidth && own.record_length.is_none() { "" } else { path };
         TypeLayout {
+            cells: own.columns.iter().zip(&record.columns).map(cell).collect(),
             record,
-            cells: own.columns.iter().map(cell).collect(),
             width: 0,
             width_rule: self.book.add(format!("{owner}/{width_key}"), width_key, None, false),
             follows_header: matches!(spec.header, Some(HeaderSpec::Names(_))) && spec.records.is_none(),

@@ -13,6 +13,7 @@ use crate::rules::check::Condition;
 use crate::rules::decimal::Decimal;
 use crate::rules::fault::{RuleBook, RuleId};
 use crate::rules::record::RecordType;
+use crate::rules::screen::Screen;
 use crate::rules::sequence::Sequence;
 use crate::rules::total::{Role, Total};
 
@@ -64,6 +65,7 @@ pub struct Cell {
     pub span: Range<usize>,
     pub trim: bool,
     pub stored: Stored,
+    pub screen: Screen,
 }
 
 #[derive(Clone, Debug)]

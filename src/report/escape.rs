@@ -58,6 +58,7 @@ pub fn shown_path(path: impl AsRef<OsStr>) -> String {
     printable(&name(path)).into_owned()
 }
 
+#[inline]
 pub fn cut(value: &str) -> Cow<'_, str> {
     if value.len() <= MAX_SHOWN_CHARS {
         return value.into();

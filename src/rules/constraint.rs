@@ -47,6 +47,10 @@ impl Allowed {
         }
     }
 
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().map(|text| &**text)
+    }
+
     fn hint(&self, text: &str) -> Option<String> {
         // Searching a whole lookup for each bad row would make bad rows slow.
         let near = |fits: &dyn Fn(&str) -> bool| self.texts.len() <= 1000 && self.texts.iter().any(|known| fits(known));

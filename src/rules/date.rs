@@ -1,5 +1,7 @@
 //! Dates and times in Java-style patterns (`dd.MM.yyyy HH:mm`), read strictly.
 
+use std::ops::RangeInclusive;
+
 use jiff::civil::{Date, Time};
 
 const MONTHS: [&str; 12] = [
@@ -142,6 +144,27 @@ impl DateFormat {
             let mut fields = Fields::default();
             read(items, text.as_bytes(), &mut fields)?.is_empty().then(|| fields.resolve())?
         })
+    }
+
+    /// If the first pattern is four, two and two digits of a date among literals: the range of bytes
+    /// at each position, and where the year, the month and the day start.
+    pub fn fixed_date(&self) -> Option<(Vec<RangeInclusive<u8>>, [u8; 3])> {
+        let (mut ranges, mut starts) = (Vec::new(), [None; 3]);
+        for item in self.patterns.first()? {
+            let (part, width) = match *item {
+                Item::Byte(byte) => {
+                    ranges.push(byte..=byte);
+                    continue;
+                }
+                Item::Digits { unit: Unit::Year, .. } => (0, 4),
+                Item::Digits { unit: Unit::Month, .. } => (1, 2),
+                Item::Digits { unit: Unit::Day, .. } => (2, 2),
+                _ => return None,
+            };
+            starts[part] = Some(u8::try_from(ranges.len()).ok()?);
+            ranges.extend(std::iter::repeat_n(b'0'..=b'9', width));
+        }
+        Some((ranges, [starts[0]?, starts[1]?, starts[2]?]))
     }
 
     /// Whether `text` has the right shape, even if it names no real day.
@@ -357,14 +380,18 @@ fn write(items: &[Item], moment: Moment, out: &mut Vec<u8>) {
     }
 }
 
+#[inline(always)]
 fn push_digits(value: u32, min: u8, out: &mut Vec<u8>) {
-    let width = (value.checked_ilog10().unwrap_or(0) + 1).max(min.into());
-    let start = out.len();
-    out.resize(start + width as usize, b'0');
-    out[start..].iter_mut().rev().fold(value, |rest, digit| {
-        *digit += (rest % 10) as u8;
-        rest / 10
-    });
+    let digit = |place: u32| b'0' + (value / place % 10) as u8;
+    match min {
+        2 if value < 100 => out.extend([10, 1].map(digit)),
+        4 => out.extend([1000, 100, 10, 1].map(digit)),
+        _ => out.extend(
+            (0..min.max(1 + value.checked_ilog10().unwrap_or(0) as u8))
+                .rev()
+                .map(|place| digit(10_u32.pow(place.into()))),
+        ),
+    }
 }
 
 /// Spellings that files often use, for hints and drafts. Day-first and month-first stand side by

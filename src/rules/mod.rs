@@ -15,6 +15,7 @@ pub mod number;
 pub mod pattern;
 pub mod record;
 pub mod row;
+pub mod screen;
 pub mod sequence;
 pub mod total;
 pub mod unique;

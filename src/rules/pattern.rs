@@ -1,6 +1,8 @@
 //! Regular expressions as profiles mean them: `\d` and `\w` are ASCII, and matching takes
 //! linear time.
 
+use std::ops::RangeInclusive;
+
 use regex::Regex;
 use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::util::{primitives::StateID, start};
@@ -39,13 +41,38 @@ impl Pattern {
 
     #[inline]
     pub fn matches(&self, text: &str) -> bool {
+        self.matches_bytes(text.as_bytes())
+    }
+
+    #[inline]
+    pub fn matches_bytes(&self, text: &[u8]) -> bool {
         match &self.matcher {
             Matcher::Table(table, start) => {
-                let end = text.bytes().fold(*start, |state, byte| table.next_state(state, byte));
+                let end = text.iter().fold(*start, |state, &byte| table.next_state(state, byte));
                 table.is_match_state(table.next_eoi_state(end))
             }
-            Matcher::General(regex) => regex.is_match(text),
+            Matcher::General(regex) => str::from_utf8(text).is_ok_and(|text| regex.is_match(text)),
         }
+    }
+
+    /// For a pattern such as `[A-Z]{3}-\d{4}`: the one range of bytes at each of its positions.
+    pub fn fixed_ranges(&self) -> Option<Vec<RangeInclusive<u8>>> {
+        let Matcher::Table(table, start) = &self.matcher else { return None };
+        let (mut state, mut ranges) = (*start, Vec::new());
+        while !table.is_match_state(table.next_eoi_state(state)) && ranges.len() < 64 {
+            let mut live = (0..=u8::MAX).filter(|&byte| !table.is_dead_state(table.next_state(state, byte)));
+            let first = live.next()?;
+            let (range, next) = (first..=live.next_back().unwrap_or(first), table.next_state(state, first));
+            range.clone().all(|byte| table.next_state(state, byte) == next).then(|| ranges.push(range))?;
+            state = next;
+        }
+        // The table reports a match one step late, so a longer one shows only two steps on.
+        let goes_on = |byte| {
+            let next = table.next_state(state, byte);
+            (0..=u8::MAX).any(|then| !table.is_dead_state(table.next_state(next, then)))
+        };
+        let mut bytes = table.byte_classes().representatives(..).filter_map(|unit| unit.as_u8());
+        (!bytes.any(goes_on) && ranges.len() < 64).then_some(ranges)
     }
 }
 

@@ -62,10 +62,10 @@ impl RecordType {
     #[inline]
     pub fn check(&self, row: &mut Row<'_>, context: &mut Context<'_>) {
         for &index in &self.order {
-            let column = &self.columns[index];
-            if row.state(index) == State::Unreadable {
+            if row.is_good(index) || row.state(index) == State::Unreadable {
                 continue;
             }
+            let column = &self.columns[index];
             if !column.missing.is_empty() && column.missing.iter().any(|missing| missing == row.text(index)) {
                 row.set(index, "");
             }

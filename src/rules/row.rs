@@ -19,6 +19,8 @@ struct Slot<'a> {
     borrowed: Option<&'a str>,
     owned: String,
     state: State,
+    /// Its screen has passed it, so its rules need not run.
+    is_good: bool,
 }
 
 #[derive(Debug)]
@@ -43,16 +45,26 @@ impl<'a> Row<'a> {
     }
 
     #[inline(always)]
+    pub fn is_good(&self, column: usize) -> bool {
+        self.slots[column].is_good
+    }
+
+    #[inline(always)]
     pub fn set(&mut self, column: usize, text: &'a str) {
+        self.set_screened(column, text, false);
+    }
+
+    #[inline(always)]
+    pub fn set_screened(&mut self, column: usize, text: &'a str, is_good: bool) {
         let slot = &mut self.slots[column];
-        (slot.borrowed, slot.state) = (Some(text), State::Read);
+        (slot.borrowed, slot.state, slot.is_good) = (Some(text), State::Read, is_good);
     }
 
     /// Empties the value, and returns the buffer to write the new one into.
     #[inline]
     pub fn rewrite(&mut self, column: usize, state: State) -> &mut String {
         let slot = &mut self.slots[column];
-        (slot.borrowed, slot.state) = (None, state);
+        (slot.borrowed, slot.state, slot.is_good) = (None, state, false);
         slot.owned.clear();
         &mut slot.owned
     }

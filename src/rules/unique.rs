@@ -5,9 +5,10 @@
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::fault::RuleId;
+use super::kind::Kind;
 use super::record::RecordType;
 use super::row::{Row, State};
 
@@ -23,8 +24,15 @@ pub struct Key {
 impl Key {
     /// `None` if a part is unreadable or all are empty. `bytes` is scratch space.
     pub fn hash(&self, record: &RecordType, row: &Row<'_>, bytes: &mut Vec<u8>) -> Option<u128> {
+        // The usual key is one text, which is hashed where it lies.
+        if let [column] = self.columns[..]
+            && matches!(record.columns[column].rules.kind, Kind::String)
+        {
+            let text =
+                Some(row.text(column)).filter(|text| !text.is_empty() && row.state(column) != State::Unreadable)?;
+            return Some(xxh3_128_with_seed(text.as_bytes(), self.rule.index.into()));
+        }
         bytes.clear();
-        bytes.extend(self.rule.index.to_le_bytes());
         for &column in &self.columns {
             if row.state(column) == State::Unreadable {
                 return None;
@@ -39,7 +47,10 @@ impl Key {
             // No text or scale holds this byte, so parts cannot run into each other.
             bytes.push(0xff);
         }
-        self.columns.iter().any(|&column| !row.text(column).is_empty()).then(|| xxh3_128(bytes))
+        self.columns
+            .iter()
+            .any(|&column| !row.text(column).is_empty())
+            .then(|| xxh3_128_with_seed(bytes, self.rule.index.into()))
     }
 }
 
@@ -56,13 +67,24 @@ impl Default for Seen {
 }
 
 impl Seen {
-    /// Remembers the key, or returns the line on which it first stood.
     #[inline]
-    pub fn insert(&mut self, hash: u128, line: u64) -> Option<u64> {
+    fn shard(hash: u128) -> usize {
         // Squaring makes the largest shard twice as full as the smallest. So they double one
         // after another, and memory grows evenly instead of in leaps.
         let spread = usize::from(hash as u16) + (1 << 16);
-        let shard = &mut self.shards[((spread * spread) >> 28) - 16];
+        ((spread * spread) >> 28) - 16
+    }
+
+    /// Takes keys with their lines, and gives for each the line on which it stood before, if any.
+    /// A loop that does nothing else lets the processor wait for many cache misses at once.
+    pub fn insert_all(&mut self, keys: impl Iterator<Item = (Option<u128>, u64)>, firsts: &mut Vec<Option<u64>>) {
+        firsts.clear();
+        firsts.extend(keys.map(|(hash, line)| self.insert(hash?, line)));
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, hash: u128, line: u64) -> Option<u64> {
+        let shard = &mut self.shards[Self::shard(hash)];
         let table_hash = |entry: &u128| (entry >> 64) as u64;
         let key = hash >> LINE_BITS;
         let line_mask = (1 << LINE_BITS) - 1;

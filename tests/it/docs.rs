@@ -14,7 +14,9 @@ pub fn shell(script: &str, folder: &Path) -> Ran {
 
 fn pages() -> Vec<(String, String)> {
     let paths = project("docs").read_dir().unwrap().map(|entry| entry.unwrap().path()).chain([project("README.md")]);
-    paths.map(|path| (path.file_name().unwrap().to_str().unwrap().to_owned(), std::fs::read_to_string(path).unwrap())).collect()
+    paths
+        .map(|path| (path.file_name().unwrap().to_str().unwrap().to_owned(), std::fs::read_to_string(path).unwrap()))
+        .collect()
 }
 
 /// Each fenced block's language, file name and text.
@@ -35,7 +37,9 @@ fn each_pages_commands_print_what_it_says() {
         let (site, blocks) = (Site::new(""), blocks(&page));
         run(Command::new("cp").arg("-r").args(["config", "fixtures"].map(project)).arg(site.path(""))).ok();
         blocks.iter().filter(|(_, name, _)| !name.is_empty()).for_each(|(_, name, text)| site.write(name, text));
-        let all = |wanted| blocks.iter().filter(|(language, ..)| *language == wanted).map(|(.., text)| *text).collect::<String>();
+        let all = |wanted| {
+            blocks.iter().filter(|(language, ..)| *language == wanted).map(|(.., text)| *text).collect::<String>()
+        };
         let ran = shell(&format!("set -e\n{}", all("sh")), &site.path("")).ok();
         for line in all("text").lines() {
             assert!(ran.out.lines().any(|printed| printed == line), "{name}: {line:?} is not in\n{}", ran.out);
@@ -43,7 +47,9 @@ fn each_pages_commands_print_what_it_says() {
         for (language, _, text) in blocks.iter().filter(|(_, name, _)| name.is_empty()) {
             match *language {
                 "toml" => site.write("intaked.toml", text),
-                "json" if text.contains("\"findings\"") => _ = serde_json::from_str::<intaked::report::Report>(text).unwrap(),
+                "json" if text.contains("\"findings\"") => {
+                    _ = serde_json::from_str::<intaked::report::Report>(text).unwrap()
+                }
                 "json" => _ = intaked::Profile::from_text(site.path("example"), text).unwrap(),
                 _ => continue,
             }
@@ -58,10 +64,14 @@ fn the_readmes_daemon_files_the_file_that_it_shows() {
     run(Command::new("cp").arg("-r").args(["config", "fixtures"].map(project)).arg(site.path(""))).ok();
     let command = |start: &str| readme.lines().find_map(|line| line.strip_prefix(start)).unwrap();
     let arguments = command("$ cargo run --release -- ").split(' ');
-    let _daemon = Daemon(intaked().args(arguments).current_dir(site.path("")).stderr(std::process::Stdio::null()).spawn().unwrap());
+    let _daemon = Daemon(
+        intaked().args(arguments).current_dir(site.path("")).stderr(std::process::Stdio::null()).spawn().unwrap(),
+    );
     wait_until("its folders", || site.path("var/acme/inbound").exists());
     shell(&format!("cp {}", command("$ cp ")), &site.path("")).ok();
-    let report = wait_for("the report", || Some(shell(&format!("cat {}", command("$ cat ")), &site.path(""))).filter(|ran| ran.code == 0));
+    let report = wait_for("the report", || {
+        Some(shell(&format!("cat {}", command("$ cat ")), &site.path(""))).filter(|ran| ran.code == 0)
+    });
     assert_says(&readme, &report.json()["findings"][0]["message"].to_string());
 }
 
@@ -73,8 +83,12 @@ fn each_row_of_the_rule_tables_holds() {
     for row in tables.lines().filter(|line| line.starts_with("| `")) {
         let cells: Vec<_> = row.split('|').map(|cell| cell.trim().replace('`', "")).collect();
         let action = with(&serde_json::from_str(&format!("{{{}}}", cells[2])).unwrap(), json!({ "rule": cells[1] }));
-        let checked = convert(&csv(json!([{ "name": "k" }, { "name": "v", "actions": [action] }])), format!("k;v\n10;{}\n", cells[3]));
-        let result = checked.rows().first().map_or("**fails**".into(), |row| row["v"].as_str().unwrap_or_default().to_owned());
+        let checked = convert(
+            &csv(json!([{ "name": "k" }, { "name": "v", "actions": [action] }])),
+            format!("k;v\n10;{}\n", cells[3]),
+        );
+        let result =
+            checked.rows().first().map_or("**fails**".into(), |row| row["v"].as_str().unwrap_or_default().to_owned());
         assert_eq!(result + if checked.report["warningCount"] == 1 { " ⚠" } else { "" }, cells[4], "{row}");
         rules.insert(cells[1].clone());
     }
@@ -84,11 +98,21 @@ fn each_row_of_the_rule_tables_holds() {
 #[test]
 fn every_event_is_documented_and_every_link_leads_somewhere() {
     let events = regex::Regex::new(r#""((?:daemon|delivery|inbound|hook)\.[a-z_]+)""#).unwrap();
-    let (catalogue, page) = (std::fs::read_to_string(project("src/telemetry/mod.rs")).unwrap(), std::fs::read_to_string(project("docs/reports.md")).unwrap());
-    assert_eq!(events.captures_iter(&catalogue).map(|event| assert_says(&page, &format!("`{}`", &event[1]))).count(), 16);
+    let (catalogue, page) = (
+        std::fs::read_to_string(project("src/telemetry/mod.rs")).unwrap(),
+        std::fs::read_to_string(project("docs/reports.md")).unwrap(),
+    );
+    assert_eq!(
+        events.captures_iter(&catalogue).map(|event| assert_says(&page, &format!("`{}`", &event[1]))).count(),
+        16
+    );
     for (name, page) in pages() {
         for link in regex::Regex::new(r"\]\(([^):#]+)[#)]").unwrap().captures_iter(&page) {
-            assert!(project(if name == "README.md" { "" } else { "docs" }).join(&link[1]).exists(), "{name}: {}", &link[1]);
+            assert!(
+                project(if name == "README.md" { "" } else { "docs" }).join(&link[1]).exists(),
+                "{name}: {}",
+                &link[1]
+            );
         }
     }
 }

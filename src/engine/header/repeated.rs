@@ -36,7 +36,7 @@ impl HeaderNames {
         Self { folded: names.iter().map(|name| fold(name)).collect(), initials }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn repeat_in(&self, text: &str, fields: &[Field]) -> Option<Repeat> {
         let values = fields
             .get(..self.folded.len())

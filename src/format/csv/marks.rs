@@ -6,64 +6,77 @@ const BLOCK: usize = 64;
 
 pub struct Marks<'a> {
     text: &'a [u8],
-    wanted: [u8x16; 4],
-    extra: Option<u8x16>,
-    /// Where the current block starts, and its marks that have not been taken.
+    wanted: [u8x16; 5],
+    pub cursor: Cursor,
+}
+
+/// Where the current block starts, and its marks that have not been taken.
+#[derive(Clone, Copy)]
+pub struct Cursor {
     block: usize,
     mask: u64,
 }
 
-impl<'a> Marks<'a> {
-    pub fn new(text: &'a [u8], wanted: [u8; 4], extra: Option<u8>) -> Self {
-        let mut marks =
-            Self { text, wanted: wanted.map(u8x16::splat), extra: extra.map(u8x16::splat), block: 0, mask: 0 };
-        marks.load(0);
-        marks
-    }
-
+impl Cursor {
     /// The position of the next mark, or the text's length.
     #[inline(always)]
-    pub fn next(&mut self) -> usize {
+    pub fn next(&mut self, marks: &Marks<'_>) -> usize {
         while self.mask == 0 {
-            if self.block + BLOCK >= self.text.len() {
-                return self.text.len();
+            if self.block + BLOCK >= marks.text.len() {
+                return marks.text.len();
             }
-            self.load(self.block + BLOCK);
+            *self = marks.load(self.block + BLOCK);
         }
         let at = self.block + self.mask.trailing_zeros() as usize;
         self.mask &= self.mask - 1;
         at
     }
 
+    /// As it was before it gave `at`, in a text of this `length`.
+    #[inline(always)]
+    pub fn before(self, at: usize, length: usize) -> Self {
+        Self { mask: self.mask | u64::from(at < length) << ((at - self.block) % BLOCK), ..self }
+    }
+}
+
+impl<'a> Marks<'a> {
+    pub fn new(text: &'a [u8], wanted: [u8; 5]) -> Self {
+        let marks = Self { text, wanted: wanted.map(u8x16::splat), cursor: Cursor { block: 0, mask: 0 } };
+        Self { cursor: marks.load(0), ..marks }
+    }
+
+    #[inline(always)]
+    pub fn next(&mut self) -> usize {
+        let mut cursor = self.cursor;
+        let at = cursor.next(self);
+        self.cursor = cursor;
+        at
+    }
+
     pub fn is_exhausted(&self) -> bool {
-        self.mask == 0 && self.block + BLOCK >= self.text.len()
+        self.cursor.mask == 0 && self.cursor.block + BLOCK >= self.text.len()
     }
 
     /// Passes over every mark before `to`.
     #[inline(always)]
     pub fn seek(&mut self, to: usize) {
-        match to - self.block {
-            passed @ ..BLOCK => self.mask &= u64::MAX << passed,
-            _ => self.load(to),
+        match to - self.cursor.block {
+            passed @ ..BLOCK => self.cursor.mask &= u64::MAX << passed,
+            _ => self.cursor = self.load(to),
         }
     }
 
     #[inline(always)]
-    fn load(&mut self, block: usize) {
+    fn load(&self, block: usize) -> Cursor {
         let rest = &self.text[block..];
-        self.block = block;
-        self.mask = match rest.first_chunk() {
-            Some(bytes) => self.mask_of(bytes),
-            None => self.mask_of_tail(rest),
-        };
+        Cursor { block, mask: rest.first_chunk().map_or_else(|| self.mask_of_tail(rest), |bytes| self.mask_of(bytes)) }
     }
 
     #[inline(always)]
     fn mask_of(&self, bytes: &[u8; BLOCK]) -> u64 {
         bytes.as_chunks::<16>().0.iter().rev().fold(0, |mask, lane| {
             let lane = u8x16::from_array(*lane);
-            let hits =
-                self.wanted.iter().chain(&self.extra).fold(u8x16::splat(0), |hits, byte| hits | lane.simd_eq(*byte));
+            let hits = self.wanted.iter().fold(u8x16::splat(0), |hits, byte| hits | lane.simd_eq(*byte));
             mask << 16 | u64::from(hits.to_bitmask())
         })
     }

@@ -49,11 +49,17 @@ pub struct Field {
 }
 
 impl Field {
+    /// The chunk from its start on, and its length, if its text is its value.
+    #[inline(always)]
+    pub fn plain<'a>(&self, chunk: &'a str) -> Option<(&'a [u8], usize)> {
+        (!self.escaped).then(|| (&chunk.as_bytes()[self.start as usize..], (self.end - self.start) as usize))
+    }
+
     #[inline(always)]
     pub fn text<'a>(&self, chunk: &'a str, trim: bool) -> &'a str {
         let text = &chunk[self.start as usize..self.end as usize];
         let is_padding = |byte: Option<&u8>| matches!(byte, Some(b' ' | b'\t'));
-        if (is_padding(text.as_bytes().first()) || is_padding(text.as_bytes().last())) && trim && !self.quoted {
+        if trim && (is_padding(text.as_bytes().first()) || is_padding(text.as_bytes().last())) && !self.quoted {
             return text.trim_matches([' ', '\t']);
         }
         text
@@ -120,7 +126,10 @@ pub struct Tokenizer<'a> {
 impl<'a> Tokenizer<'a> {
     pub fn new(text: &'a [u8], dialect: &'a Dialect, ending: &'a Ending) -> Self {
         let delimiter = dialect.delimiter.as_bytes()[0];
-        let marks = Marks::new(text, [delimiter, dialect.quote.unwrap_or(delimiter), b'\n', b'\r'], dialect.escape);
+        let marks = Marks::new(
+            text,
+            [delimiter, dialect.quote.unwrap_or(delimiter), dialect.escape.unwrap_or(delimiter), b'\n', b'\r'],
+        );
         Self { text, dialect, ending, marks, at: 0, line: 0 }
     }
 
@@ -130,7 +139,7 @@ impl<'a> Tokenizer<'a> {
     }
 
     /// Reads the next record into `fields`.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, fields: &mut Vec<Field>) -> Result<Option<Record>, Stop> {
         let (start, line) = (self.at, self.line);
         fields.clear();
@@ -163,7 +172,21 @@ impl<'a> Tokenizer<'a> {
     #[inline(always)]
     fn read_fields(&mut self, fields: &mut Vec<Field>) -> Result<usize, Stop> {
         let (text, delimiter, first_line) = (self.text, self.dialect.delimiter.as_bytes(), self.line);
-        let (mut start, mut escaped) = (self.at, false);
+        let mut start = self.at;
+        if let [delimiter] = *delimiter {
+            // Most fields are plain. In a local, the marks stay in registers.
+            let mut marks = self.marks.cursor;
+            loop {
+                let at = marks.next(&self.marks);
+                if text.get(at) != Some(&delimiter) || fields.len() + 1 == MAX_COLUMNS {
+                    self.marks.cursor = marks.before(at, text.len());
+                    break;
+                }
+                fields.push(Field { start: start as u32, end: at as u32, quoted: false, escaped: false });
+                start = at + 1;
+            }
+        }
+        let mut escaped = false;
         // The field that ends at the next delimiter, if it is a quoted one.
         let mut closed: Option<Field> = None;
         loop {
