@@ -16,7 +16,7 @@ use crate::report::{Failure, FailureKind, Finding, Reason, Report, escape};
 use crate::spool::{Stat, Syncs, Writer};
 
 /// After so many checks that never ended, the file is to blame.
-const MAX_CRASHES: u32 = 3;
+pub(super) const MAX_CRASHES: u32 = 3;
 
 /// Entries found at the start are checked one at a time, so that a crash points at one of them.
 static ALONE: Mutex<()> = Mutex::new(());
@@ -43,7 +43,9 @@ impl Run<'_> {
     pub(super) fn check(&mut self, entry: &mut Entry) -> Result<Checked, Setback> {
         let Some(crashes) = entry.crashes else { return self.check_now(entry) };
         if crashes >= MAX_CRASHES {
-            // It gets another chance after a long wait, as the cause may have been mended.
+            // It gets another chance after a long wait or at the next start, as the cause may have
+            // been mended, or may have been power cuts.
+            let _ = entry.append(&Line::Suspected, &mut Syncs::default());
             entry.crashes = Some(0);
             return Err(Setback::Suspect);
         }

@@ -137,6 +137,9 @@ impl Run<'_> {
             }
             if entry.has_claimed(Claimed::File)? { claimed.push(entry) } else { untaken.push(entry) }
         }
+        // A power cut can undo a claim and keep what was staged on another disk. Such parts are
+        // only litter, so one that stays must not stop the start.
+        untaken.iter().for_each(|entry| _ = self.clear_staged(entry));
         self.leave_markers(&mut claimed, &untaken.iter().filter_map(Entry::marker).map(String::from).collect())?;
         untaken.iter().try_for_each(Entry::discard)?;
         // Resuming tries again, and reports what fails.

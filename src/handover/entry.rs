@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
+use super::check::MAX_CRASHES;
 use super::decide::Reservation;
 use super::ticket::{Claimed, Line, Plan, Staged, Ticket, VERSION};
 use crate::report::DeliveryId;
@@ -155,6 +156,7 @@ impl Entry {
             match line {
                 Line::Checking => crashes += 1,
                 Line::Checked => crashes = 0,
+                Line::Suspected => crashes = MAX_CRASHES - 1,
                 Line::Claim(ticket) => entry.ticket = ticket,
                 Line::Plan(plan) => entry.plan = Some(plan),
                 Line::Withdrawn => entry.plan = None,

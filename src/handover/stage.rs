@@ -172,6 +172,7 @@ impl Run<'_> {
                 // Looking first: on a read-only mount even a name that isn't there cannot be removed.
                 if folder.stat(&name)?.is_some() {
                     folder.remove(&name)?;
+                    self.syncs.add_folder(&folder);
                 }
             }
         }

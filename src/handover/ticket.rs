@@ -21,6 +21,8 @@ pub enum Line<T, P> {
     /// Around a check that follows an unclean stop. One with no end brought the daemon down.
     Checking,
     Checked,
+    /// It has sat out a turn for that, and gets one more try.
+    Suspected,
     /// The last of these counts.
     Plan(P),
     /// What the plan had staged has been lost, so the entry starts over.

@@ -94,7 +94,7 @@ pub fn health() -> BTreeMap<String, Health> {
     metrics().health.clone()
 }
 
-/// In the OpenMetrics text format.
+/// In the Prometheus text format, which every scraper reads.
 pub fn encode() -> Result<String, std::fmt::Error> {
     let (metrics, mut registry) = (metrics(), Registry::with_prefix("intaked"));
     // `increase` sees no rise in a counter that first appears at 1, so each starts at 0.
@@ -135,5 +135,5 @@ pub fn encode() -> Result<String, std::fmt::Error> {
         registry.register(name, help, gauge);
     }
     let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry).map(|()| text)
+    prometheus_client::encoding::prometheus_text::encode(&mut text, &registry).map(|()| text)
 }

@@ -65,7 +65,7 @@ impl Tracker {
         // After a name or stem comes a dot or nothing, and a slash is the next byte up.
         let end = [start.as_encoded_bytes(), if template.is_one_name() { b"\xff\xff\xff\xff" } else { b"/" }].concat();
         let near = from.take_while(move |(name, _)| name.as_encoded_bytes() < end.as_slice());
-        near.filter(move |(name, tracked)| {
+        near.map(|(name, tracked)| (name, &**tracked)).filter(move |(name, tracked)| {
             tracked.is_delivery() && tracked.state != State::Taken && template.apply(name) == companion
         })
     }
@@ -139,7 +139,8 @@ impl Tracker {
         let names = &self.inbound.names;
         let has = |template: &Template| self.names.contains_key(template.apply(name).as_os_str());
         let is_settled = |tracked: &Tracked| tracked.is_delivery() && tracked.state == State::Settled;
-        self.names.get(name).is_some_and(is_settled) && names.marker.iter().chain(&names.checksum).all(has)
+        self.names.get(name).is_some_and(|tracked| is_settled(tracked))
+            && names.marker.iter().chain(&names.checksum).all(has)
     }
 
     /// The name that an ordered inbound takes next. An upload under a temporary name holds its
@@ -213,7 +214,7 @@ impl Tracker {
                 .as_ref()
                 .is_none_or(|template| tracked.state != State::Taken && self.owners(template, name).next().is_none())
         };
-        self.names.iter().filter(counts).map(|(name, tracked)| Waiting {
+        self.names.iter().map(|(name, tracked)| (name, &**tracked)).filter(counts).map(|(name, tracked)| Waiting {
             name,
             stamp: tracked.stamp,
             since: tracked.first_seen,

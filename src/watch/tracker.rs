@@ -59,7 +59,8 @@ pub enum Returned {
 #[derive(Debug)]
 pub struct Tracker {
     pub(super) inbound: Arc<Inbound>,
-    pub(super) names: BTreeMap<Name, Tracked>,
+    /// Boxed, as the nodes of a map that is filled in order stay half empty.
+    pub(super) names: BTreeMap<Name, Box<Tracked>>,
     timers: BTreeSet<(Instant, Name)>,
     /// Names that were written to and not closed, as far as events tell.
     writing: HashSet<Name>,
@@ -175,7 +176,7 @@ impl Tracker {
                     fault: None,
                     is_stuck: false,
                 };
-                self.names.insert(name.clone(), tracked);
+                self.names.insert(name.clone(), Box::new(tracked));
                 self.restart(&name, now);
             }
             _ => {}
@@ -246,7 +247,7 @@ impl Tracker {
     /// Whether some file may yet become ready by mere waiting.
     pub fn is_settling(&self) -> bool {
         let may_settle = |tracked: &Tracked| !tracked.has_writer && tracked.restarts < 3 && tracked.fault.is_none();
-        self.timers.iter().any(|(_, name)| self.names.get(name).is_some_and(may_settle))
+        self.timers.iter().any(|(_, name)| self.names.get(name).is_some_and(|tracked| may_settle(tracked)))
     }
 
     /// Takes back what [`Tracker::take`] gave out. Returns whether its failure is news.

@@ -285,6 +285,10 @@ fn compare(ours: &[Value], expected: &str) -> usize {
             .iter()
             .filter(|(name, _)| row.get(name).is_some() && !["FLOAT-01", "DOUBLE-01"].contains(&name.as_str()))
         {
+            // Cobrix blanks the control characters of text that is redefined as a binary number.
+            if name == "TAXPAYER-STR" && row["TAXPAYER-TYPE"] == "N" {
+                continue;
+            }
             assert_eq!(plain(&row[name]), plain(value), "{expected}, record {index}, {name}");
             agreed += 1;
         }

@@ -121,6 +121,11 @@ fn run_for_a_moment(site: &Site, random: &mut fastrand::Rng) -> Daemon {
     daemon
 }
 
+/// A file whose check was hit three times running is suspected, and sits out one run.
+fn file_the_rest(site: &Site) {
+    assert!((0..2).any(|_| site.once() != 2), "{:?}", site.events("delivery.deferred").last());
+}
+
 fn kill_again_and_again(far_side: &Path) {
     let (rounds, seed) = (setting("INTAKED_ROUNDS", 50), setting("INTAKED_SEED", 1));
     let (accepted, taken) = (far_side.join("accepted"), far_side.join("taken"));
@@ -143,7 +148,7 @@ fn kill_again_and_again(far_side: &Path) {
                 site.path("disk/quarantine/.intaked-work-acme").read_dir().is_ok_and(|mut work| work.next().is_some()),
             );
         }
-        assert_ne!(site.once(), 2, "{:?}", site.events("delivery.deferred"));
+        file_the_rest(&site);
     });
     consume(&accepted, &taken);
     sent.assert_filed(&site, "disk", &taken, &accepted);
@@ -206,7 +211,7 @@ fn power_cuts_lose_nothing() {
         drop(daemon);
     }
     let _disks = mount();
-    assert_ne!(site.once(), 2, "{}", site.read("log").lines().last().unwrap());
+    file_the_rest(&site);
     consume(&accepted, &taken);
     sent.assert_filed(&site, "disk", &taken, &accepted);
     println!(

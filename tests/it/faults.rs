@@ -92,9 +92,12 @@ fn a_file_that_keeps_bringing_the_daemon_down_is_deferred() {
         let _killed = site.start();
         wait_until("the check", || site.list("in").is_empty() && tickets().matches("checking").count() == crashes);
     }
-    let _daemon = site.start();
+    let daemon = site.start();
     assert_says(site.await_events("delivery.deferred", 1), "three times");
     site.pass_one("bystander.csv");
+    daemon.stop();
+    let _daemon = site.start();
+    wait_until("one more try", || tickets().matches("checking").count() == 4);
 }
 
 #[test]
@@ -259,6 +262,7 @@ fn a_backlog_of_200_000_files_drains_in_little_memory() {
     wait_until("the last of it", || {
         site.path("accepted").read_dir().unwrap().count() == 400_000 && site.list("quarantine").is_empty()
     });
+    println!("a backlog of 200,000 files: {} MiB", daemon.peak_mib());
     assert!(daemon.peak_mib() < 128, "{} MiB", daemon.peak_mib());
     assert_eq!((site.read("log"), site.list("in").len()), (String::new(), 0));
 }

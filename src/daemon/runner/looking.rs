@@ -15,6 +15,9 @@ use crate::watch::{Name, Tracker, back_off};
 /// Probes in one look, so that the first of a backlog are filed while the rest are probed.
 const MAX_PROBES: usize = 2048;
 
+/// A large backlog is scanned seldom, or draining it would take quadratic time.
+const SCAN_GAP_FOR_EACH_NAME: Duration = Duration::from_micros(200);
+
 /// A look that takes longer than this means that the mount hangs.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -89,11 +92,12 @@ impl Runner {
             Ok(Looked::Saw { listing, names }) => {
                 if let Some(listing) = listing {
                     let is_cut_short = listing.len() >= look::MAX_NAMES;
+                    let gap = self.inbound.rescan.max(SCAN_GAP_FOR_EACH_NAME * listing.len() as u32);
                     self.tracker.scanned(listing, now);
                     self.failures = 0;
                     self.set_unavailable(None);
                     if self.shared.mode == Mode::Serve {
-                        self.look.schedule(now + self.inbound.rescan);
+                        self.look.schedule(now + gap);
                     } else {
                         // What the scan had no room for stays for the next run.
                         self.tally.unfiled |= is_cut_short;

@@ -1,0 +1,65 @@
+//! Turns a pattern into items, and refuses the usual slips.
+
+use super::{Item, Unit, has};
+
+pub(super) fn compile(pattern: &str) -> Result<Vec<Item>, String> {
+    let (mut items, mut outer) = (Vec::new(), Vec::new());
+    let (mut bytes, mut quoted) = (pattern.bytes().peekable(), false);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\'' if bytes.next_if_eq(&b'\'').is_some() => items.push(Item::Byte(byte)),
+            b'\'' => quoted = !quoted,
+            _ if quoted => items.push(Item::Byte(byte)),
+            b'[' if outer.len() >= 8 => return Err("brackets are nested too deeply".into()),
+            b'[' => outer.push(std::mem::take(&mut items)),
+            b']' => {
+                let section = std::mem::replace(&mut items, outer.pop().ok_or("a ']' has no '['")?);
+                items.push(Item::Optional(section));
+            }
+            b'%' => return Err("'%' is strftime's; write a pattern such as dd.MM.yyyy".into()),
+            _ if byte.is_ascii_alphabetic() => {
+                let count = 1 + std::iter::from_fn(|| bytes.next_if_eq(&byte)).count();
+                items.push(letters(byte, count)?);
+            }
+            _ => items.push(Item::Byte(byte)),
+        }
+    }
+    let mistake = if quoted || !outer.is_empty() {
+        "a quote or bracket is not closed"
+    } else if has(&items, &[Unit::DayOfYear]) && has(&items, &[Unit::Month]) {
+        "'D' is the day of the year; the day of the month is 'd'"
+    } else if has(&items, &[Unit::Minute]) && !has(&items, &[Unit::Hour, Unit::ClockHour]) {
+        "'m' is the minute; the month is 'M'"
+    } else if has(&items, &[Unit::ClockHour]) && !items.contains(&Item::HalfDay) {
+        "'h' counts to 12 and needs 'a' for AM or PM; the hour of the day is 'H'"
+    } else {
+        return Ok(items);
+    };
+    Err(mistake.into())
+}
+
+fn letters(letter: u8, count: usize) -> Result<Item, String> {
+    let min = u8::try_from(count).unwrap_or(u8::MAX);
+    let digits = |unit, max| Item::Digits { unit, min, max };
+    Ok(match (letter, count) {
+        (b'y' | b'u', 2) => digits(Unit::ShortYear, 2),
+        (b'y' | b'u', 1 | 4) => Item::Digits { unit: Unit::Year, min: 4, max: 4 },
+        (b'M', 1 | 2) => digits(Unit::Month, 2),
+        (b'M', 3 | 4) => Item::MonthName { long: count == 4 },
+        (b'd', 1 | 2) => digits(Unit::Day, 2),
+        (b'D', 1..=3) => digits(Unit::DayOfYear, 3),
+        (b'E', 1..=4) => Item::WeekdayName { long: count == 4 },
+        (b'H', 1 | 2) => digits(Unit::Hour, 2),
+        (b'h', 1 | 2) => digits(Unit::ClockHour, 2),
+        (b'm', 1 | 2) => digits(Unit::Minute, 2),
+        (b's', 1 | 2) => digits(Unit::Second, 2),
+        (b'S', 1..=9) => Item::Fraction { min, max: min },
+        (b'a', 1) => Item::HalfDay,
+        (b'X' | b'x' | b'Z', 1..=3) => Item::Offset { colon: count == 3 && letter != b'Z' },
+        (b'Y', _) => return Err("'Y' is the week-based year; the year is 'y'".into()),
+        _ => {
+            let run = char::from(letter).to_string().repeat(count);
+            return Err(format!("'{run}' is no known field; put literal text in single quotes"));
+        }
+    })
+}

@@ -1,0 +1,275 @@
+//! Dates and times in Java-style patterns (`dd.MM.yyyy HH:mm`), read strictly.
+
+mod compile;
+mod read;
+mod write;
+
+use std::ops::RangeInclusive;
+
+use jiff::civil::{Date, Time};
+
+use self::compile::compile;
+use self::read::{Fields, read};
+use self::write::write;
+
+const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+const EPOCH: Date = Date::constant(1970, 1, 1);
+
+/// A date, a time of day or both. One without an offset is compared as if it were in UTC.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    date: Date,
+    time: Time,
+    offset_seconds: i32,
+}
+
+impl Moment {
+    pub fn date(self) -> Date {
+        self.date
+    }
+
+    /// Nanoseconds since 1970.
+    pub fn instant(self) -> i128 {
+        let local = self.date.to_datetime(self.time).duration_since(EPOCH.to_datetime(Time::MIN));
+        local.as_nanos() - i128::from(self.offset_seconds) * 1_000_000_000
+    }
+}
+
+/// What a pattern must be able to say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Temporal {
+    Date,
+    Time,
+    DateTime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Unit {
+    Year,
+    ShortYear,
+    Month,
+    Day,
+    DayOfYear,
+    Hour,
+    ClockHour,
+    Minute,
+    Second,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Item {
+    Byte(u8),
+    Digits { unit: Unit, min: u8, max: u8 },
+    Fraction { min: u8, max: u8 },
+    MonthName { long: bool },
+    WeekdayName { long: bool },
+    HalfDay,
+    Offset { colon: bool },
+    Optional(Vec<Item>),
+}
+
+/// One pattern, or several of which the first that fits counts.
+#[derive(Clone, Debug)]
+pub struct DateFormat {
+    patterns: Vec<Vec<Item>>,
+    /// How messages name it.
+    pub name: String,
+}
+
+impl DateFormat {
+    /// ISO 8601, with a space or a `T` between date and time.
+    pub fn iso(temporal: Temporal) -> Self {
+        let digits = |unit, width| Item::Digits { unit, min: width, max: width };
+        let dash = || Item::Byte(b'-');
+        let date = vec![digits(Unit::Year, 4), dash(), digits(Unit::Month, 2), dash(), digits(Unit::Day, 2)];
+        let fraction = Item::Optional(vec![Item::Byte(b'.'), Item::Fraction { min: 1, max: 9 }]);
+        let time = vec![
+            digits(Unit::Hour, 2),
+            Item::Byte(b':'),
+            digits(Unit::Minute, 2),
+            Item::Optional(vec![Item::Byte(b':'), digits(Unit::Second, 2), fraction]),
+            Item::Optional(vec![Item::Offset { colon: true }]),
+        ];
+        let joined = |between| [&date[..], &[Item::Byte(between)], &time].concat();
+        let (patterns, name) = match temporal {
+            Temporal::DateTime => (vec![joined(b'T'), joined(b' ')], "yyyy-MM-dd'T'HH:mm:ss"),
+            Temporal::Date => (vec![date], "yyyy-MM-dd"),
+            Temporal::Time => (vec![time], "HH:mm:ss"),
+        };
+        Self { patterns, name: name.to_owned() }
+    }
+
+    pub fn new(patterns: &[impl AsRef<str>]) -> Result<Self, String> {
+        let names: Vec<_> = patterns.iter().map(AsRef::as_ref).collect();
+        let compile = |pattern: &&str| compile(pattern).map_err(|why| format!("in '{pattern}', {why}"));
+        Ok(Self { patterns: names.iter().map(compile).collect::<Result<_, _>>()?, name: names.join(" or ") })
+    }
+
+    /// Whether every pattern has the parts of such a value.
+    pub fn covers(&self, temporal: Temporal) -> bool {
+        self.patterns.iter().all(|items| {
+            let date = has(items, &[Unit::Year, Unit::ShortYear, Unit::Month]);
+            let time = has(items, &[Unit::Hour, Unit::ClockHour]);
+            if temporal == Temporal::Time { time } else { date }
+        })
+    }
+
+    /// Whether it writes a year, month or day that `source` never reads.
+    pub fn invents_parts(&self, source: &Self) -> bool {
+        let parts: [&[Unit]; 3] =
+            [&[Unit::Year, Unit::ShortYear], &[Unit::Month, Unit::DayOfYear], &[Unit::Day, Unit::DayOfYear]];
+        let lacks = |units| source.patterns.iter().any(|items| !has(items, units));
+        parts.iter().any(|units| self.patterns.iter().any(|items| has(items, units)) && lacks(units))
+    }
+
+    #[inline]
+    pub fn parse(&self, text: &str) -> Option<Moment> {
+        self.patterns.iter().find_map(|items| {
+            let mut fields = Fields::default();
+            read(items, text.as_bytes(), &mut fields)?.is_empty().then(|| fields.resolve())?
+        })
+    }
+
+    /// If the first pattern is four, two and two digits of a date among literals: the range of bytes
+    /// at each position, and where the year, the month and the day start.
+    pub fn fixed_date(&self) -> Option<(Vec<RangeInclusive<u8>>, [u8; 3])> {
+        let (mut ranges, mut starts) = (Vec::new(), [None; 3]);
+        for item in self.patterns.first()? {
+            let (part, width) = match *item {
+                Item::Byte(byte) => {
+                    ranges.push(byte..=byte);
+                    continue;
+                }
+                Item::Digits { unit: Unit::Year, .. } => (0, 4),
+                Item::Digits { unit: Unit::Month, .. } => (1, 2),
+                Item::Digits { unit: Unit::Day, .. } => (2, 2),
+                _ => return None,
+            };
+            starts[part] = Some(u8::try_from(ranges.len()).ok()?);
+            ranges.extend(std::iter::repeat_n(b'0'..=b'9', width));
+        }
+        Some((ranges, [starts[0]?, starts[1]?, starts[2]?]))
+    }
+
+    /// Whether `text` has the right shape, even if it names no real day.
+    pub fn has_shape(&self, text: &str) -> bool {
+        let fits = |items: &Vec<Item>| read(items, text.as_bytes(), &mut Fields::default());
+        self.patterns.iter().filter_map(fits).any(<[u8]>::is_empty)
+    }
+
+    pub fn write(&self, moment: Moment, out: &mut String) {
+        let mut bytes = std::mem::take(out).into_bytes();
+        write(self.patterns.first().map_or(&[], Vec::as_slice), moment, &mut bytes);
+        // Literals are copied whole and all else is ASCII.
+        *out = String::from_utf8(bytes).unwrap_or_default();
+    }
+}
+
+fn spelled(name: &str, long: bool) -> &[u8] {
+    if long { name.as_bytes() } else { &name.as_bytes()[..3] }
+}
+
+fn has(items: &[Item], units: &[Unit]) -> bool {
+    items.iter().any(|item| match item {
+        Item::Digits { unit, .. } => units.contains(unit),
+        Item::MonthName { .. } => units.contains(&Unit::Month),
+        Item::Optional(items) => has(items, units),
+        _ => false,
+    })
+}
+
+/// Spellings that files often use, for hints and drafts. Day-first and month-first stand side by
+/// side, so a caller can see when both fit.
+pub fn common_patterns(temporal: Temporal) -> Vec<String> {
+    const DATES: [&str; 27] = [
+        "yyyy-MM-dd",
+        "dd.MM.yyyy",
+        "d.M.yyyy",
+        "dd.MM.yy",
+        "d.M.yy",
+        "dd/MM/yyyy",
+        "MM/dd/yyyy",
+        "d/M/yyyy",
+        "M/d/yyyy",
+        "dd/MM/yy",
+        "MM/dd/yy",
+        "d/M/yy",
+        "M/d/yy",
+        "dd-MM-yyyy",
+        "MM-dd-yyyy",
+        "dd-MM-yy",
+        "MM-dd-yy",
+        "yyyy/MM/dd",
+        "yyyy.MM.dd",
+        "yyyy-M-d",
+        "yyyyMMdd",
+        "d-MMM-yyyy",
+        "d-MMM-yy",
+        "d MMM yyyy",
+        "d MMMM yyyy",
+        "MMM d, yyyy",
+        "MMMM d, yyyy",
+    ];
+    const TIMES: [&str; 6] = ["HH:mm:ss", "HH:mm", "H:mm:ss", "H:mm", "h:mm:ss a", "h:mm a"];
+    match temporal {
+        Temporal::Date => DATES.map(String::from).into(),
+        Temporal::Time => TIMES.map(String::from).into(),
+        Temporal::DateTime => DATES.iter().flat_map(|date| TIMES.map(|time| format!("{date} {time}"))).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rewrite(pattern: &str, text: &str) -> Option<String> {
+        let moment = DateFormat::new(&[pattern]).unwrap().parse(text)?;
+        let mut out = String::new();
+        DateFormat::new(&["yyyy-MM-dd'T'HH:mm:ss.SSSXXX"]).unwrap().write(moment, &mut out);
+        Some(out)
+    }
+
+    #[test]
+    fn reads_real_dates_only() {
+        for (pattern, text, expected) in [
+            ("dd.MM.yy", "29.02.28", Some("2028-02-29T00:00:00.000+00:00")),
+            ("d MMM yyyy h:mm a", "5 JAN 2027 12:07 am", Some("2027-01-05T00:07:00.000+00:00")),
+            ("yyyyDDD", "2027032", Some("2027-02-01T00:00:00.000+00:00")),
+            ("yyyy年M月d日[ HH:mmZ]", "2027年1月5日 23:59-0330", Some("2027-01-05T23:59:00.000-03:30")),
+            ("dd.MM.yyyy", "29.02.2027", None),
+            ("dd.MM.yyyy", "1.02.2027", None),
+            ("dd.MM.yyyy", "01.02.20277", None),
+            ("EEE yyyy-MM-dd", "Mon 2027-01-01", None),
+            ("HH:mm", "24:00", None),
+        ] {
+            assert_eq!(rewrite(pattern, text).as_deref(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn offsets_count_in_comparing() {
+        let instant = |text| DateFormat::iso(Temporal::DateTime).parse(text).unwrap().instant();
+        assert_eq!(instant("2027-01-01T01:30:00.5+01:30"), instant("2027-01-01 00:00:00.500Z"));
+    }
+
+    #[test]
+    fn refuses_the_usual_slips() {
+        for pattern in ["YYYY-MM-dd", "yyyy-MM-DD", "yyyy-mm-dd", "hh:mm", "%Y", "yyyy-MM-ddTHH", "[yyyy", "yyyy'"] {
+            assert!(DateFormat::new(&[pattern]).is_err(), "{pattern}");
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Reads text by a pattern's items, and finds the real moment that it names.
+
+use jiff::civil::{Date, Time};
+
+use super::{Item, MONTHS, Moment, Unit, WEEKDAYS, spelled};
+
+/// What has been read so far.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Fields {
+    units: [Option<u16>; Unit::Second as usize + 1],
+    nanosecond: i32,
+    offset_seconds: i32,
+    afternoon: bool,
+    weekday: Option<u8>,
+}
+
+/// Reads `items` from the start of `text`, and returns the rest.
+pub(super) fn read<'a>(items: &[Item], mut text: &'a [u8], fields: &mut Fields) -> Option<&'a [u8]> {
+    for item in items {
+        match *item {
+            Item::Byte(byte) => text = text.strip_prefix(&[byte])?,
+            Item::Digits { unit, min, max } => {
+                fields.units[unit as usize] = Some(take_digits(&mut text, min, max)? as u16);
+            }
+            Item::Fraction { min, max } => {
+                let before = text.len();
+                let value = take_digits(&mut text, min, max)?;
+                fields.nanosecond = value * 10_i32.pow(9 - (before - text.len()) as u32);
+            }
+            Item::MonthName { long } => {
+                fields.units[Unit::Month as usize] = Some(u16::from(take_name(&mut text, &MONTHS, long)?) + 1);
+            }
+            Item::WeekdayName { long } => fields.weekday = Some(take_name(&mut text, &WEEKDAYS, long)?),
+            Item::HalfDay => fields.afternoon = take_name(&mut text, &["AM", "PM"], true)? == 1,
+            Item::Offset { .. } => fields.offset_seconds = take_offset(&mut text)?,
+            Item::Optional(ref section) => {
+                let mut tried = *fields;
+                if let Some(rest) = read(section, text, &mut tried) {
+                    (text, *fields) = (rest, tried);
+                }
+            }
+        }
+    }
+    Some(text)
+}
+
+#[inline]
+fn take_digits(text: &mut &[u8], min: u8, max: u8) -> Option<i32> {
+    let (mut value, mut count) = (0, 0);
+    while count < max
+        && let [digit @ b'0'..=b'9', rest @ ..] = *text
+    {
+        (value, count, *text) = (value * 10 + i32::from(digit - b'0'), count + 1, rest);
+    }
+    (count >= min).then_some(value)
+}
+
+fn take_name(text: &mut &[u8], names: &[&str], long: bool) -> Option<u8> {
+    (0..).zip(names).find_map(|(index, name)| {
+        let name = spelled(name, long);
+        let (start, rest) = text.split_at_checked(name.len())?;
+        start.eq_ignore_ascii_case(name).then(|| *text = rest).map(|()| index)
+    })
+}
+
+/// `Z`, `+01`, `+0100` or `+01:00`.
+fn take_offset(text: &mut &[u8]) -> Option<i32> {
+    let sign = match text.split_off_first()? {
+        b'Z' => return Some(0),
+        b'+' => 1,
+        b'-' => -1,
+        _ => return None,
+    };
+    let hours = take_digits(text, 2, 2)?;
+    let mut rest = text.strip_prefix(b":").unwrap_or(text);
+    let minutes = take_digits(&mut rest, 2, 2).inspect(|_| *text = rest).unwrap_or(0);
+    (hours <= 18 && minutes < 60).then_some(sign * (hours * 60 + minutes) * 60)
+}
+
+impl Fields {
+    #[inline]
+    pub(super) fn resolve(&self) -> Option<Moment> {
+        let get = |unit: Unit| self.units[unit as usize].map(u16::cast_signed);
+        let small = |unit, default| get(unit).map_or(default, |value| value as i8);
+        // Without a year, a leap year lets 29 February be real.
+        let year = get(Unit::Year).unwrap_or(2000 + get(Unit::ShortYear).unwrap_or(0));
+        let date = match get(Unit::DayOfYear) {
+            Some(day) => Date::new(year, 1, 1).ok()?.with().day_of_year(day).build().ok()?,
+            None => Date::new(year, small(Unit::Month, 1), small(Unit::Day, 1)).ok()?,
+        };
+        let hour = match get(Unit::ClockHour) {
+            Some(hour @ 1..=12) => hour as i8 % 12 + 12 * i8::from(self.afternoon),
+            Some(_) => return None,
+            None => small(Unit::Hour, 0),
+        };
+        let time = Time::new(hour, small(Unit::Minute, 0), small(Unit::Second, 0), self.nanosecond).ok()?;
+        let agrees = self.weekday.is_none_or(|day| day == date.weekday().to_monday_zero_offset().cast_unsigned());
+        (agrees && year > 0).then_some(Moment { date, time, offset_seconds: self.offset_seconds })
+    }
+}
