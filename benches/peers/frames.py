@@ -58,7 +58,9 @@ def in_polars(profile: Profile, file: Path) -> int:
     if profile["format"] == "fixed-width":
         lines = pl.scan_csv(file, has_header=False, separator="\0", quote_char=None, schema={"line": pl.String})
         whole = lines.filter(pl.col("line").str.len_chars() == sum(column["length"] for column in columns(profile)))
-        rows = whole.select(**{column["name"]: polars_field(column, schema[column["name"]]) for column in columns(profile)})
+        rows = whole.select(
+            **{column["name"]: polars_field(column, schema[column["name"]]) for column in columns(profile)}
+        )
     else:
         rows = pl.scan_csv(file, separator=profile["delimiter"], schema=schema, ignore_errors=True)
     tests = []
@@ -93,7 +95,9 @@ def in_duckdb(profile: Profile, file: Path) -> int:
             f'AS {schema[column["name"]]}) AS "{column["name"]}"'
             for column in columns(profile)
         )
-        lines = f"read_csv('{file}', columns={{'line': 'VARCHAR'}}, delim='|', quote='', header=false, auto_detect=false)"
+        lines = (
+            f"read_csv('{file}', columns={{'line': 'VARCHAR'}}, delim='|', quote='', header=false, auto_detect=false)"
+        )
         rows = f"(SELECT {fields} FROM {lines} WHERE length(line) = {sum(c['length'] for c in columns(profile))})"
     else:
         options = f"delim='{profile['delimiter']}', quote='\"', header=true, auto_detect=false, ignore_errors=true"
@@ -107,10 +111,13 @@ def in_duckdb(profile: Profile, file: Path) -> int:
         own += [f"{value} <= {column['maximum']}"] if "maximum" in column else []
         own += [f"length({value}) <= {column['maxLength']}"] if "maxLength" in column else []
         own += [f"{value} <> ''"] if "properties" in profile and "minLength" in column else []
-        tests += (own or [f"{value} IS NOT NULL"]) if column.get("required") else [f"({t} OR {value} IS NULL)" for t in own]
+        tests += (
+            (own or [f"{value} IS NOT NULL"]) if column.get("required") else [f"({t} OR {value} IS NULL)" for t in own]
+        )
     good = f"FROM {rows} WHERE {' AND '.join(tests)}"
     if "onInvalidRow" in profile:
-        changed = "* REPLACE (upper(name) AS name, strftime(day, '%d.%m.%Y') AS day), price + quantity, country || '-' || sku"
+        replaced = "upper(name) AS name, strftime(day, '%d.%m.%Y') AS day"
+        changed = f"* REPLACE ({replaced}), price + quantity, country || '-' || sku"
         query = f"COPY (SELECT {changed} {good}) TO '{file.with_name('out.csv')}'"
     else:
         query = f"SELECT count({'DISTINCT id' if 'uniqueBy' in profile else '*'}) {good}"

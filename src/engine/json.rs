@@ -222,6 +222,11 @@ fn malformed(error: &serde_json::Error, text: &str, first_line: u32) -> Stop {
     let cause = json::cause(error);
     let failure = if cause.contains("recursion limit") {
         Failure::new(FailureKind::Limit, "the JSON reaches the limit of nesting, 128 deep")
+    } else if error.is_eof() && matches!(text.trim(), "[" | "{") {
+        Failure::new(
+            FailureKind::Malformed,
+            "the line only opens a value; in JSON Lines, each document is whole on one line",
+        )
     } else if error.is_eof() {
         Failure::new(FailureKind::Malformed, "the JSON ends in the middle of a value; it may be cut off")
     } else if cause == "trailing characters" && text.contains('\n') {

@@ -227,8 +227,13 @@ fn trouble_at_every_step_of_some_recoveries() {
 
 #[test]
 #[ignore = "slow"]
-fn trouble_at_every_step_of_every_recovery() {
+fn trouble_at_every_step_of_every_recovery_on_one_mount() {
     every_step_of_recovery(false, 1);
+}
+
+#[test]
+#[ignore = "slow"]
+fn trouble_at_every_step_of_every_recovery_across_mounts() {
     every_step_of_recovery(true, 1);
 }
 

@@ -115,7 +115,13 @@ fn consume(accepted: &Path, taken: &Path) -> usize {
 
 /// Lets the daemon run until it has been busy for a random while.
 fn run_for_a_moment(site: &Site, random: &mut fastrand::Rng) -> Daemon {
+    let logged = fs::metadata(site.path("log")).map_or(0, |log| log.len() as usize);
     let daemon = if random.u8(..5) == 0 { site.spawn(|command| command) } else { site.start() };
+    if random.u8(..3) == 0 {
+        // On a slow machine, time alone would never reach the last steps.
+        wait_until("a filing", || site.read("log")[logged..].contains("\"report\""));
+        return daemon;
+    }
     // The moment is the point of this test, so it is slept for.
     std::thread::sleep(Duration::from_micros(random.u64(..30_000)));
     daemon

@@ -23,6 +23,7 @@ fn the_name_or_the_profile_says_json_lines() {
     check_as(&schema(), "a.jsonl.gz", gzip(&lines), None).has(&faults);
     check(&json!({ "format": "jsonl", "version": 1, "schema": schema() }), &lines).has(&faults);
     check(&schema(), &lines).has(&["malformed@3"]).says("*.jsonl");
+    check_as(&schema(), "a.jsonl", b"[\n{}\n]\n", None).has(&["malformed@1"]).says("whole on one line");
     check(&schema(), " \n").has(&["empty"]);
 }
 
