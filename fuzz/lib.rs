@@ -12,7 +12,8 @@ pub fn compile(profiles: &[&str]) -> Vec<Profile> {
 pub fn report(profile: &Profile, data: &[u8], chunk_bytes: usize) -> Report {
     let (mut output, mut rejected) = (Vec::new(), Vec::new());
     let mut job = Job::new(None, jiff::civil::Date::MAX);
-    (job.chunk_bytes, job.threads, job.rejected) = (chunk_bytes, Some(1), Some(&mut rejected));
+    (job.chunk_bytes, job.threads) = (chunk_bytes, Some(1));
+    job.rejected = Some(&mut rejected);
     job.output = Some(Output { name: "out".into(), format: OutputFormat::Csv, sink: &mut output });
     intaked::check(profile, &mut Cursor::new(data), job).report
 }

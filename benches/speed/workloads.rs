@@ -154,9 +154,8 @@ fn ebcdic(text: &str) -> Vec<u8> {
         '0'..='9' => 0xf0 + (c as u8 - b'0'),
         'a'..='z' => 0x80 + letter(c as u8 - b'a'),
         'A'..='Z' => 0xc0 + letter(c as u8 - b'A'),
-        _ => {
-            [0x40, 0x4b, 0x60, 0x6b, 0x7c, 0xcc, 0x59, 0x15][" .-,@öß\n".chars().position(|known| known == c).unwrap()]
-        }
+        _ => [0x40, 0x4b, 0x60, 0x6b, 0x7c, 0x7f, 0xcc, 0x59, 0x15]
+            [" .-,@\"öß\n".chars().position(|known| known == c).unwrap()],
     };
     text.chars().map(byte).collect()
 }

@@ -179,10 +179,19 @@ impl Ledger {
             Filter { file: Some(_), since: None, .. } => "INDEXED BY deliveries_by_name",
             _ => "",
         };
-        let ids =
-            format!("SELECT id FROM deliveries {index} WHERE {} ORDER BY id DESC LIMIT ?", conditions.join(" AND "));
-        let sql = format!("{SUMMARY} WHERE id IN ({ids}) ORDER BY id DESC");
-        self.with(|connection| connection.prepare(&sql)?.query_map(&*values, Summary::read)?.collect())
+        let find = |source: &str| -> io::Result<Vec<Summary>> {
+            let ids = format!("SELECT id FROM {source} WHERE {} ORDER BY id DESC LIMIT ?", conditions.join(" AND "));
+            let sql = format!("{SUMMARY} WHERE id IN ({ids}) ORDER BY id DESC");
+            self.with(|connection| connection.prepare(&sql)?.query_map(&*values, Summary::read)?.collect())
+        };
+        // By its index, a glob that fits most names would sort them all. The newest rows answer it.
+        if filter.file.is_some() {
+            let recent = find("(SELECT * FROM deliveries ORDER BY id DESC LIMIT 5000)")?;
+            if recent.len() == filter.limit as usize {
+                return Ok(recent);
+            }
+        }
+        find(&format!("deliveries {index}"))
     }
 
     /// The first few deliveries whose id starts with `prefix`.

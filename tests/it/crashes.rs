@@ -147,7 +147,11 @@ fn kill_again_and_again(far_side: &Path) {
                 std::thread::yield_now();
             }
         });
-        for _ in 0..rounds {
+        for round in 1..=rounds {
+            if round % 10 == 0 {
+                // Or a backlog would build up, and every later kill would hit the same step.
+                file_the_rest(&site);
+            }
             (0..random.usize(1..30)).for_each(|_| sent.send(&site.path("disk/in"), &mut random));
             drop(run_for_a_moment(&site, &mut random));
             mid_flight += usize::from(
@@ -194,12 +198,15 @@ fn power_cuts_lose_nothing() {
     };
     let (mut random, mut sent, mut mid_flight) = (fastrand::Rng::with_seed(seed), Sent::default(), 0);
     let (accepted, taken) = (site.path("far/accepted"), site.path("far/taken"));
-    for _ in 0..rounds {
+    for round in 1..=rounds {
         let mut disks = mount();
         [&accepted, &taken, &site.path("disk/in")].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
         mid_flight += usize::from(
             site.path("disk/quarantine/.intaked-work-acme").read_dir().is_ok_and(|mut work| work.next().is_some()),
         );
+        if round % 10 == 0 {
+            file_the_rest(&site);
+        }
         consume(&accepted, &taken);
         (0..random.usize(1..25)).for_each(|_| sent.send(&site.path("disk/in"), &mut random));
         // What the sender has not made durable is not ours to keep.
