@@ -106,8 +106,9 @@ fn every_event_is_documented_and_every_link_leads_somewhere() {
         events.captures_iter(&catalogue).map(|event| assert_says(&page, &format!("`{}`", &event[1]))).count(),
         16
     );
+    let links = regex::Regex::new(r"\]\(([^):#]+)[#)]").unwrap();
     for (name, page) in pages() {
-        for link in regex::Regex::new(r"\]\(([^):#]+)[#)]").unwrap().captures_iter(&page) {
+        for link in links.captures_iter(&page) {
             assert!(
                 project(if name == "README.md" { "" } else { "docs" }).join(&link[1]).exists(),
                 "{name}: {}",

@@ -136,6 +136,14 @@ struct Runner {
     tally: Tally,
 }
 
+/// Lets runners pass a millisecond apart. Hundreds that start their jobs in one instant would need
+/// thousands of threads, and would scan in step from then on.
+async fn take_turn() {
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _turn = TURN.lock().await;
+    tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+}
+
 impl Runner {
     fn new(shared: Shared, inbound: Arc<Inbound>, opened: Option<Opened>) -> Self {
         let (now, hinted) = (Instant::now(), Arc::new(Notify::new()));
@@ -177,16 +185,20 @@ impl Runner {
 
     async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) -> Tally {
         let (mut order, mut is_finishing, mut is_last_round) = (None, false, false);
+        take_turn().await;
         'running: loop {
-            let now = Instant::now();
             while let Some(order) = order.take().or_else(|| orders.try_recv().ok()) {
                 match order {
-                    Order::Configure(inbound) => self.configure(inbound, now),
+                    Order::Configure(inbound) => {
+                        take_turn().await;
+                        self.configure(inbound, Instant::now());
+                    }
                     Order::Request(request) => _ = self.requests.insert(request.id, request),
                     Order::Finish => is_finishing = true,
                     Order::Stop => break 'running,
                 }
             }
+            let now = Instant::now();
             self.review(now);
             if !self.shared.stop.load(Ordering::Relaxed) {
                 self.start_look(now);
