@@ -106,11 +106,9 @@ impl Encoding {
         let is_utf8 = bytes.utf8_chunks().next().is_some_and(|chunk| !chunk.valid().is_empty());
         let advice = match self {
             _ if self.is_utf16() => "the file is damaged or cut off",
-            _ if self == Self::UTF8 && str::from_utf8(bytes).is_err_and(|error| error.error_len().is_none()) => {
-                "the file ends in the middle of a character, or is in another encoding such as windows-1252"
-            }
             _ if self == Self::UTF8 => {
-                "save the file as UTF-8, or state its encoding in the profile, such as \"windows-1252\" or \"ISO-8859-1\""
+                "save the file as UTF-8, or state its encoding in the profile, such as \"windows-1252\"; \
+                 at the very end of a file, it may be cut off"
             }
             _ if is_utf8 => "it looks like UTF-8; save the file as the profile says, or state \"encoding\": \"UTF-8\"",
             _ => "save the file as the profile says, or change the profile's encoding",

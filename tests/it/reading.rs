@@ -72,6 +72,7 @@ fn what_cannot_be_read_names_its_cause() {
         (b"1,x,2\n", &["header"], "header is missing"),
         (b"id,name,amount\n1,\"x\n2,y\n3,\"z\"\n", &["malformed@2"], "quote"),
         (b"id,name,amount\n1,x,1\n2,M\xfcller,1\n", &["encoding@3"], "0xFC"),
+        (b"id,name,amount\n1,x,1\n2,M\xc3", &["encoding@3"], "cut off"),
         (b"id,name,amount\n1,Smith, John,\n", &["/rows/0 columns"], "unquoted delimiter"),
         (b"id,name,amount,\n1,x,2,\n2,y,3\n", &["/rows/1 columns"], "end with a delimiter"),
         (b"id,name,amount\n1,x,2\n2,y", &["/rows/1 columns"], "cut off"),

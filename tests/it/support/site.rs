@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -125,7 +125,13 @@ impl Site {
     }
 
     pub fn spawn(&self, prepare: impl FnOnce(&mut Command) -> &mut Command) -> Daemon {
-        let log = File::options().append(true).open(self.path("log")).unwrap();
+        let mut log = File::options().read(true).append(true).open(self.path("log")).unwrap();
+        // A kill can cut a write short at the end of a page. The next event must not be joined to it.
+        let mut last = [b'\n'];
+        log.read_at(&mut last, log.metadata().unwrap().len().saturating_sub(1)).unwrap();
+        if last != [b'\n'] {
+            log.write_all(b"\n").unwrap();
+        }
         Daemon(prepare(self.command().arg("run").stderr(log)).spawn().unwrap())
     }
 
