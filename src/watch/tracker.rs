@@ -234,6 +234,11 @@ impl Tracker {
         self.names.remove(name);
     }
 
+    /// About how many files wait for nothing but their turn.
+    pub fn queued(&self) -> usize {
+        if self.inbound.ordered { 0 } else { self.candidates.len() }
+    }
+
     /// When the next probe is due.
     pub fn next_due(&self) -> Option<Instant> {
         self.timers.first().map(|(due, _)| *due)

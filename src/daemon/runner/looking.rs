@@ -15,6 +15,9 @@ use crate::watch::{Name, Tracker, back_off};
 /// Probes in one look, so that the first of a backlog are filed while the rest are probed.
 const MAX_PROBES: usize = 2048;
 
+/// No scan starts while so many files wait for nothing but their turn.
+const LONG_QUEUE: usize = 10_000;
+
 /// A large backlog is scanned seldom, or draining it would take quadratic time.
 const SCAN_GAP_FOR_EACH_NAME: Duration = Duration::from_micros(200);
 
@@ -54,6 +57,14 @@ impl Runner {
         }
         if happened.wants_scan {
             self.look.schedule(now);
+        }
+        // What a scan found would only queue behind these, and listing them again takes much memory.
+        if self.shared.mode == Mode::Serve
+            && self.tracker.queued() > LONG_QUEUE
+            && self.look.next().is_some_and(|due| due <= now)
+        {
+            self.look.cancel();
+            self.look.schedule(now + Duration::from_secs(1));
         }
         let probes = self.tracker.due(now).take(MAX_PROBES).map(|name| (name.clone(), true));
         let names: Vec<_> =
