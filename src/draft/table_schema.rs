@@ -14,7 +14,7 @@ struct Source<'a> {
 
 impl Source<'_> {
     fn note(&mut self, pointer: &str, note: impl std::fmt::Display) {
-        let offset = json::locate(self.text, &[pointer])[0];
+        let offset = json::locate(self.text, pointer);
         self.draft.note(1 + lines::count(&self.text.as_bytes()[..offset]) as usize, note);
     }
 

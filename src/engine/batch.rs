@@ -1,15 +1,16 @@
 //! Checks the rows of one chunk, and notes what the merger will need to know about them.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use jiff::civil::Date;
 
 use super::output::{RowWriter, Writing};
+use super::rejected::Selection;
 use crate::format::csv::Stop;
 use crate::profile::table::{Table, TypeLayout};
 use crate::report::escape::cut;
-use crate::report::{Finding, MAX_LISTED, Records};
+use crate::report::{Failure, Finding, MAX_LISTED, Records};
 use crate::rules::action::Context;
 use crate::rules::fault::{Detail, Faults, Place, RuleId};
 use crate::rules::row::Row;
@@ -21,7 +22,10 @@ pub struct Plan<'a> {
     today: Date,
     pub writing: Option<Writing>,
     /// Rejected rows carry all their findings, however many the report lists.
-    keeps_all: bool,
+    pub keeps_all: AtomicBool,
+    pub selection: Option<Selection<'a>>,
+    /// The number of the first line of the chunk that is merged next.
+    pub next_line: AtomicU64,
     /// Whether the merger needs a [`Trace`] of each record.
     traces: bool,
     /// How many more findings, and warnings, the report lists.
@@ -29,7 +33,13 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(table: &'a Table, today: Date, writing: Option<Writing>, keeps_all: bool) -> Self {
+    pub fn new(
+        table: &'a Table,
+        today: Date,
+        writing: Option<Writing>,
+        keeps_all: bool,
+        selection: Option<Selection<'a>>,
+    ) -> Self {
         let is_ordered = table.sequence.is_some()
             || !table.totals.is_empty()
             || table.types.iter().any(|layout| layout.record.key.is_some());
@@ -37,15 +47,17 @@ impl<'a> Plan<'a> {
             table,
             today,
             writing,
-            keeps_all,
-            traces: is_ordered || keeps_all,
+            keeps_all: keeps_all.into(),
+            selection,
+            next_line: AtomicU64::default(),
+            traces: is_ordered || keeps_all || selection.is_some(),
             room: [MAX_LISTED, MAX_LISTED].map(AtomicUsize::new),
         }
     }
 
     pub fn room(&self) -> [usize; 2] {
         let [findings, warnings] = self.room.each_ref().map(|room| room.load(Ordering::Relaxed));
-        [if self.keeps_all { usize::MAX } else { findings }, warnings]
+        [if self.keeps_all.load(Ordering::Relaxed) { usize::MAX } else { findings }, warnings]
     }
 }
 
@@ -111,11 +123,14 @@ impl<'a> Checker<'a> {
         (self.batch.lines, self.batch.stop) = result.map_or_else(|stop| (0, Some(stop)), |lines| (lines, None));
     }
 
-    /// Turns to what stands on `line` of the chunk.
+    /// Turns to what stands on `line` of the chunk. Returns whether that is to be checked.
     #[inline]
-    pub fn begin(&mut self, line: u32) {
+    pub fn begin(&mut self, line: u32, has_line_end: bool) -> bool {
         self.line = line;
+        self.batch.is_ended = Some(has_line_end);
         self.batch.faults.begin(Place { record: self.batch.records.total as u32, line });
+        let line_in_file = || self.plan.next_line.load(Ordering::Relaxed) + u64::from(line);
+        self.plan.selection.is_none_or(|selection| selection.contains(line_in_file()))
     }
 
     /// Whether a record of this type is done with once every screen has passed its value.
@@ -157,19 +172,26 @@ impl<'a> Checker<'a> {
     }
 
     #[inline]
-    pub fn check(&mut self, kind: usize, row: &mut Row<'_>, raw: Range<usize>) {
+    pub fn check(&mut self, kind: usize, row: &mut Row<'_>, raw: Range<usize>) -> Result<(), Failure> {
         let (table, faults) = (self.plan.table, &mut self.batch.faults);
-        let record = &table.types[kind].record;
+        let TypeLayout { record, cells, .. } = &table.types[kind];
+        if table.has_sensitive {
+            faults.masking = record.masking(row, |column| !cells[column].span.is_empty());
+        }
         record.check(
             row,
             &mut Context { columns: &record.columns, today: self.plan.today, faults, spare: &mut self.spare },
         );
+        if faults.failure.is_some() {
+            return faults.failure.take().map_or(Ok(()), Err);
+        }
         if let Some(writer) = &mut self.writer
             && !faults.failed()
         {
             writer.write(table, kind, row, faults);
         }
         self.count(Some(kind), Some(row), raw);
+        Ok(())
     }
 
     #[inline]
@@ -186,16 +208,13 @@ impl<'a> Checker<'a> {
         if let Some(layout) = kind.map(|kind| &self.plan.table.types[kind]) {
             let record = &layout.record;
             batch.entries.extend(
-                layout
-                    .roles
-                    .iter()
-                    .filter_map(|(total, role)| Some((*total, role.entry(record, row, batch.faults.failed())?))),
+                layout.roles.iter().filter_map(|(total, role)| Some((*total, role.entry(record, row, &batch.faults)?))),
             );
             if let (Some(key), Some(row)) = (&record.key, row) {
                 hash = key.hash(record, row, &mut self.key);
                 for (index, &column) in key.columns.iter().enumerate().filter(|_| self.shows_keys) {
-                    let text =
-                        if record.columns[column].rules.sensitive { "***".into() } else { cut(row.text(column)) };
+                    let is_masked = record.columns[column].rules.is_masked(row.text(column), batch.faults.masking);
+                    let text = if is_masked { "***".into() } else { cut(row.text(column)) };
                     if index > 0 {
                         batch.key_texts.push_str("', '");
                     }

@@ -101,8 +101,9 @@ impl Records for CsvRecords<'_> {
                 checker.pass();
                 continue;
             }
-            checker.begin(record.line);
-            checker.batch.is_ended = Some(record.has_line_end);
+            if !checker.begin(record.line, record.has_line_end) {
+                continue;
+            }
             if record.is_comment {
                 checker.skip();
             } else if is_blank(text, &fields) && (record.span.start >= values_end || fields.len() > 1) {
@@ -123,7 +124,7 @@ impl Records for CsvRecords<'_> {
                 let layout = &self.table.types[kind];
                 if self.width.fits(layout.width, text, &fields) {
                     self.fill(&mut row, layout, text, &fields);
-                    checker.check(kind, &mut row, record.span);
+                    checker.check(kind, &mut row, record.span).map_err(|failure| (failure, record.line))?;
                 } else {
                     let is_cut_off = !record.has_line_end && matches!(ending, Ending::End);
                     checker.refuse(Some(kind), record.span, layout.width_rule, || {
@@ -135,7 +136,7 @@ impl Records for CsvRecords<'_> {
                     let first = fields.first().map_or("", |field| field.text(text, true));
                     format!(
                         "the record, which starts with {}, is of no known type",
-                        shown(first, self.table.has_secrets())
+                        shown(first, self.table.has_sensitive)
                     )
                 });
             }

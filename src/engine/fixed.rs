@@ -9,9 +9,9 @@ use crate::format::csv::Stop;
 use crate::format::encoding::{Encoding, NOT_ASCII};
 use crate::format::fixed::{Frame, Framer, Framing, TAIL_BYTES, trimmed};
 use crate::format::lines::{self, LineEnds};
-use crate::format::source::{Chunk, Ending, Source};
+use crate::format::source::{Chunk, Ending, Source, as_utf8};
 use crate::format::stored::{Flaw, Storage, TOO_LONG};
-use crate::format::{MAX_RECORD_BYTES, record_too_long};
+use crate::format::{MAX_RECORD_BYTES, nul, record_too_long};
 use crate::profile::table::{Cell, FixedOptions, Table, TypeLayout};
 use crate::report::escape::shown;
 use crate::report::{Failure, Finding, counted, hex};
@@ -35,6 +35,8 @@ pub struct FixedRecords<'a> {
     longest: usize,
     /// The length of every record, if all types have the same.
     uniform: Option<usize>,
+    /// Whether every column of some type is a binary one, so that a record of NULs is a row of zeros.
+    is_all_binary: bool,
 }
 
 /// One record. `text` has as many bytes as `raw`: it is the same text, or its ASCII view.
@@ -84,8 +86,19 @@ impl<'a> FixedRecords<'a> {
             in_chars: !options.raw,
             binary: options.binary,
         };
-        let mut records =
-            Self { table, options, encoding, ascii_view: encoding.ascii_view(), framer, longest, uniform };
+        let holds_zero =
+            |cell: &Cell| cell.span.is_empty() || matches!(cell.stored.storage, Storage::Binary | Storage::Bytes);
+        let is_all_binary = table.types.iter().any(|layout| layout.cells.iter().all(holds_zero));
+        let mut records = Self {
+            table,
+            options,
+            encoding,
+            ascii_view: encoding.ascii_view(),
+            framer,
+            longest,
+            uniform,
+            is_all_binary,
+        };
         if options.framing == Framing::Lines && uniform.is_some() && records.is_one_long_line(source) {
             records.framer.framing = Framing::Fixed;
         }
@@ -214,7 +227,10 @@ impl<'a> FixedRecords<'a> {
         checker: &mut Checker<'_>,
     ) -> Result<(), Failure> {
         if raw.len() > MAX_RECORD_BYTES {
-            return Err(record_too_long(""));
+            return Err(self.hole_in(view.raw).unwrap_or_else(|| record_too_long("")));
+        }
+        if view.raw.first() == Some(&0) && view.raw.iter().all(|&byte| byte == 0) && !self.is_all_binary {
+            return Err(nul::hole("the record has only NUL bytes"));
         }
         // What lies between the columns must be in the encoding too.
         if self.options.raw
@@ -233,17 +249,19 @@ impl<'a> FixedRecords<'a> {
             return Ok(());
         }
         let Some(kind) = self.kind(view, row) else {
+            self.hole_in(view.raw).map_or(Ok(()), Err)?;
             checker.refuse(None, raw, self.table.record_type_rule, || {
                 let start: String = view.text.chars().take(20).collect();
                 format!(
                     "the record, which starts with {}, is of no known type",
-                    shown(&start, self.table.has_secrets())
+                    shown(&start, self.table.has_sensitive)
                 )
             });
             return Ok(());
         };
         let layout = &self.table.types[kind];
         if view.length() != layout.width && !self.may_pad(layout, view.length()) {
+            self.hole_in(view.raw).map_or(Ok(()), Err)?;
             checker.refuse(Some(kind), raw, layout.width_rule, || self.wrong_length(layout, view, is_ended));
             return Ok(());
         }
@@ -256,10 +274,12 @@ impl<'a> FixedRecords<'a> {
                     // Under "severity": "warning" the row goes on, and keeps what it held.
                     row.rewrite(index, State::Unreadable)
                         .push_str(&hex(&view.raw[view.bytes(&cell.span)]).to_uppercase());
+                    // Bad bytes in a number are the usual sign of a record that has shifted.
+                    let is_masked = self.table.has_sensitive;
                     checker.batch.faults.add(rules.type_rule, || {
-                        let bytes = if rules.sensitive { "***" } else { row.text(index) };
+                        let bytes = if is_masked { "***" } else { row.text(index) };
                         let mut message = format!("the bytes {bytes} ");
-                        if !cell.stored.storage.is_binary() && !rules.sensitive {
+                        if !cell.stored.storage.is_binary() && !is_masked {
                             let _ =
                                 write!(message, "({}) ", shown(&self.raw(&view.raw[view.bytes(&cell.span)]), false));
                         }
@@ -268,8 +288,15 @@ impl<'a> FixedRecords<'a> {
                 }
             }
         }
-        checker.check(kind, row, raw);
-        Ok(())
+        checker.check(kind, row, raw)
+    }
+
+    /// For bytes that are no good record: the hole that has taken the place of line ends in them.
+    fn hole_in(&self, bytes: &[u8]) -> Option<Failure> {
+        let is_hole = |run: &[u8]| run.len() > self.longest && run[0] == 0;
+        let may_be_hole = bytes.len() > self.longest && bytes.contains(&0) && self.framer.framing == Framing::Lines;
+        (may_be_hole && bytes.chunk_by(PartialEq::eq).any(is_hole))
+            .then(|| nul::hole("the record has a run of NUL bytes that is longer than a record"))
     }
 
     /// Spaces that a sender trimmed can be put back; digits that were cut off cannot.
@@ -338,7 +365,10 @@ impl Records for FixedRecords<'_> {
 
     fn read(&self, chunk: &Chunk, checker: &mut Checker<'_>) -> Result<u32, Stop> {
         let ascii_view = self.options.raw.then(|| self.view_of(chunk.bytes()));
-        let (text, ending) = ascii_view.as_deref().map_or_else(|| chunk.text(), |view| (view, chunk.ending.clone()));
+        let (text, ending) = match &ascii_view {
+            Some(view) => (view.as_str(), chunk.ending.clone()),
+            None => as_utf8(chunk.bytes(), &chunk.ending),
+        };
         let (mut raw, is_lines) = (&chunk.bytes()[..text.len()], self.framer.framing == Framing::Lines);
         let mut is_ended = true;
         if matches!(ending, Ending::End) && !self.options.binary {
@@ -359,7 +389,9 @@ impl Records for FixedRecords<'_> {
                     (0..rest.len(), rest.len())
                 }
                 (Frame::Whole { record, next }, _) => (record, next),
-                (Frame::Partial, Ending::Broken(_)) => break,
+                (Frame::Partial, Ending::Broken(failure)) => {
+                    return Err((self.hole_in(rest).unwrap_or_else(|| failure.clone()), line));
+                }
                 _ if matches!(ending, Ending::End) && self.without_final_line_end(rest).is_empty() => break,
                 (Frame::Partial, _) if is_lines => (0..rest.len(), rest.len()),
                 (frame, _) => {
@@ -370,10 +402,10 @@ impl Records for FixedRecords<'_> {
             };
             let has_line_end = if is_lines { next > record.end } else { is_ended };
             let record = at + record.start..at + record.end;
-            checker.begin(line);
-            checker.batch.is_ended = Some(has_line_end);
-            let view = self.view(&raw[record.clone()], &text[record.start..], &mut offsets);
-            self.read_record(view, record, has_line_end, &mut row, checker).map_err(|failure| (failure, line))?;
+            if checker.begin(line, has_line_end) {
+                let view = self.view(&raw[record.clone()], &text[record.start..], &mut offsets);
+                self.read_record(view, record, has_line_end, &mut row, checker).map_err(|failure| (failure, line))?;
+            }
             (at, line) = (at + next, line + u32::from(has_line_end || !is_lines));
         }
         if let Ending::Broken(failure) = ending { Err((failure, line)) } else { Ok(line) }

@@ -21,7 +21,7 @@ struct Hashed<'a, R> {
     progress: Option<&'a AtomicU64>,
 }
 
-fn go_on(cancel: Option<&AtomicBool>) -> io::Result<()> {
+pub fn check_cancelled(cancel: Option<&AtomicBool>) -> io::Result<()> {
     if cancel.is_some_and(|cancel| cancel.load(Ordering::Relaxed)) {
         Err(io::Error::other("the check was stopped"))
     } else {
@@ -31,7 +31,7 @@ fn go_on(cancel: Option<&AtomicBool>) -> io::Result<()> {
 
 impl<R: Read> Read for Hashed<'_, R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        go_on(self.cancel)?;
+        check_cancelled(self.cancel)?;
         let length = self.inner.read(out)?;
         self.hasher.update(&out[..length]);
         self.size += length as u64;
@@ -62,7 +62,7 @@ struct Cancellable<'a, R>(R, Option<&'a AtomicBool>);
 
 impl<R: Read> Read for Cancellable<'_, R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        go_on(self.1).and_then(|()| self.0.read(out))
+        check_cancelled(self.1).and_then(|()| self.0.read(out))
     }
 }
 

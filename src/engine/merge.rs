@@ -2,17 +2,16 @@
 //! the rules that span records, and writes the output and the rejected rows.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io;
 use std::sync::atomic::Ordering;
 
-use serde::Serialize;
-
-use super::batch::{Batch, Plan};
+use super::batch::{Batch, Plan, Trace};
 use super::output::Sink;
+use super::rejected::{RejectedRow, RejectedWriter};
 use super::table::{Records, Top};
 use super::{Job, Verdict, empty_file};
 use crate::format::source::{Chunk, Source};
-use crate::profile::table::{Header, Reading, Table};
+use crate::profile::table::{Header, MaxInvalid, Reading, Table};
 use crate::report::escape::{quoted, segment};
 use crate::report::{self, Failure, Finding, MAX_LISTED, Report};
 use crate::rules::fault::{Fault, Faults, Place, RuleId};
@@ -44,20 +43,13 @@ pub struct Merger<'a, R> {
     hinted: HashSet<(RuleId, String)>,
     /// The faults that only file order reveals.
     late: Faults,
-    seen: Seen,
+    seen: &'a mut Seen,
     /// For each record of the batch, the line on which its key stood before.
     firsts: Vec<Option<u64>>,
     accounts: Accounts<'a>,
     sequence_state: usize,
     output: Option<Sink<'a>>,
-    rejected: Option<&'a mut (dyn Write + Send)>,
-}
-
-#[derive(Serialize)]
-struct RejectedRow {
-    line: u64,
-    raw: String,
-    findings: Vec<Finding>,
+    rejected: Option<RejectedWriter<'a>>,
 }
 
 impl<'a, R: Records> Merger<'a, R> {
@@ -66,9 +58,16 @@ impl<'a, R: Records> Merger<'a, R> {
         plan: &'a Plan<'a>,
         records: &'a R,
         job: &'a mut Job<'_>,
+        seen: &'a mut Seen,
     ) -> io::Result<(Self, Source<'s>)> {
         let Top { source, report, line, has_header, is_ended } = top;
         let output = job.output.as_mut().zip(plan.writing.as_ref());
+        // One more than is allowed makes quarantine certain, and then nobody needs the rest.
+        let max_rejected = match plan.table.max_invalid {
+            Some(MaxInvalid::Count(most)) if plan.selection.is_none() => most.saturating_add(1),
+            _ => u64::MAX,
+        };
+        plan.next_line.store(line, Ordering::Relaxed);
         let merger = Self {
             plan,
             records,
@@ -79,12 +78,15 @@ impl<'a, R: Records> Merger<'a, R> {
             is_ended,
             hinted: HashSet::new(),
             late: Faults::default(),
-            seen: Seen::default(),
+            seen,
             firsts: Vec::new(),
             accounts: Accounts::new(&plan.table.totals),
             sequence_state: 0,
             output: output.map(|(output, writing)| Sink::new(output.name.clone(), output.sink, writing)).transpose()?,
-            rejected: job.rejected.as_mut().map(|sink| &mut **sink as _),
+            rejected: job
+                .rejected
+                .as_mut()
+                .map(|sink| RejectedWriter::new(&mut **sink, max_rejected, job.max_rejected_bytes)),
         };
         Ok((merger, source))
     }
@@ -94,6 +96,11 @@ impl<'a, R: Records> Merger<'a, R> {
             *self.report = self.opening.clone();
             self.report.add(finding);
             return Err(Halt::Unframed);
+        }
+        if let Some(selection) = self.plan.selection {
+            for trace in &batch.traces {
+                selection.verify(self.line + u64::from(trace.line), || self.raw(chunk, trace)).map_err(Halt::Failed)?;
+            }
         }
         let book = &self.plan.table.book;
         self.late.reset(book, self.plan.room());
@@ -122,6 +129,7 @@ impl<'a, R: Records> Merger<'a, R> {
             return Err(Halt::Failed(failure.at_line(self.line + u64::from(line))));
         }
         self.line += u64::from(batch.lines);
+        self.plan.next_line.store(self.line, Ordering::Relaxed);
         Ok(())
     }
 
@@ -176,10 +184,7 @@ impl<'a, R: Records> Merger<'a, R> {
     }
 
     fn write_rejected(&mut self, chunk: &Chunk, batch: &Batch, faults: &[Fault]) -> io::Result<()> {
-        if self.rejected.is_none() {
-            return Ok(());
-        }
-        let mut lines = Vec::new();
+        let Some(mut writer) = self.rejected.take() else { return Ok(()) };
         for faults in faults.chunk_by(|a, b| a.place.record == b.place.record) {
             // A chunk that stops in the middle of a record has no trace of it.
             let Some(trace) = batch.traces.get(faults[0].place.record as usize).filter(|trace| trace.invalid) else {
@@ -187,17 +192,24 @@ impl<'a, R: Records> Merger<'a, R> {
             };
             let row = RejectedRow {
                 line: self.line + u64::from(trace.line),
-                raw: self.records.raw(&chunk.bytes()[trace.raw.start as usize..trace.raw.end as usize]),
+                raw: self.raw(chunk, trace),
                 findings: faults
                     .iter()
                     .filter(|fault| !fault.rule.warning)
                     .map(|fault| self.finding(fault, true))
                     .collect(),
             };
-            serde_json::to_writer(&mut lines, &row)?;
-            lines.push(b'\n');
+            writer.write(&row)?;
+            if writer.is_full() {
+                self.plan.keeps_all.store(false, Ordering::Relaxed);
+                return writer.flush();
+            }
         }
-        self.rejected.as_mut().map_or(Ok(()), |sink| sink.write_all(&lines))
+        self.rejected.insert(writer).flush()
+    }
+
+    fn raw(&self, chunk: &Chunk, trace: &Trace) -> String {
+        self.records.raw(&chunk.bytes()[trace.raw.start as usize..trace.raw.end as usize])
     }
 
     fn list(&mut self, faults: &[Fault]) {
@@ -244,7 +256,7 @@ impl<'a, R: Records> Merger<'a, R> {
             report.add(empty_file("empty"));
             return None;
         }
-        let on_records = report.finding_count;
+        let (on_records, is_whole_file) = (report.finding_count, self.plan.selection.is_none());
         if table.final_newline && !self.is_ended {
             report.add(
                 Finding::on_file("finalNewline", "the last line has no line end; the file may be cut off")
@@ -258,7 +270,7 @@ impl<'a, R: Records> Merger<'a, R> {
                 format!("the file ends where {expected} must follow; it may be cut off"),
             ));
         }
-        if table.max_invalid.is_some_and(|most| !most.allows(invalid, total)) {
+        if is_whole_file && table.max_invalid.is_some_and(|most| !most.allows(invalid, total)) {
             report.add_first(Finding::on_file(
                 "maxInvalid",
                 format!("{invalid} of {total} rows are invalid, more than maxInvalid allows"),
@@ -268,10 +280,10 @@ impl<'a, R: Records> Merger<'a, R> {
             && let Header::Start { names, .. } = &options.header
             && !names.is_empty()
             && !self.has_header
+            && is_whole_file
         {
             let start = quoted(&names.join(&options.dialect.delimiter));
-            report.list_warning(Finding::on_file("header", format!("no line starts with the header {start}")));
-            report.warning_count += 1;
+            report.add_warning(Finding::on_file("header", format!("no line starts with the header {start}")));
         }
         report.output = self.output.map(|output| output.finish(total - invalid));
         let on_file = report.finding_count > on_records || self.opening.finding_count > 0;
@@ -279,7 +291,7 @@ impl<'a, R: Records> Merger<'a, R> {
             _ if on_file => Verdict::Refuse,
             0 => Verdict::Accept,
             _ if table.typed => Verdict::Refuse,
-            _ if table.max_invalid.is_some() && invalid < total => Verdict::Partial,
+            _ if (table.max_invalid.is_some() || !is_whole_file) && invalid < total => Verdict::Partial,
             _ => Verdict::BadRows,
         })
     }

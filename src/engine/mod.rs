@@ -14,7 +14,9 @@ mod json;
 mod merge;
 mod output;
 pub(crate) mod parallel;
+mod rejected;
 mod table;
+mod tail;
 pub(crate) mod window;
 
 use std::ffi::OsStr;
@@ -27,9 +29,13 @@ use jiff::civil::Date;
 
 use self::input::Input;
 pub(crate) use self::input::hash;
+use self::rejected::Selection;
+pub(crate) use self::rejected::{RejectedRows, check_rejected};
+pub(crate) use self::tail::Tail;
 use crate::format::archive::Archive;
 use crate::profile::{Body, Format, OutputFormat, Profile};
 use crate::report::{Failure, FailureKind, Finding, Report, counted, escape};
+use crate::rules::unique::Seen;
 
 /// Fits a core's cache beside the tables that check it.
 const CHUNK_BYTES: usize = 256 << 10;
@@ -48,8 +54,10 @@ pub struct Job<'a> {
     pub max_size: u64,
     /// Takes the rows that pass.
     pub output: Option<Output<'a>>,
-    /// Takes the rows that fail, as JSON Lines.
+    /// Takes the rows that fail, as JSON Lines, up to the first that is more than `maxInvalid` counts.
     pub rejected: Option<&'a mut (dyn Write + Send)>,
+    /// No more rejected rows are written once they take this much.
+    pub max_rejected_bytes: u64,
     /// Once set, the check ends soon with an `io` error.
     pub cancel: Option<&'a AtomicBool>,
     /// Counts the bytes read.
@@ -81,6 +89,7 @@ impl<'a> Job<'a> {
             max_size: u64::MAX,
             output: None,
             rejected: None,
+            max_rejected_bytes: u64::MAX,
             cancel: None,
             progress: None,
             threads: None,
@@ -112,10 +121,21 @@ pub struct Checked {
 }
 
 /// Checks and hashes a file. `file` is sought only if it is an archive.
-pub fn check(profile: &Profile, file: &mut (impl Read + Seek + Send), mut job: Job<'_>) -> Checked {
+pub fn check(profile: &Profile, file: &mut (impl Read + Seek + Send), job: Job<'_>) -> Checked {
+    check_part(profile, file, job, None, &mut Seen::default())
+}
+
+/// `keys` are those of `uniqueBy`, which the check adds to.
+fn check_part(
+    profile: &Profile,
+    file: &mut (impl Read + Seek + Send),
+    mut job: Job<'_>,
+    selection: Option<Selection<'_>>,
+    keys: &mut Seen,
+) -> Checked {
     let mut report = Report::new(job.name.map_or("-".into(), escape::name), job.size.unwrap_or(0));
     let mut input = Input::new(file, &job);
-    let result = read(profile, &mut input, &mut job, &mut report);
+    let result = read(profile, &mut input, &mut job, Scope { selection, keys }, &mut report);
     let finished = match &result {
         Err(failure) if !failure.kind.is_the_files() => Ok(()),
         _ => input.finish(&mut report.file),
@@ -127,13 +147,21 @@ pub fn check(profile: &Profile, file: &mut (impl Read + Seek + Send), mut job: J
     if verdict == Verdict::Refuse {
         report.output = None;
     }
+    report.shorten_lists();
     Checked { report, verdict }
+}
+
+/// Which rows a pass checks, and the keys that are taken already.
+struct Scope<'a> {
+    selection: Option<Selection<'a>>,
+    keys: &'a mut Seen,
 }
 
 fn read(
     profile: &Profile,
     input: &mut Input<'_, impl Read + Seek + Send>,
     job: &mut Job<'_>,
+    scope: Scope<'_>,
     report: &mut Report,
 ) -> Result<Verdict, Failure> {
     let name = job.name.and_then(|name| Path::new(name).file_name()).map(OsStr::as_bytes);
@@ -151,10 +179,10 @@ fn read(
     let format = format(profile, job.format, member.as_ref().map_or(unpacked_name, |member| member.as_bytes()))?;
     report.profile = Some(profile.facts(format));
 
-    let misnamed = report.finding_count > 0;
+    let (misnamed, is_whole_file) = (report.finding_count > 0, scope.selection.is_none());
     let verdict = match &profile.body {
-        Body::Table(table) => table::check(profile, table, input, job, report)?,
-        Body::Pipeline(pipeline) => table::check(profile, &pipeline.provisional, input, job, report)?,
+        Body::Table(table) => table::check(profile, table, input, job, scope, report)?,
+        Body::Pipeline(pipeline) => table::check(profile, &pipeline.provisional, input, job, scope, report)?,
         Body::Schema(_) if job.output.is_some() || job.rejected.is_some() => {
             return Err(Failure::new(
                 FailureKind::Profile,
@@ -166,13 +194,13 @@ fn read(
     // No verdict means that the records were not read, so their number says nothing.
     let Some(verdict) = verdict else { return Ok(Verdict::Refuse) };
     let (total, before) = (report.records.total, report.finding_count);
-    if let Some(least) = profile.min_records.filter(|least| total < *least) {
+    if let Some(least) = profile.min_records.filter(|least| is_whole_file && total < *least) {
         report.add(Finding::on_file(
             "minRecords",
             format!("the file has {}, fewer than {least}", counted(total, "record")),
         ));
     }
-    if let Some(most) = profile.max_records.filter(|most| total > *most) {
+    if let Some(most) = profile.max_records.filter(|most| is_whole_file && total > *most) {
         report.add(Finding::on_file(
             "maxRecords",
             format!("the file has {}, more than {most}", counted(total, "record")),

@@ -7,7 +7,7 @@ use super::input::{Input, Taken};
 use super::merge::{Halt, Merger};
 use super::output::Writing;
 use super::parallel::{self, Reader};
-use super::{Job, Verdict, fixed, header};
+use super::{Job, Scope, Verdict, fixed, header};
 use crate::format::csv::Stop;
 use crate::format::lines::LineEnds;
 use crate::format::source::{Chunk, Ending, Source};
@@ -75,6 +75,7 @@ pub fn check(
     table: &Table,
     input: &mut Input<'_, impl Read + Seek + Send>,
     job: &mut Job<'_>,
+    scope: Scope<'_>,
     report: &mut Report,
 ) -> Result<Option<Verdict>, Failure> {
     let taken = match &table.reading {
@@ -95,10 +96,10 @@ pub fn check(
     match &table.reading {
         Reading::Fixed(options) => {
             let records = fixed::FixedRecords::new(table, *options, encoding, &mut top.source);
-            run(top, table, &records, job)
+            run(top, table, &records, job, scope)
         }
         Reading::Csv(options) => match header::read(&mut top, profile, table, options)? {
-            Some(records) => run(top, &records.table, &records, job),
+            Some(records) => run(top, &records.table, &records, job, scope),
             None => Ok(None),
         },
     }
@@ -109,11 +110,13 @@ fn run<R: Records>(
     table: &Table,
     records: &R,
     job: &mut Job<'_>,
+    Scope { selection, keys }: Scope<'_>,
 ) -> Result<Option<Verdict>, Failure> {
     let writing = job.output.as_ref().map(|output| Writing::new(table, output.format, records.delimiter()));
-    let plan = Plan::new(table, job.today, writing, job.rejected.is_some());
-    let threads = job.threads;
-    let (mut merger, source) = Merger::new(top, &plan, records, job)?;
+    let plan = Plan::new(table, job.today, writing, job.rejected.is_some(), selection);
+    // A selection goes by line numbers, which a chunk knows only once all before it are merged.
+    let threads = if selection.is_some() { Some(1) } else { job.threads };
+    let (mut merger, source) = Merger::new(top, &plan, records, job, keys)?;
     match parallel::run(source, &TableReader { plan: &plan, records }, threads, |chunk, batch| {
         merger.merge(chunk, batch)
     }) {

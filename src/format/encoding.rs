@@ -122,6 +122,18 @@ impl Encoding {
         Decoder::new(self).decode(bytes, true, out)
     }
 
+    /// Enough of a decoding to tell ASCII's control characters, in bytes that may start or end
+    /// within a character.
+    pub fn code_units(self, bytes: &[u8]) -> Vec<u16> {
+        let pairs = bytes.as_chunks::<2>().0.iter().copied();
+        match self {
+            Self::Page(page) => bytes.iter().map(|&byte| page.chars[usize::from(byte)]).collect(),
+            _ if self == Self::Web(UTF_16LE) => pairs.map(u16::from_le_bytes).collect(),
+            _ if self == Self::Web(UTF_16BE) => pairs.map(u16::from_be_bytes).collect(),
+            _ => bytes.iter().copied().map(u16::from).collect(),
+        }
+    }
+
     /// A table that turns each byte into its ASCII character, or else into [`NOT_ASCII`].
     pub fn ascii_view(self) -> [u8; 256] {
         std::array::from_fn(|byte| {

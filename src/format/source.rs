@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::encoding::Encoding;
 use super::lines::{self, LineEnds};
-use super::{MAX_RECORD_BYTES, record_too_long};
+use super::{MAX_RECORD_BYTES, nul, record_too_long};
 use crate::report::Failure;
 
 const PAGE_BYTES: usize = 4096;
@@ -38,7 +38,7 @@ impl Chunk {
         &self.storage[self.range.clone()]
     }
 
-    /// Its text and what follows that, which is a failure if a byte is not UTF-8.
+    /// Its text and what follows that, which is a failure at a hole or at a byte that is not UTF-8.
     pub fn text(&self) -> (&str, Ending) {
         as_text(self.bytes(), &self.ending)
     }
@@ -57,7 +57,17 @@ impl Chunk {
     }
 }
 
+/// The text up to the first hole, or the first byte that is not UTF-8, and what follows that.
 pub fn as_text<'a>(bytes: &'a [u8], ending: &Ending) -> (&'a str, Ending) {
+    let (text, ending) = as_utf8(bytes, ending);
+    match nul::find_hole(text.as_bytes(), matches!(ending, Ending::End)) {
+        Some((start, failure)) => (&text[..start], Ending::Broken(failure)),
+        None => (text, ending),
+    }
+}
+
+/// Like [`as_text`], for a format in which NULs may pad a field of any length.
+pub fn as_utf8<'a>(bytes: &'a [u8], ending: &Ending) -> (&'a str, Ending) {
     match (simdutf8::basic::from_utf8(bytes), ending) {
         (Ok(text), Ending::End) => (lines::without_ctrl_z(text), Ending::End),
         (Ok(text), _) => (text, ending.clone()),

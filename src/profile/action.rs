@@ -21,7 +21,7 @@ use crate::rules::decimal::{Decimal, MAX_DIGITS};
 use crate::rules::fault::RuleId;
 use crate::rules::kind::{Kind, Value};
 use crate::rules::number::NumberFormat;
-use crate::rules::pattern::{self, Pattern};
+use crate::rules::pattern::{Pattern, Search};
 use crate::rules::row::State;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, strum::IntoStaticStr)]
@@ -228,8 +228,8 @@ impl Compiler<'_> {
             RuleSpec::SubtractValue { value } => Action::Add(number(value)?.negated()),
             RuleSpec::DivideValue { value, decimals } => Action::Divide { by: number(value)?, places: *decimals },
             RuleSpec::ReplaceRegex { pattern, replacement } => {
-                let pattern = pattern::search(pattern)?;
-                Action::Replace { replacement: braced_groups(replacement, &pattern)?, pattern }
+                let pattern = Box::new(Search::new(pattern)?);
+                Action::Replace { replacement: braced_groups(replacement, &pattern.regex)?, pattern }
             }
             RuleSpec::TransformDate { from, to } => {
                 let (from, to) = (DateFormat::new(from.as_slice())?, DateFormat::new(&[to])?);

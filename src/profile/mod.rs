@@ -214,7 +214,7 @@ impl Document {
 
     fn problem(&self, pointer: &str, message: &str) -> Problems {
         let message = if pointer.is_empty() { message.to_owned() } else { format!("{message} (at {pointer})") };
-        Problems::at(&self.path, &self.text, json::locate(&self.text, &[pointer])[0], &message)
+        Problems::at(&self.path, &self.text, json::locate(&self.text, pointer), &message)
     }
 
     /// The path of a file that this one names.

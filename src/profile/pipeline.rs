@@ -13,6 +13,7 @@ use super::{Body, Document, Problems};
 use crate::format::MAX_COLUMNS;
 use crate::format::csv::Tokenizer;
 use crate::format::source::Ending;
+use crate::rules::record::Column;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -102,6 +103,15 @@ impl Pipeline {
 
     pub(super) fn into_body(self) -> Body {
         if self.metadata.is_some() { Body::Table(Box::new(self.provisional)) } else { Body::Pipeline(Box::new(self)) }
+    }
+
+    /// The fields that the config needs from the file, and that a header line with these names lacks.
+    pub fn missing_fields(&self, named: &[Named]) -> Vec<&str> {
+        let columns = self.provisional.types.iter().flat_map(|layout| &layout.record.columns);
+        let is_needed =
+            |column: &&Column| !self.fields.is_empty() && !column.steps.iter().any(|step| step.action.fills());
+        let names = columns.filter(is_needed).map(|column| column.name.as_str());
+        names.filter(|name| named.iter().all(|field| field.name != *name)).collect()
     }
 
     /// The table for a file whose header line has these names.

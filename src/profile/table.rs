@@ -24,6 +24,7 @@ pub struct Table {
     pub types: Vec<TypeLayout>,
     /// Whether the profile has `records` rather than `columns`.
     pub typed: bool,
+    pub has_sensitive: bool,
     pub reading: Reading,
     pub comment: Option<String>,
     pub skip_lines: u64,
@@ -122,10 +123,6 @@ pub struct OutputOptions {
 }
 
 impl Table {
-    pub fn has_secrets(&self) -> bool {
-        self.types.iter().flat_map(|layout| &layout.record.columns).any(|column| column.rules.sensitive)
-    }
-
     pub fn widest_row(&self) -> usize {
         self.types.iter().map(|layout| layout.cells.len()).max().unwrap_or(0)
     }
@@ -198,6 +195,7 @@ impl Compiler<'_> {
 
         Table {
             output: self.output(spec, &types, rejects),
+            has_sensitive: types.iter().flat_map(|layout| &layout.record.columns).any(|column| column.rules.sensitive),
             types,
             typed,
             reading,

@@ -14,6 +14,9 @@ pub use delivery::{Delivery, DeliveryId, Outcome, Reason, Release};
 /// How many findings, and how many warnings, a report lists. Its counts cover all.
 pub(crate) const MAX_LISTED: usize = 1000;
 
+/// What each of the two lists may take as JSON. Only very long names and values reach it.
+const MAX_LIST_BYTES: usize = 900_000;
+
 /// Everything that is known about one checked file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -116,11 +119,19 @@ pub struct Failure {
     /// The physical line, from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
+    /// Where it is set, reading stops just the same, but the report gets a finding with this keyword.
+    #[serde(skip)]
+    keyword: Option<&'static str>,
 }
 
 impl Failure {
     pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), line: None }
+        Self { kind, message: message.into(), line: None, keyword: None }
+    }
+
+    /// A finding on the file as a whole, past which nothing is worth reading.
+    pub(crate) fn finding(keyword: &'static str, message: impl Into<String>) -> Self {
+        Self { keyword: Some(keyword), ..Self::new(FailureKind::Malformed, message) }
     }
 
     pub(crate) fn at_line(mut self, line: u64) -> Self {
@@ -272,7 +283,27 @@ impl Report {
         }
     }
 
+    pub(crate) fn add_warning(&mut self, warning: Finding) {
+        self.warning_count += 1;
+        self.list_warning(warning);
+    }
+
+    /// Drops the last findings and warnings where they would make the report too large to store.
+    pub(crate) fn shorten_lists(&mut self) {
+        for list in [&mut self.findings, &mut self.warnings] {
+            let mut bytes = 0;
+            list.retain(|finding| {
+                let fits = bytes < MAX_LIST_BYTES;
+                bytes += serde_json::to_vec_pretty(finding).map_or(0, |json| json.len());
+                fits
+            });
+        }
+    }
+
     pub(crate) fn fail(&mut self, failure: Failure) {
+        if let Some(keyword) = failure.keyword {
+            return self.add_first(Finding { line: failure.line, ..Finding::on_file(keyword, failure.message) });
+        }
         self.error = Some(failure);
         self.worsen(Status::Error);
     }

@@ -1,7 +1,6 @@
 //! The cleansers, validations and transformations that a column's `actions` name.
 
 use jiff::civil::Date;
-use regex::Regex;
 use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
 use super::amount;
@@ -11,10 +10,11 @@ use super::date::Moment;
 use super::decimal::Decimal;
 use super::fault::{Detail, Faults, RuleId};
 use super::kind::{Kind, Value};
-use super::pattern::Pattern;
+use super::pattern::{Pattern, Search};
 use super::record::Column;
 use super::row::{Row, State};
 use crate::report::escape::{quoted, shown};
+use crate::report::{Failure, FailureKind};
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -45,7 +45,7 @@ pub enum Action {
         places: Option<u8>,
     },
     Replace {
-        pattern: Regex,
+        pattern: Box<Search>,
         replacement: String,
     },
     RewriteDate {
@@ -125,13 +125,14 @@ impl Step {
     fn apply(&self, index: usize, row: &Row<'_>, context: &mut Context<'_>) -> Effect {
         let Context { columns, today, faults, spare: out } = context;
         let (column, text, state) = (&columns[index], row.text(index), row.state(index));
-        let (numbers, sensitive) = (column.numbers(state), column.rules.sensitive);
-        let say = |complaint: &str| Detail::from(format!("{} {complaint}", shown(text, sensitive)));
+        let (numbers, masking) = (column.numbers(state), faults.masking);
+        let is_masked = || column.rules.is_masked(text, masking);
+        let say = |complaint: &str| Detail::from(format!("{} {complaint}", shown(text, is_masked())));
         let fail = |faults: &mut Faults, detail: &dyn Fn() -> Detail| {
             faults.add(self.rule, detail);
             Effect::Failed
         };
-        let not_a = |faults: &mut Faults, kind| fail(faults, &|| explain_type(kind, text, numbers, sensitive));
+        let not_a = |faults: &mut Faults, kind| fail(faults, &|| explain_type(kind, text, numbers, is_masked()));
         let computed = |faults: &mut Faults, out: &mut String, number: Option<Decimal>| match number {
             Some(number) => {
                 number.write(out);
@@ -183,7 +184,7 @@ impl Step {
                 return not_a(faults, kind);
             }
             Action::Holds(constraint) if !constraint.holds(text, &Value::Text) => {
-                return fail(faults, &|| constraint.explain(text, sensitive));
+                return fail(faults, &|| constraint.explain(text, is_masked()));
             }
             Action::EmptyIf(_) | Action::IsAlpha | Action::Is(_) | Action::Holds(_) => return Effect::Kept,
             Action::NotFuture(kind) | Action::After(kind, ..) => {
@@ -208,7 +209,11 @@ impl Step {
                 }
                 return computed(faults, out, number.checked_div(*by, *places));
             }
-            Action::Replace { pattern, replacement } => out.push_str(&pattern.replace_all(text, replacement)),
+            Action::Replace { pattern, .. } if faults.failure.is_some() || pattern.is_too_slow_on(text) => {
+                faults.failure.get_or_insert_with(|| too_slow(column));
+                return Effect::Failed;
+            }
+            Action::Replace { pattern, replacement } => out.push_str(&pattern.regex.replace_all(text, replacement)),
             Action::RewriteDate { from, to } => match from.parse(text) {
                 Some(moment) => to.write(moment, out),
                 None => {
@@ -248,7 +253,7 @@ impl Step {
                         }
                         None if part.trim().is_empty() => {}
                         None => faults.add(self.warning, || {
-                            let part = shown(part, other.rules.sensitive);
+                            let part = shown(part, other.rules.is_masked(part, masking));
                             format!("{part} in {} is no number and was left out", quoted(&other.name))
                         }),
                     }
@@ -258,6 +263,15 @@ impl Step {
         }
         Effect::Rewritten(state)
     }
+}
+
+fn too_slow(column: &Column) -> Failure {
+    let message = format!(
+        "replaceRegex in column {} is past the limit of work on this long value, \
+         as its pattern reads far beyond each match; shorten the value, or narrow the pattern",
+        column.name
+    );
+    Failure::new(FailureKind::Limit, message)
 }
 
 /// `isNumeric` asks for digits, not for a number that arithmetic can hold.

@@ -83,13 +83,14 @@ impl Check {
         if Condition::all_met(&self.when, record, row) != Some(true) {
             return;
         }
+        let masking = faults.masking;
         for Condition { column: index, rules, .. } in &self.then {
             let (column, text, state) = (&record.columns[*index], row.text(*index), row.state(*index));
             if state != State::Unreadable
                 && let Some(breach) = rules.first_breach(text, column.numbers(state))
             {
                 return faults.add(self.rule, || {
-                    let Detail { message, hint } = rules.explain(breach, text, column.numbers(state));
+                    let Detail { message, hint } = rules.explain(breach, text, column.numbers(state), masking);
                     Detail::hinted(format!("check {} fails in column {}: {message}", self.name, column.name), hint)
                 });
             }
@@ -100,8 +101,8 @@ impl Check {
             && !holds(a.order(&b).unwrap_or_else(|| row.text(left).cmp(row.text(right))))
         {
             let side = |index: usize| {
-                let column = &record.columns[index];
-                format!("{} {}", column.name, shown(row.text(index), column.rules.sensitive))
+                let (column, text) = (&record.columns[index], row.text(index));
+                format!("{} {}", column.name, shown(text, column.rules.is_masked(text, masking)))
             };
             faults
                 .add(self.rule, || format!("check {} fails: {} is not {words} {}", self.name, side(left), side(right)));

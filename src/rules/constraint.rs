@@ -5,6 +5,7 @@ use hashbrown::HashSet;
 use super::fault::{Detail, RuleId};
 use super::hint;
 use super::kind::{Kind, Value};
+use super::masking::Masking;
 use super::number::NumberFormat;
 use super::pattern::Pattern;
 use crate::report::counted;
@@ -133,17 +134,23 @@ impl ValueRules {
         }
     }
 
+    /// Whether a message must hide this value of the column.
+    pub fn is_masked(&self, text: &str, masking: Masking) -> bool {
+        self.sensitive || masking.hides(text)
+    }
+
     pub fn first_breach(&self, text: &str, numbers: &NumberFormat) -> Option<Breach<'_>> {
         let mut first = None;
         self.check(text, numbers, |_, breach| _ = first.get_or_insert(breach));
         first
     }
 
-    pub fn explain(&self, breach: Breach<'_>, text: &str, numbers: &NumberFormat) -> Detail {
+    pub fn explain(&self, breach: Breach<'_>, text: &str, numbers: &NumberFormat, masking: Masking) -> Detail {
+        let is_masked = self.is_masked(text, masking);
         match breach {
             Breach::Required => "a value is required".to_owned().into(),
-            Breach::Type => explain_type(&self.kind, text, numbers, self.sensitive),
-            Breach::Constraint(constraint) => constraint.explain(text, self.sensitive),
+            Breach::Type => explain_type(&self.kind, text, numbers, is_masked),
+            Breach::Constraint(constraint) => constraint.explain(text, is_masked),
         }
     }
 }

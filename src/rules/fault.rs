@@ -1,6 +1,9 @@
 //! Breaches of rules as checking collects them. Counting one is an addition; its message is
 //! made only if a report will list it, so bad rows cost about as much as good ones.
 
+use super::masking::Masking;
+use crate::report::Failure;
+
 /// A rule's place in its [`RuleBook`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RuleId {
@@ -80,6 +83,10 @@ pub struct Faults {
     /// For each rule, by its index.
     pub counts: Vec<u64>,
     pub kept: Vec<Fault>,
+    /// For the current record.
+    pub masking: Masking,
+    /// Set where a value of the current record is past a limit, which ends the file's check.
+    pub failure: Option<Failure>,
     /// How many more findings, and warnings, are worth a message.
     room: [usize; 2],
     place: Place,

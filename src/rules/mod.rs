@@ -11,6 +11,7 @@ pub mod fault;
 mod hint;
 mod identifier;
 pub mod kind;
+pub mod masking;
 pub mod number;
 pub mod pattern;
 pub mod record;

@@ -6,10 +6,14 @@ use std::ops::RangeInclusive;
 use regex::Regex;
 use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::util::{primitives::StateID, start};
-use regex_automata::{Anchored, MatchKind};
+use regex_automata::{Anchored, Input, MatchKind, hybrid};
 
 /// Past this, a table takes longer to build than it saves.
 const MAX_TABLE_BYTES: usize = 128 << 10;
+
+/// A value up to this length is searched without counting. A longer one may be read so many times over.
+const ALWAYS_SEARCHED_BYTES: usize = 1024;
+const MAX_READS_PER_BYTE: usize = 32;
 
 /// A pattern that must match the whole value.
 #[derive(Clone, Debug)]
@@ -89,9 +93,52 @@ fn table(pattern: &str) -> Option<Matcher> {
     Some(Matcher::Table(Box::new(table), start))
 }
 
-/// A pattern that may match anywhere.
-pub fn search(source: &str) -> Result<Regex, String> {
-    compile(&ascii_classes(source))
+/// A pattern that may match anywhere, and any number of times.
+#[derive(Clone, Debug)]
+pub struct Search {
+    pub regex: Regex,
+    /// The same pattern as an automaton that we can step through, to count what a search reads.
+    automaton: Option<hybrid::dfa::DFA>,
+}
+
+impl Search {
+    pub fn new(source: &str) -> Result<Self, String> {
+        let pattern = ascii_classes(source);
+        let config = hybrid::dfa::Config::new().unicode_word_boundary(true).skip_cache_capacity_check(true);
+        let automaton = hybrid::dfa::Builder::new().configure(config).build(&pattern).ok();
+        Ok(Self { regex: compile(&pattern)?, automaton })
+    }
+
+    /// One search takes linear time, but finding all matches can take quadratic time: on a run of
+    /// capitals, `.*[^A-Z]|[A-Z]` reads to the end before it settles for each single letter.
+    pub fn is_too_slow_on(&self, text: &str) -> bool {
+        if text.len() <= ALWAYS_SEARCHED_BYTES {
+            return false;
+        }
+        let mut budget = ALWAYS_SEARCHED_BYTES.pow(2) / 2 + MAX_READS_PER_BYTE * text.len();
+        let mut stepper = self.automaton.as_ref().map(|automaton| (automaton, automaton.create_cache()));
+        let mut start = 0;
+        for found in self.regex.find_iter(text) {
+            let read = stepper.as_mut().and_then(|(automaton, cache)| bytes_read(automaton, cache, text, start));
+            match budget.checked_sub(read.unwrap_or(text.len() - start)) {
+                Some(left) => (budget, start) = (left, found.end()),
+                None => return true,
+            }
+        }
+        false
+    }
+}
+
+/// How far a search from `start` reads until no longer match is possible. `None` if that is unknown.
+fn bytes_read(automaton: &hybrid::dfa::DFA, cache: &mut hybrid::dfa::Cache, text: &str, start: usize) -> Option<usize> {
+    let mut state = automaton.start_state_forward(cache, &Input::new(text).range(start..)).ok()?;
+    for (read, &byte) in text.as_bytes()[start..].iter().enumerate() {
+        state = automaton.next_state(cache, state, byte).ok().filter(|state| !state.is_quit())?;
+        if state.is_dead() {
+            return Some(read);
+        }
+    }
+    None
 }
 
 fn compile(pattern: &str) -> Result<Regex, String> {

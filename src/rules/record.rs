@@ -5,6 +5,7 @@ use super::check::Check;
 use super::constraint::{Breach, ValueRules};
 use super::decimal::Decimal;
 use super::kind::Value;
+use super::masking::Masking;
 use super::number::NumberFormat;
 use super::row::{Row, State};
 use super::unique::Key;
@@ -58,6 +59,17 @@ impl RecordType {
         column.rules.kind.parse(text, column.numbers(state))
     }
 
+    /// For a row of a profile that has sensitive columns, before its actions run.
+    pub fn masking(&self, row: &Row<'_>, is_in_file: impl Fn(usize) -> bool) -> Masking {
+        let lacks_its_value = |(index, column): (usize, &Column)| {
+            let (text, state) = (row.text(index), row.state(index));
+            let is_wrong =
+                || column.steps.is_empty() && column.rules.first_breach(text, column.numbers(state)).is_some();
+            column.rules.sensitive && is_in_file(index) && (text.is_empty() || !row.is_good(index) && is_wrong())
+        };
+        if self.columns.iter().enumerate().any(lacks_its_value) { Masking::All } else { Masking::Suspicious }
+    }
+
     /// Runs each column's actions and rules, then the checks across columns.
     #[inline]
     pub fn check(&self, row: &mut Row<'_>, context: &mut Context<'_>) {
@@ -80,7 +92,8 @@ impl RecordType {
             column.rules.check(text, numbers, |rule, breach| {
                 // A mere warning must not switch off the rules that can fail the row.
                 unreadable |= !rule.warning && matches!(breach, Breach::Required | Breach::Type);
-                context.faults.add(rule, || column.rules.explain(breach, text, numbers));
+                let masking = context.faults.masking;
+                context.faults.add(rule, || column.rules.explain(breach, text, numbers, masking));
             });
             if unreadable {
                 row.mark_unreadable(index);

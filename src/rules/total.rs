@@ -5,6 +5,7 @@ use super::check::Condition;
 use super::decimal::Decimal;
 use super::fault::{Faults, RuleId};
 use super::kind::Value;
+use super::masking::Masking;
 use super::record::RecordType;
 use super::row::{Row, State};
 use crate::report::escape::shown;
@@ -48,6 +49,7 @@ pub enum Role {
 pub struct Stated {
     text: String,
     value: Option<Value>,
+    masking: Masking,
 }
 
 #[derive(Clone, Debug)]
@@ -66,11 +68,15 @@ pub enum Entry {
 impl Role {
     /// `row` is `None` for a record whose values could not be read at all.
     #[inline]
-    pub fn entry(&self, record: &RecordType, row: Option<&Row<'_>>, has_finding: bool) -> Option<Entry> {
+    pub fn entry(&self, record: &RecordType, row: Option<&Row<'_>>, faults: &Faults) -> Option<Entry> {
         let readable = |column| row.filter(|row| row.state(column) != State::Unreadable);
         let stated = |column| {
             let row = readable(column)?;
-            Some(Box::new(Stated { text: row.text(column).to_owned(), value: record.value(row, column) }))
+            Some(Box::new(Stated {
+                text: row.text(column).to_owned(),
+                value: record.value(row, column),
+                masking: faults.masking,
+            }))
         };
         let counts = |filter: &[Condition]| {
             if filter.is_empty() { Some(true) } else { Condition::all_met(filter, record, row?) }
@@ -96,7 +102,7 @@ impl Role {
                 (Some(true), _) => Some(Entry::Count),
             },
         };
-        Some(entry.unwrap_or(if has_finding { Entry::Spoil } else { Entry::Doubt }))
+        Some(entry.unwrap_or(if faults.failed() { Entry::Spoil } else { Entry::Doubt }))
     }
 }
 
@@ -149,9 +155,9 @@ impl<'a> Accounts<'a> {
 impl Total {
     fn settle(&self, stated: &Stated, balance: &Balance, faults: &mut Faults) {
         // As the profile reads it: `0000012345` says less than `123.45`.
-        let show = |stated: &Stated| match stated.value {
-            Some(Value::Number(number)) => shown(&number.to_string(), self.sensitive),
-            _ => shown(&stated.text, self.sensitive),
+        let show = |stated: &Stated| {
+            let text = if let Some(Value::Number(number)) = stated.value { &number.to_string() } else { &stated.text };
+            shown(text, self.sensitive || stated.masking.hides(text))
         };
         let agree = |other: &Stated| {
             let order = stated.value.zip(other.value).and_then(|(a, b)| a.order(&b));

@@ -232,7 +232,7 @@ fn a_pipeline_config_maps_fields_by_index() {
 fn without_metadata_the_header_line_names_the_fields() {
     let checked = check_as(&pipeline(json!({ "header": "" })), "data", "n,id\n1,a\n", Some("out.csv"));
     assert_eq!(checked.has(&[]).output.as_deref(), Some("n,id\n1,A\n"));
-    check(&pipeline(json!({})), "index,Order ID\n1,a\n").has(&["profile@null"]).says("'id' is not in the file");
+    check(&pipeline(json!({})), "index,Order ID\n1,a\n").has(&["header"]).says("the header lacks 'id'");
 }
 
 #[test]

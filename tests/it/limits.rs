@@ -6,14 +6,14 @@ use std::process::Command;
 use crate::support::*;
 
 /// Runs `validate` with at most `mib` of memory for its data.
-fn capped(site: &Site, mib: u32, profile: &Value, name: &str) -> Value {
+pub fn capped(site: &Site, mib: u32, profile: &Value, name: &str) -> Value {
     site.write("profile.json", profile.to_string());
     let script = format!("ulimit -d {}; exec \"$0\" validate -p profile.json --report json {name}", mib << 10);
     run(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_intaked")]).current_dir(site.path(""))).json()
 }
 
 #[track_caller]
-fn assert_refused(report: &Value, limit: &str) {
+pub fn assert_refused(report: &Value, limit: &str) {
     assert_eq!(report["error"]["kind"], "limit", "{report}");
     assert_says(&report["error"]["message"], limit);
 }

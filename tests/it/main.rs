@@ -5,17 +5,20 @@
 mod support;
 
 mod batch;
+mod bounds;
 mod cleansing;
 mod columns;
 mod commands;
 mod corpus;
 mod crashes;
+mod damage;
 mod docs;
 mod drafts;
 mod faults;
 mod filing;
 mod json;
 mod limits;
+mod masking;
 mod monitoring;
 mod operator;
 mod profiles;

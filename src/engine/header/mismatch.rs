@@ -7,6 +7,7 @@ use crate::format::csv::DELIMITERS;
 use crate::profile::table::CsvOptions;
 use crate::report::escape::{listed, quoted};
 use crate::report::{Failure, Finding, counted};
+use crate::rules::masking::may_hold_several_values;
 
 pub struct Expectation<'a> {
     pub names: &'a [String],
@@ -24,6 +25,14 @@ pub fn other_delimiter(found: &str, own: &str) -> String {
         name(found),
         name(own)
     )
+}
+
+/// Lists the `extra` names in a header that also has all the `known` ones. A header that has lost
+/// its line end has a whole row among them, with its sensitive values.
+pub fn extra_names(extra: &[&String], known: usize, masks: bool) -> String {
+    let may_hold_a_row = extra.len() + 1 >= known;
+    let is_masked = |name: &str| masks && (may_hold_a_row || may_hold_several_values(name));
+    listed(extra.iter().map(|name| if is_masked(name) { "***" } else { name }))
 }
 
 impl Expectation<'_> {
@@ -98,7 +107,8 @@ impl Expectation<'_> {
             }
             (false, false) => causes.push(format!("the header lacks {}", listed(missing))),
             (true, true) if self.in_order => {
-                causes.push(format!("the header has {} too many: {}", counted(others.len(), "column"), listed(others)))
+                let names = extra_names(&others, self.names.len(), self.masks);
+                causes.push(format!("the header has {} too many: {names}", counted(others.len(), "column")))
             }
             (true, _) => {}
         }

@@ -17,7 +17,7 @@ use crate::format::lines::LineEnds;
 use crate::profile::pipeline::Named;
 use crate::profile::table::{CsvOptions, Header, Table};
 use crate::profile::{Body, Profile};
-use crate::report::escape::{listed, quoted};
+use crate::report::escape::{listed, quoted, shown};
 use crate::report::{Failure, FailureKind, Finding};
 use crate::rules::kind::Kind;
 
@@ -107,7 +107,7 @@ impl<'a> Reading<'_, 'a, '_, '_> {
             names: expected,
             in_order,
             options: self.options,
-            masks: self.records.table.has_secrets(),
+            masks: self.records.table.has_sensitive,
         };
         expectation.explain(self.window).map_or_else(Refusal::Failure, Refusal::Finding)
     }
@@ -157,10 +157,10 @@ impl<'a> Reading<'_, 'a, '_, '_> {
         }
         if !others.is_empty() && !ignore_extra {
             let advice = "remove them, or state \"extraColumns\": \"ignore\"";
-            return Err(self.refuse(
-                &header,
-                format!("the header has columns that the profile lacks: {}; {advice}", listed(others)),
-            ));
+            let others = mismatch::extra_names(&others, names.len(), self.records.table.has_sensitive);
+            return Err(
+                self.refuse(&header, format!("the header has columns that the profile lacks: {others}; {advice}"))
+            );
         }
         let above =
             self.window.candidates(std::slice::from_ref(&header.dialect)).take_while(|found| found.line < header.line);
@@ -220,7 +220,12 @@ impl<'a> Reading<'_, 'a, '_, '_> {
             };
             let named: Vec<_> = header.named().iter().enumerate().map(name).collect();
             if let Some(field) = named.iter().find(|field| !seen.insert(&field.name)) {
-                return Err(self.refuse(&header, format!("the header has {} twice", quoted(&field.name))));
+                let name = shown(&field.name, self.records.table.has_sensitive);
+                return Err(self.refuse(&header, format!("the header has {name} twice")));
+            }
+            let missing = pipeline.missing_fields(&named);
+            if !missing.is_empty() {
+                return Err(self.refuse(&header, format!("the header lacks {}", listed(missing))));
             }
             let unfit = |problems: crate::Problems| {
                 let message =

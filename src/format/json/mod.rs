@@ -1,40 +1,91 @@
-//! What a parsed JSON value no longer knows: where its parts stood, and which keys were repeated.
+//! JSON text: the view of it that the schema validator gets, and what a parsed value no longer
+//! knows, such as where its parts stood and which keys were repeated.
+
+mod meter;
+mod node;
+mod unique;
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 
+use jsonschema::json::{JsonTextNode, Node};
+use jsonschema_value::LazyInstance;
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+pub use self::meter::{ErrorSite, Exceeded, MAX_BACKTRACKING_BYTES, Meter, SchemaCost};
+pub use self::node::{Metered, MeteredNode};
 use crate::report::escape::segment;
 
 /// The largest JSON document.
 pub const MAX_DOCUMENT_BYTES: u64 = 1 << 30;
 
-/// The offset in `text` of the value that each pointer names, or of its nearest parent.
-pub fn locate(text: &str, pointers: &[&str]) -> Vec<usize> {
-    fn descend(whole: &str, value: &str, wanted: Vec<(usize, &str)>, offsets: &mut [usize]) {
-        let mut by_child: HashMap<&str, Vec<_>> = HashMap::new();
-        for (index, pointer) in wanted {
-            offsets[index] = offset(whole, value);
-            if let Some(rest) = pointer.strip_prefix('/') {
-                let (child, rest) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-                by_child.entry(child).or_default().push((index, rest));
-            }
-        }
-        if !by_child.is_empty() {
-            each_child(value, |key, child| {
-                if let Some(wanted) = by_child.get(segment(&key).as_str()) {
-                    descend(whole, child, wanted.clone(), offsets);
-                }
-            });
+/// From this size on, a document's memory is worth minding.
+pub const LARGE_BYTES: usize = 1 << 20;
+
+/// A value as the document writes it.
+fn source_text(node: JsonTextNode<'_>) -> &[u8] {
+    match node.lazy_value() {
+        LazyInstance::Deferred { bytes, .. } => bytes,
+        LazyInstance::Ready(_) => &[],
+    }
+}
+
+/// To explain a syntax error, the jsonschema crate builds the whole tree up to it, at several
+/// times the memory of a valid document. This finds the same error and builds nothing.
+pub fn check_syntax_if_large(text: &str) -> serde_json::Result<()> {
+    /// Unlike [`IgnoredAny`], it checks escapes and the depth of nesting.
+    struct WellFormed;
+
+    impl<'a> Deserialize<'a> for WellFormed {
+        fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+            deserializer.deserialize_any(Self)
         }
     }
-    let mut offsets = vec![0; pointers.len()];
-    descend(text, text.trim_start(), pointers.iter().copied().enumerate().collect(), &mut offsets);
-    offsets
+
+    macro_rules! any_scalar {
+        ($($method:ident($($kind:ty)?)),*) => {$(
+            fn $method<E>(self $(, _: $kind)?) -> Result<Self, E> {
+                Ok(Self)
+            }
+        )*};
+    }
+
+    impl<'a> Visitor<'a> for WellFormed {
+        type Value = Self;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("JSON")
+        }
+
+        any_scalar!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+        fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self, A::Error> {
+            while map.next_entry::<IgnoredAny, Self>()?.is_some() {}
+            Ok(Self)
+        }
+
+        fn visit_seq<A: SeqAccess<'a>>(self, mut seq: A) -> Result<Self, A::Error> {
+            while seq.next_element::<Self>()?.is_some() {}
+            Ok(Self)
+        }
+    }
+
+    if text.len() < LARGE_BYTES { Ok(()) } else { serde_json::from_str(text).map(|WellFormed| ()) }
+}
+
+/// The offset in `text` of the value that `pointer` names, or of its nearest parent.
+pub fn locate(text: &str, pointer: &str) -> usize {
+    let mut value = text.trim_start();
+    for wanted in pointer.split('/').skip(1) {
+        let mut found = None;
+        each_child(value, |key, child| found = if segment(&key) == wanted { Some(child) } else { found });
+        let Some(child) = found else { break };
+        value = child;
+    }
+    offset(text, value)
 }
 
 /// Calls `found` with the pointer and the offset of each value whose key its object had before.

@@ -1,24 +1,22 @@
 //! The pass over a JSON document, or over JSON Lines with one document a line.
 
+mod document;
+mod memory;
+
 use std::collections::BTreeMap;
 use std::io::{Read, Seek};
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use jsonschema::json::{Array, JsonText, JsonTextNode, Node, Object};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::input::{Input, Taken};
 use super::parallel::{self, Reader};
 use super::{Job, Verdict, empty_file};
 use crate::format::csv::Stop;
-use crate::format::json::{self, MAX_DOCUMENT_BYTES};
+use crate::format::json::{LARGE_BYTES, MAX_DOCUMENT_BYTES};
 use crate::format::source::{Chunk, Ending, Source, as_text};
 use crate::format::{MAX_RECORD_BYTES, lines, record_too_long};
 use crate::profile::{Format, Profile, Schema};
 use crate::report::escape::cut;
 use crate::report::{Failure, FailureKind, Finding, MAX_LISTED, Records, Report};
-
-/// A schema can put a whole list of values or keys into a message.
-const MAX_MESSAGE_BYTES: usize = 400;
 
 pub fn check(
     profile: &Profile,
@@ -28,7 +26,7 @@ pub fn check(
     job: &Job<'_>,
     report: &mut Report,
 ) -> Result<Option<Verdict>, Failure> {
-    let reader = JsonReader { schema, room: AtomicUsize::new(MAX_LISTED) };
+    let reader = JsonReader { schema, room: AtomicUsize::new(MAX_LISTED), cancel: job.cancel };
     if format == Format::Jsonl {
         let mut line = 1;
         parallel::run(input.open(profile.encoding, Taken::Text)?.0, &reader, job.threads, |_, batch| {
@@ -38,9 +36,11 @@ pub fn check(
             result
         })?;
     } else {
-        if input.size_within(MAX_DOCUMENT_BYTES)? > Some(MAX_DOCUMENT_BYTES) {
+        let size = input.size_within(MAX_DOCUMENT_BYTES)?.unwrap_or(MAX_DOCUMENT_BYTES);
+        if size > MAX_DOCUMENT_BYTES {
             return Err(too_large());
         }
+        let _reserved = memory::reserve(size, job.cancel)?;
         reader.document(input.open(profile.encoding, Taken::Text)?.0)?.merge(report, 1, false)?;
     }
     if report.records.total == 0 {
@@ -58,6 +58,7 @@ struct JsonReader<'a> {
     schema: &'a Schema,
     /// How many more findings the report lists.
     room: AtomicUsize,
+    cancel: Option<&'a AtomicBool>,
 }
 
 #[derive(Default)]
@@ -68,17 +69,12 @@ struct Batch {
     findings: Vec<(u64, Finding)>,
     room: usize,
     counts: BTreeMap<String, u64>,
+    /// The lines of the documents that have more findings than were counted.
+    undercounted: Vec<u32>,
     stop: Option<Stop>,
 }
 
 impl Batch {
-    fn count(&mut self, schema_path: &str) {
-        match self.counts.get_mut(schema_path) {
-            Some(count) => *count += 1,
-            None => _ = self.counts.insert(schema_path.to_owned(), 1),
-        }
-    }
-
     fn merge(&mut self, report: &mut Report, first_line: u64, in_lines: bool) -> Result<(), Failure> {
         for (record, mut finding) in self.findings.drain(..) {
             let line = first_line + finding.line.unwrap_or(0);
@@ -92,6 +88,10 @@ impl Batch {
                 finding.instance_path.insert_str(0, &format!("/records/{}", report.records.total + record));
             }
             report.list(finding);
+        }
+        for line in self.undercounted.drain(..) {
+            let message = "this document has too many findings to count them all";
+            report.add_warning(Finding::on_file("findingCount", message).at_line(first_line + u64::from(line)));
         }
         std::mem::take(&mut self.counts).into_iter().for_each(|(path, count)| report.count(&path, count));
         let Records { total, invalid, skipped } = std::mem::take(&mut self.records);
@@ -121,6 +121,8 @@ impl Reader for JsonReader<'_> {
                 } else if line.trim_ascii().is_empty() {
                     batch.records.skipped += 1;
                 } else {
+                    let reserved = (line.len() >= LARGE_BYTES).then(|| memory::reserve(line.len() as u64, self.cancel));
+                    let _reserved = reserved.transpose().map_err(|error| (error.into(), batch.lines))?;
                     self.value(line, batch)?;
                 }
                 batch.lines += 1;
@@ -146,96 +148,17 @@ impl JsonReader<'_> {
 
     /// Checks one document, which starts on the batch's current line.
     fn value(&self, text: &str, batch: &mut Batch) -> Result<(), Stop> {
-        let document = JsonText::parse(text.as_bytes()).map_err(|error| malformed(&error, text, batch.lines))?;
-        let root = document.root();
-        let mut found = Vec::new();
-        let mut is_invalid = !self.schema.validator.is_valid(root);
-        if is_invalid {
-            let errors: Vec<_> = self.schema.validator.iter_errors(root).collect();
-            errors.iter().for_each(|error| batch.count(error.schema_path().as_str()));
-            if batch.room > 0 {
-                let pointers: Vec<_> = errors.iter().map(|error| error.instance_path().as_str()).collect();
-                let mut placed: Vec<_> = json::locate(text, &pointers).into_iter().zip(&errors).collect();
-                placed.sort_by_key(|(offset, _)| *offset);
-                found.extend(placed.into_iter().take(batch.room).map(|(offset, error)| (offset, finding(error))));
-            }
+        let first_line = batch.lines;
+        let found = document::check(self.schema, text, batch.room, &mut batch.counts)
+            .map_err(|(failure, line)| (failure, first_line + line))?;
+        batch.room -= found.listed.len();
+        for finding in found.listed {
+            let line = finding.line.map(|line| line + u64::from(first_line));
+            batch.findings.push((batch.records.total, Finding { line, ..finding }));
         }
-        // The parser keeps the last of two equal keys, and counts them as one.
-        if json::most_keys(text.as_bytes()) > distinct_keys(root) {
-            let listed = found.len() + batch.room;
-            json::repeated_keys(text, &mut |pointer, offset| {
-                let finding = || {
-                    Finding::on_file(
-                        "duplicateKey",
-                        "this key is repeated in its object, and readers disagree on which value counts",
-                    )
-                };
-                is_invalid = true;
-                batch.count("/duplicateKey");
-                if found.len() < listed {
-                    found.push((offset, Finding { instance_path: pointer.to_owned(), ..finding() }));
-                }
-            });
-            found.sort_by_key(|(offset, _)| *offset);
-            found.truncate(batch.room);
-        }
-        batch.room -= found.len();
-        let (mut counted_to, mut line) = (0, u64::from(batch.lines));
-        for (offset, finding) in found {
-            line += lines::count(&text.as_bytes()[std::mem::replace(&mut counted_to, offset)..offset]);
-            batch.findings.push((batch.records.total, Finding { line: Some(line), ..finding }));
-        }
+        batch.undercounted.extend(found.is_undercounted.then_some(first_line));
         batch.records.total += 1;
-        batch.records.invalid += u64::from(is_invalid);
+        batch.records.invalid += u64::from(found.is_invalid);
         Ok(())
     }
-}
-
-fn distinct_keys(node: JsonTextNode<'_>) -> usize {
-    match (node.as_object(), node.as_array()) {
-        (Some(object), _) => object.members().map(|(_, value)| 1 + distinct_keys(value)).sum(),
-        (_, Some(array)) => array.elements().map(distinct_keys).sum(),
-        _ => 0,
-    }
-}
-
-fn finding(error: &jsonschema::ValidationError<'_>) -> Finding {
-    let value = match error.instance().as_ref() {
-        serde_json::Value::Object(_) => "the object".to_owned(),
-        serde_json::Value::Array(_) => "the array".to_owned(),
-        scalar => cut(&scalar.to_string()).into_owned(),
-    };
-    let mut message = error.masked_with(value).to_string();
-    if message.len() > MAX_MESSAGE_BYTES {
-        message.replace_range(message.floor_char_boundary(MAX_MESSAGE_BYTES).., "…");
-    }
-    Finding {
-        instance_path: error.instance_path().to_string(),
-        schema_path: error.schema_path().to_string(),
-        keyword: error.kind().keyword().to_owned(),
-        message,
-        line: None,
-    }
-}
-
-fn malformed(error: &serde_json::Error, text: &str, first_line: u32) -> Stop {
-    let cause = json::cause(error);
-    let failure = if cause.contains("recursion limit") {
-        Failure::new(FailureKind::Limit, "the JSON reaches the limit of nesting, 128 deep")
-    } else if error.is_eof() && matches!(text.trim(), "[" | "{") {
-        Failure::new(
-            FailureKind::Malformed,
-            "the line only opens a value; in JSON Lines, each document is whole on one line",
-        )
-    } else if error.is_eof() {
-        Failure::new(FailureKind::Malformed, "the JSON ends in the middle of a value; it may be cut off")
-    } else if cause == "trailing characters" && text.contains('\n') {
-        Failure::new(
-            FailureKind::Malformed,
-            "more follows the JSON document; for one document a line, name the file *.jsonl",
-        )
-    } else {
-        Failure::new(FailureKind::Malformed, format!("this is not JSON: {cause} at column {}", error.column()))
-    };
-    (failure, first_line + error.line().saturating_sub(1) as u32)
 }

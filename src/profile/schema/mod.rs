@@ -1,15 +1,20 @@
 //! JSON Schemas as profiles. Formats are asserted, and `$ref` reaches files but never the network.
 
+mod keywords;
+
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use jsonschema::json::JsonText;
-use jsonschema::{Retrieve, Uri, Validator};
+use jsonschema::{Draft, PatternOptions, Retrieve, Uri, Validator};
+use parking_lot::Mutex;
 use serde_json::Value;
 use url::Url;
 
 use super::problem::{Problems, nearest};
 use super::{Document, Format};
+use crate::format::json::{Metered, SchemaCost};
+use crate::report::escape::segment;
 
 const FORMATS: [&str; 4] = ["csv", "fixed-width", "json", "jsonl"];
 
@@ -45,7 +50,9 @@ const ASSERTING_KEYS: [&str; 24] = [
 ];
 
 pub struct Schema {
-    pub validator: Validator<JsonText>,
+    pub validator: Validator<Metered>,
+    pub cost: SchemaCost,
+    pub has_sensitive: bool,
 }
 
 impl fmt::Debug for Schema {
@@ -60,7 +67,7 @@ pub fn is_bare(value: &Value) -> Result<bool, String> {
     let has = |keys: &[&str]| keys.iter().any(|key| value.get(key).is_some());
     let format = value.get("format").map(|format| format.as_str().unwrap_or_default());
     let declared = value.get("$schema").and_then(Value::as_str).is_some_and(|draft| draft.contains("json-schema.org"));
-    let is_schema_format = |format| jsonschema::options().is_known_format(jsonschema::Draft::Draft202012, format);
+    let is_schema_format = |format| jsonschema::options().is_known_format(Draft::Draft202012, format);
     match format {
         Some(format) if format.parse::<Format>().is_ok() => Ok(false),
         Some(format) if has(&PROFILE_KEYS) || !is_schema_format(format) => {
@@ -103,26 +110,76 @@ impl Schema {
         let path = std::path::absolute(&document.path).map_err(|error| Problems::of_file(&document.path, error))?;
         let base = Url::from_file_path(&path).map_err(|()| Problems::of_file(&path, "this path makes no URL"))?;
         let id = schema.get("$id").and_then(Value::as_str).and_then(|id| base.join(id).ok());
-        let validator = jsonschema::options_for::<JsonText>()
-            .should_validate_formats(true)
-            .with_base_uri(base.as_str())
-            .with_retriever(Beside { base: base.clone(), id })
-            .build(schema);
-        match validator {
-            Ok(validator) => Ok(Box::new(Self { validator })),
-            Err(error) => Err(document.problem(
-                &format!("{pointer}{}", error.instance_path()),
-                &format!("this is no valid JSON Schema: {error}"),
-            )),
+        let beside = Beside { base: base.clone(), id, read: Arc::default() };
+        let options = || {
+            beside.read.lock().clear();
+            jsonschema::options_for::<Metered>()
+                .should_validate_formats(true)
+                .with_base_uri(base.as_str())
+                .with_retriever(beside.clone())
+                .with_keyword("sensitive", keywords::sensitive)
+        };
+        let linear = options().with_pattern_options(PatternOptions::regex()).build(schema);
+        let backtracks = linear.is_err();
+        let validator = linear
+            .or_else(|_| options().with_keyword("pattern", keywords::bounded_pattern).build(schema))
+            .map_err(|error| {
+                let pointer = format!("{pointer}{}", error.instance_path());
+                document.problem(&pointer, &format!("this is no valid JSON Schema: {error}"))
+            })?;
+
+        let mut compiled = Self { validator, cost: SchemaCost { bytes: 0, backtracks }, has_sensitive: false };
+        let mut problems = compiled.inspect(schema, document, pointer);
+        for (document, schema) in &*beside.read.lock() {
+            problems.add(compiled.inspect(schema, document, ""));
         }
+        problems.or(Box::new(compiled))
+    }
+
+    /// Takes note of one of the schema's files, and finds what would not work in it as it is meant.
+    fn inspect(&mut self, schema: &Value, document: &Document, pointer: &str) -> Problems {
+        self.cost.bytes += document.text.len();
+        let ignores_keys_beside_ref = self.validator.draft().detect(schema) <= Draft::Draft7;
+        let mut problems = Problems::default();
+        each_subschema(schema, pointer, &mut |schema, pointer| {
+            self.has_sensitive |= schema["sensitive"] == true;
+            if schema["sensitive"] == true && schema["$ref"].is_string() && ignores_keys_beside_ref {
+                let message = "this draft ignores every key beside $ref; put sensitive where $ref leads, or use allOf";
+                problems.add(document.problem(&format!("{pointer}/sensitive"), message));
+            }
+        });
+        problems
+    }
+}
+
+/// Calls `visit` with each object in `schema` that may be a schema, and with its pointer.
+fn each_subschema(schema: &Value, pointer: &str, visit: &mut impl FnMut(&Value, &str)) {
+    const HOLD_DATA: [&str; 5] = ["const", "default", "enum", "example", "examples"];
+    const HOLD_NAMES: [&str; 6] =
+        ["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
+    let Some(keywords) = schema.as_object() else { return };
+    visit(schema, pointer);
+    for (keyword, value) in keywords.iter().filter(|(keyword, _)| !HOLD_DATA.contains(&keyword.as_str())) {
+        let pointer = format!("{pointer}/{}", segment(keyword));
+        let children: Vec<_> = match value {
+            Value::Array(list) => list.iter().enumerate().map(|(index, child)| (format!("/{index}"), child)).collect(),
+            Value::Object(named) if HOLD_NAMES.contains(&keyword.as_str()) => {
+                named.iter().map(|(name, child)| (format!("/{}", segment(name)), child)).collect()
+            }
+            _ => vec![(String::new(), value)],
+        };
+        children.into_iter().for_each(|(step, child)| each_subschema(child, &format!("{pointer}{step}"), visit));
     }
 }
 
 /// Finds the files that `$ref` names.
+#[derive(Clone)]
 struct Beside {
     base: Url,
     /// A schema that calls itself `https://example.org/order.json` means the file beside it by `address.json`.
     id: Option<Url>,
+    /// Each file that was read, and its schema.
+    read: Arc<Mutex<Vec<(Document, Value)>>>,
 }
 
 impl Beside {
@@ -139,6 +196,9 @@ impl Retrieve for Beside {
         let path = path
             .filter(|path| path.is_file())
             .ok_or("there is no such file beside the schema, and $ref never reaches the network")?;
-        Document::read(&path).and_then(|document| document.parse()).map_err(|problems| problems.summary().into())
+        let document = Document::read(&path).map_err(|problems| problems.summary())?;
+        let schema: Value = document.parse().map_err(|problems| problems.summary())?;
+        self.read.lock().push((document, schema.clone()));
+        Ok(schema)
     }
 }

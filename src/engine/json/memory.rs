@@ -1,0 +1,71 @@
+//! One budget, for the whole process, for the JSON documents that are held in memory.
+//!
+//! A document takes several times its size, so a few large ones in different inbounds could
+//! otherwise exhaust the host together.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::engine::input::check_cancelled;
+
+/// Small documents have a share of their own, so that they never wait behind a large one.
+static SMALL: Pool = Pool::new(4 << 20);
+static LARGE: Pool = Pool::new(32 << 20);
+
+/// If nothing is given back for this long, the holder's mount may hang, and the next goes ahead.
+const HUNG_AFTER: Duration = Duration::from_mins(2);
+
+/// Waits until a document of `size` bytes fits. One that is larger than the budget runs alone.
+pub fn reserve(size: u64, cancel: Option<&AtomicBool>) -> io::Result<impl Drop + use<>> {
+    let pool = if size <= SMALL.capacity / 2 { &SMALL } else { &LARGE };
+    let share = size.min(pool.capacity);
+    pool.take(share, cancel)?;
+    Ok(scopeguard::guard((), move |()| pool.give_back(share)))
+}
+
+struct Pool {
+    capacity: u64,
+    state: Mutex<PoolState>,
+    changed: Condvar,
+}
+
+struct PoolState {
+    taken: u64,
+    /// First come, first served, or a stream of smaller documents would starve a larger one.
+    queue: VecDeque<std::thread::ThreadId>,
+}
+
+impl Pool {
+    const fn new(capacity: u64) -> Self {
+        Self { capacity, state: Mutex::new(PoolState { taken: 0, queue: VecDeque::new() }), changed: Condvar::new() }
+    }
+
+    fn take(&self, share: u64, cancel: Option<&AtomicBool>) -> io::Result<()> {
+        let (me, mut last_change) = (std::thread::current().id(), Instant::now());
+        let mut state = self.state.lock();
+        state.queue.push_back(me);
+        let result = loop {
+            let fits = state.taken + share <= self.capacity || last_change.elapsed() > HUNG_AFTER;
+            if let Err(error) = check_cancelled(cancel) {
+                break Err(error);
+            } else if fits && state.queue.front() == Some(&me) {
+                state.taken += share;
+                break Ok(());
+            } else if !self.changed.wait_for(&mut state, Duration::from_millis(100)).timed_out() {
+                last_change = Instant::now();
+            }
+        };
+        state.queue.retain(|other| *other != me);
+        self.changed.notify_all();
+        result
+    }
+
+    fn give_back(&self, share: u64) {
+        self.state.lock().taken -= share;
+        self.changed.notify_all();
+    }
+}

@@ -1,0 +1,154 @@
+//! Bounds the work and memory that validating one JSON document may take.
+//!
+//! The jsonschema crate collects every error before it returns one, and cannot be interrupted.
+//! But it sees the document only through our [`MeteredNode`](super::MeteredNode)s, which report to
+//! a [`Meter`]. Once the meter has stopped, every array and object looks empty, so the crate
+//! returns at once.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde_json::Value;
+
+/// What the errors of one document may take. That is enough for about 60,000.
+const MAX_ERROR_BYTES: usize = 16 << 20;
+
+/// What an error takes besides its path.
+const BYTES_PER_ERROR: usize = 256;
+
+/// A pattern with look-around or a back-reference can take quadratic time, so it is tried only on
+/// a string of up to this length.
+pub const MAX_BACKTRACKING_BYTES: usize = 32 << 10;
+
+/// What the bounds for a document depend on, besides its own size.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SchemaCost {
+    /// The size of the schema, with the files that it refers to.
+    pub bytes: usize,
+    /// Whether one of its patterns needs the backtracking engine.
+    pub backtracks: bool,
+}
+
+/// Why a [`Meter`] has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exceeded {
+    /// The verdict is known, but not every error was collected.
+    Errors,
+    /// The schema visits the same values again and again.
+    Steps,
+    /// A pattern could not be tried to the end on the value at this offset.
+    Backtracking(usize),
+    /// The number at this offset is too large or too small to compute with.
+    Exponent(usize),
+}
+
+pub struct Meter<'a> {
+    text: &'a str,
+    schema: SchemaCost,
+    steps_left: Cell<usize>,
+    exceeded: Cell<Option<Exceeded>>,
+    error_bytes: Cell<usize>,
+    /// The number of errors on the value at each offset.
+    errors_by_value: RefCell<BTreeMap<usize, usize>>,
+    /// For each byte of the text, whether it is in a sensitive value. `None` until that matters.
+    sensitive: RefCell<Option<Vec<bool>>>,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(text: &'a str, schema: SchemaCost) -> Self {
+        Self {
+            text,
+            schema,
+            // Far more than applying every part of the schema to every value takes.
+            steps_left: Cell::new((text.len() + 256).saturating_mul(schema.bytes + 256)),
+            exceeded: Cell::new(None),
+            error_bytes: Cell::new(0),
+            errors_by_value: RefCell::default(),
+            sensitive: RefCell::default(),
+        }
+    }
+
+    pub fn exceeded(&self) -> Option<Exceeded> {
+        self.exceeded.get()
+    }
+
+    pub fn stop(&self, cause: Exceeded) {
+        self.exceeded.set(self.exceeded.get().or(Some(cause)));
+        self.steps_left.set(0);
+    }
+
+    /// Counts one visit to a value. Returns whether validation may go on.
+    #[inline]
+    pub(super) fn step(&self) -> bool {
+        match self.steps_left.get().checked_sub(1) {
+            Some(left) => self.steps_left.set(left),
+            None => self.stop(Exceeded::Steps),
+        }
+        self.steps_left.get() > 0 || self.exceeded.get().is_none()
+    }
+
+    /// Whether a pattern may be tried on this key.
+    #[inline]
+    pub(super) fn allows_key(&self, key: &str) -> bool {
+        key.len() <= MAX_BACKTRACKING_BYTES || !self.schema.backtracks
+    }
+
+    /// Where `value` stands in the document, unless it is from elsewhere.
+    pub(super) fn span_of(&self, value: &[u8]) -> Option<Range<usize>> {
+        let start = value.as_ptr().addr().checked_sub(self.text.as_ptr().addr())?;
+        (start < self.text.len()).then_some(start..start + value.len())
+    }
+
+    /// Counts an error on the value at `span`, whose path has about `path_bytes`.
+    pub(super) fn count_error(&self, span: Range<usize>, path_bytes: usize) -> ErrorSite {
+        self.error_bytes.set(self.error_bytes.get() + BYTES_PER_ERROR + path_bytes);
+        let mut errors_by_value = self.errors_by_value.borrow_mut();
+        let errors = errors_by_value.entry(span.start).or_default();
+        *errors += 1;
+        // A recursive `anyOf` explains each level under every branch of the level above, which
+        // doubles the errors with each. No other value has more errors than it and the schema have bytes.
+        if self.error_bytes.get() > MAX_ERROR_BYTES || *errors > self.schema.bytes + span.len() {
+            self.stop(Exceeded::Errors);
+        }
+        ErrorSite { span, is_late: self.exceeded().is_some() }
+    }
+
+    /// From now on, [`Meter::mark_sensitive`] takes note.
+    pub fn track_sensitive(&self) {
+        self.sensitive.replace(Some(Vec::new()));
+    }
+
+    pub(super) fn mark_sensitive(&self, span: Range<usize>) {
+        if let Some(bytes) = &mut *self.sensitive.borrow_mut() {
+            bytes.resize(self.text.len(), false);
+            bytes[span].fill(true);
+        }
+    }
+
+    pub fn is_sensitive(&self, offset: usize) -> bool {
+        self.sensitive.borrow().as_ref().is_some_and(|bytes| bytes.get(offset) == Some(&true))
+    }
+}
+
+/// What an error holds in place of a copy of its value, which may be most of the document.
+#[derive(Clone, Debug)]
+pub struct ErrorSite {
+    pub span: Range<usize>,
+    /// The error was made after the meter had stopped. The first such error is true, as its rule
+    /// had failed before that. The others may come from values that only look empty.
+    pub is_late: bool,
+}
+
+impl ErrorSite {
+    /// A document has at most 1 GiB, so each end fits in 31 bits.
+    pub(super) fn encode(&self) -> Value {
+        (u64::from(self.is_late) << 62 | (self.span.start as u64) << 31 | self.span.end as u64).into()
+    }
+
+    pub fn of(error: &jsonschema::ValidationError<'_>) -> Self {
+        let bits = error.instance().as_u64().unwrap_or_default();
+        let offset = |bits: u64| (bits & ((1 << 31) - 1)) as usize;
+        Self { span: offset(bits >> 31)..offset(bits), is_late: bits >> 62 == 1 }
+    }
+}

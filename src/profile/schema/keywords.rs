@@ -1,0 +1,71 @@
+//! The keywords that we add to JSON Schema, or replace in it.
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::json::{Json, Node};
+use jsonschema::paths::Location;
+use jsonschema::{Keyword, PatternOptions, ValidationError, Validator};
+use serde_json::{Map, Value, json};
+
+use crate::format::json::{MAX_BACKTRACKING_BYTES, Metered, MeteredNode};
+
+type Compiled<'a> = Result<Box<dyn for<'i> Keyword<'i, Metered>>, ValidationError<'a>>;
+
+/// `"sensitive": true` masks a value, and all within it, in messages. It refuses nothing.
+pub fn sensitive<'a>(_: &'a Map<String, Value>, value: &'a Value, _: Location) -> Compiled<'a> {
+    Ok(Box::new(Sensitive(*value == true)))
+}
+
+struct Sensitive(bool);
+
+impl<'i> Keyword<'i, Metered> for Sensitive {
+    fn validate(&self, value: MeteredNode<'i>) -> Result<(), ValidationError<'i>> {
+        self.is_valid(value);
+        Ok(())
+    }
+
+    fn is_valid(&self, value: MeteredNode<'i>) -> bool {
+        if self.0 {
+            value.mark_sensitive();
+        }
+        true
+    }
+}
+
+/// `pattern`, for a schema in which some pattern needs the backtracking engine. Matching is left
+/// to the crate; this only stops it where it cannot finish.
+pub fn bounded_pattern<'a>(_: &'a Map<String, Value>, source: &'a Value, _: Location) -> Compiled<'a> {
+    let schema = json!({ "pattern": source });
+    let linear = jsonschema::options_for::<Metered>().with_pattern_options(PatternOptions::regex()).build(&schema);
+    let backtracks = linear.is_err();
+    let validator = linear.or_else(|_| jsonschema::options_for::<Metered>().build(&schema))?;
+    let complaint = format!("does not match \"{}\"", source.as_str().unwrap_or_default());
+    Ok(Box::new(BoundedPattern { validator, backtracks, complaint }))
+}
+
+struct BoundedPattern {
+    validator: Validator<Metered>,
+    backtracks: bool,
+    complaint: String,
+}
+
+impl<'i> Keyword<'i, Metered> for BoundedPattern {
+    fn validate(&self, value: MeteredNode<'i>) -> Result<(), ValidationError<'i>> {
+        if self.is_valid(value) { Ok(()) } else { Err(ValidationError::custom(&self.complaint)) }
+    }
+
+    fn is_valid(&self, value: MeteredNode<'i>) -> bool {
+        let Some(text) = value.as_string().filter(|_| self.backtracks) else { return self.validator.is_valid(value) };
+        if text.len() <= MAX_BACKTRACKING_BYTES {
+            // On a copy, as an error that is only looked at must not count against the document.
+            let outcome = Metered::with_string_node(&mut Default::default(), &text, |copy| {
+                let error = self.validator.validate(copy).err();
+                error.map(|error| matches!(error.kind(), ValidationErrorKind::BacktrackLimitExceeded { .. }))
+            });
+            if outcome != Some(true) {
+                return outcome.is_none();
+            }
+        }
+        value.give_up_on_pattern();
+        false
+    }
+}
