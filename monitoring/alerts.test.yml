@@ -13,6 +13,8 @@ tests:
       - { series: 'intaked_deliveries_total{inbound="acme",outcome="accepted"}', values: 0+1x36 }
       - { series: 'intaked_deliveries_total{inbound="acme",outcome="quarantined"}', values: 0x5 1x30 }
       - { series: 'intaked_events_total{event="daemon.reload_failed"}', values: 0x5 1x30 }
+      - { series: 'intaked_events_total{event="ledger.replaced"}', values: 0x5 1x30 }
+      - { series: 'intaked_log_up', values: 1x5 0x30 }
     promql_expr_test:
       - { eval_time: 5m, expr: ALERTS, exp_samples: [] }
       - eval_time: 12m
@@ -21,6 +23,8 @@ tests:
           - { value: 1, labels: '{alertname="IntakedDown"}' }
           - { value: 1, labels: '{alertname="IntakedInboundUnavailable"}' }
           - { value: 1, labels: '{alertname="IntakedDeliveryDeferred"}' }
+          - { value: 1, labels: '{alertname="IntakedLogStalled"}' }
+          - { value: 1, labels: '{alertname="IntakedLedgerReplaced"}' }
           - { value: 1, labels: '{alertname="IntakedDeliveryMissing"}' }
           - { value: 1, labels: '{alertname="IntakedDeliveryRefused"}' }
           - { value: 1, labels: '{alertname="IntakedDeliveryStuck"}' }

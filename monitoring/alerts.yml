@@ -17,6 +17,15 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.inbound }} cannot file a delivery. See `intaked status`." }
+      - alert: IntakedLogStalled
+        expr: intaked_log_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: "intaked cannot write its log, so no event reaches anybody. See /healthz." }
+      - alert: IntakedLedgerReplaced
+        expr: increase(intaked_events_total{event="ledger.replaced"}[15m]) > 0
+        labels: { severity: critical }
+        annotations: { summary: "intaked's ledger was deleted or replaced. Duplicates may be accepted." }
       - alert: IntakedDeliveryMissing
         expr: intaked_overdue_deliveries > 0
         labels: { severity: critical }

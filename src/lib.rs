@@ -29,9 +29,9 @@ mod handover;
 
 mod watch;
 
-mod spool;
-
 mod ledger;
+
+mod spool;
 
 mod telemetry;
 

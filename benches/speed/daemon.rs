@@ -141,7 +141,9 @@ fn history(folder: &Path) -> String {
             format!("{:064x}", random.u128(..)),
         );
         let mut insert = transaction
-            .prepare_cached("INSERT INTO deliveries VALUES (?, ?, ?, ?, ?, 1000, ?, 27, 0, ?, NULL)")
+            .prepare_cached(
+                "INSERT INTO deliveries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, 1000, ?6, 27, 0, ?7, ?7, ?7, 0, NULL)",
+            )
             .unwrap();
         insert.execute(rusqlite::params![id, (number % 20).to_string(), name, outcome, reason, hash, time]).unwrap();
     }

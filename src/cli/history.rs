@@ -130,6 +130,7 @@ impl Show {
             config.inbounds.iter().find(|inbound| inbound.name == delivery.inbound).map(|inbound| &inbound.paths);
         let within =
             |folder: Option<&Path>, name: &str| shown_path(folder.unwrap_or(Path::new("")).join(unescape_name(name)));
+        let dropped_hook = ledger.dropped_hook(delivery.id)?;
         let facts = [
             ("delivery", Some(delivery.id.to_string())),
             ("inbound", Some(delivery.inbound.clone())),
@@ -147,6 +148,10 @@ impl Show {
             ("retry of", delivery.retry_of.map(|id| id.to_string())),
             ("retried as", summary.retried_as.map(|id| id.to_string())),
             ("released", delivery.released.as_ref().map(|release| format!("by {}: {}", release.by, release.reason))),
+            (
+                "hook",
+                dropped_hook.map(|hook| format!("dropped by {} at {}: {}", hook.by, local_time(hook.at), hook.reason)),
+            ),
         ];
         let facts: String = facts
             .into_iter()

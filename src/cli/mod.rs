@@ -3,7 +3,9 @@
 mod check;
 mod generate;
 mod history;
+mod hook;
 mod init;
+mod make_folders;
 mod operator;
 mod profile;
 mod retry;
@@ -52,18 +54,23 @@ enum Command {
     Show(history::Show),
     Retry(retry::Retry),
     Release(retry::Release),
+    /// List pending hooks, or give one up
+    #[command(subcommand)]
+    Hook(hook::HookCommand),
     /// Draft profiles from samples and layouts
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
     #[command(hide = true)]
     Generate(generate::Generate),
+    #[command(hide = true)]
+    MakeFolders(make_folders::MakeFolders),
 }
 
 /// The exit codes that all commands share, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Exit {
     Good,
-    /// The data is at fault.
+    /// The data is at fault, or `status` has found a fault.
     Refused,
     /// The job could not be done.
     Failed,
@@ -82,8 +89,10 @@ pub fn main() -> ExitCode {
         Command::Show(command) => command.run(&config),
         Command::Retry(command) => command.run(&config),
         Command::Release(command) => command.run(&config),
+        Command::Hook(command) => command.run(&config),
         Command::Profile(command) => command.run(),
         Command::Generate(command) => command.run(),
+        Command::MakeFolders(command) => command.run(&config),
     };
     ExitCode::from(result.unwrap_or_else(|error| complain(&error)) as u8)
 }

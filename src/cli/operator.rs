@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use comfy_table::Table;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -12,6 +12,7 @@ use nix::unistd::{self, Gid, Uid, User};
 
 use crate::config::Config;
 use crate::ledger::{Ledger, Summary};
+use crate::report::Release;
 use crate::report::escape::{printable, quoted};
 
 /// Root becomes the owner of the state folder, so that a command under sudo leaves nothing that
@@ -38,6 +39,15 @@ pub fn open_ledger(config: &Path) -> Result<(Config, Ledger)> {
     become_service_user(&config)?;
     let ledger = Ledger::open_to_read(&config.state)?;
     Ok((config, ledger))
+}
+
+/// The operator's name with their reason, for the record. Call it before becoming the service's user.
+pub fn decision(reason: String) -> Result<Release> {
+    ensure!(!reason.trim().is_empty(), "the reason is empty");
+    let uid = Uid::current();
+    let behind_sudo = std::env::var("SUDO_USER").ok().filter(|_| uid.is_root());
+    let by = behind_sudo.or(User::from_uid(uid)?.map(|user| user.name)).unwrap_or_else(|| format!("user {uid}"));
+    Ok(Release { by, reason })
 }
 
 /// The delivery whose id starts with `prefix`.

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::unistd::{Uid, User};
 
 use super::{Exit, complain, operator, print, print_json};
 use crate::config::Config;
 use crate::daemon::{self, Mode, Unopened, status};
-use crate::ledger::{Ledger, Request};
+use crate::ledger::{Ledger, Request, RequestFailure};
 use crate::report::{self, DeliveryId, Outcome, Report};
 use crate::telemetry;
 
@@ -20,10 +19,10 @@ const POLL: Duration = Duration::from_millis(50);
 /// A daemon that takes no request in this time uses another ledger, or has stalled.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// Check quarantined deliveries again
+/// Check quarantined deliveries, or the rejected rows of partial ones, again
 ///
 /// A running daemon uses the profiles that it has loaded, so reload it first. Each retry is a new
-/// delivery that names the old one. Exit: 0 accepted, 1 quarantined again or partial, 2 not done.
+/// delivery that names the old one. Exit: 0 accepted, 1 refused again or partial, 2 not done.
 #[derive(clap::Args)]
 pub struct Retry {
     /// Each delivery's id, or the start of it
@@ -36,8 +35,8 @@ pub struct Retry {
 
 /// Accept a quarantined delivery on your recorded word
 ///
-/// Its report keeps the findings, and gains your name and reason. It is refused where the profile
-/// writes an output.
+/// Its report keeps the findings, and gains your name and reason. Where the profile writes an
+/// output, only a duplicate, a truncated file or one that fails its checksum can be released.
 #[derive(clap::Args)]
 pub struct Release {
     /// The delivery's id, or the start of it
@@ -58,11 +57,7 @@ impl Retry {
 
 impl Release {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
-        ensure!(!self.reason.trim().is_empty(), "the reason is empty");
-        let uid = Uid::current();
-        let behind_sudo = std::env::var("SUDO_USER").ok().filter(|_| uid.is_root());
-        let by = behind_sudo.or(User::from_uid(uid)?.map(|user| user.name)).unwrap_or_else(|| format!("user {uid}"));
-        carry_out(config, &[self.id], Some(&report::Release { by, reason: self.reason }), self.json)
+        carry_out(config, &[self.id], Some(&operator::decision(self.reason)?), self.json)
     }
 }
 
@@ -79,18 +74,19 @@ fn carry_out(path: &Path, ids: &[String], release: Option<&report::Release>, jso
 }
 
 fn tell(report: &Report, json: bool) -> Result<Exit> {
-    let delivery = report.delivery.as_ref().context("its report names no delivery")?;
-    if json {
-        print_json(report)?
-    } else {
-        print(format_args!("{} as delivery {}\n{}", delivery.outcome, delivery.id, report.text()))?
+    match &report.delivery {
+        _ if json => print_json(report)?,
+        Some(delivery) => print(format_args!("{} as delivery {}\n{}", delivery.outcome, delivery.id, report.text()))?,
+        None => print(format_args!("nothing was filed, and the rejected rows stay as they were\n{}", report.text()))?,
     }
-    Ok(if delivery.outcome == Outcome::Accepted { Exit::Good } else { Exit::Refused })
+    let is_accepted = report.delivery.as_ref().is_some_and(|delivery| delivery.outcome == Outcome::Accepted);
+    Ok(if is_accepted { Exit::Good } else { Exit::Refused })
 }
 
 fn request(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::Release>) -> Result<Report> {
     let old = operator::find(ledger, id)?;
-    ensure!(old.outcome == Outcome::Quarantined, "it was not quarantined, but {}", old.outcome);
+    let has_rows_to_retry = old.outcome == Outcome::Partial && release.is_none();
+    ensure!(old.outcome == Outcome::Quarantined || has_rows_to_retry, "it was not quarantined, but {}", old.outcome);
     if let Some(new) = old.retried_as {
         bail!("it has been retried or released already, as {new}");
     }
@@ -106,8 +102,8 @@ fn request(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::
     loop {
         if let Some(report) = ledger.report(request.id)? {
             return Ok(report);
-        } else if let Some(failure) = ledger.request_failure(request.id)? {
-            bail!(failure);
+        } else if let Some(RequestFailure { cause, report }) = ledger.request_failure(request.id)? {
+            return report.context(cause);
         }
         ensure!(!has_run, "it is not filed yet; see `intaked status`");
         if !status::is_watched(inbound)? {

@@ -29,6 +29,7 @@ impl Run {
         std::panic::set_hook(Box::new(|panic| {
             let place = panic.location().map(ToString::to_string).unwrap_or_default();
             telemetry::Event::DaemonPanicked { place: &place }.emit();
+            let _ = telemetry::flush();
         }));
         Ok(match daemon::run(config, if self.once { Mode::Once } else { Mode::Serve })? {
             Tally { unfiled: true, .. } if self.once => Exit::Failed,

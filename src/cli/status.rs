@@ -9,13 +9,15 @@ use jiff::Timestamp;
 use super::operator::{self, local_time, table};
 use super::{Exit, print, print_json};
 use crate::daemon::status::{self, Standing, State};
+use crate::report::counted;
 
 /// A flood would scroll away what is stuck. `--json` lists all.
 const MAX_ROWS: usize = 50;
 
 /// Show what waits, is stuck or is overdue
 ///
-/// It works whether or not the daemon is running.
+/// It works whether or not the daemon is running. Exit 1: a fault on our side needs mending, such
+/// as a deferred delivery. A file that merely waits, is stuck or is overdue is no such fault.
 #[derive(clap::Args)]
 pub struct Status {
     /// Print JSON, with every file
@@ -27,11 +29,15 @@ impl Status {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
         let (config, ledger) = operator::open_ledger(config)?;
         let now = Timestamp::now();
-        let inbounds =
-            config.inbounds.iter().map(|inbound| status::of(inbound, &ledger, now)).collect::<Result<Vec<_>, _>>()?;
+        let inbounds = config
+            .inbounds
+            .iter()
+            .map(|inbound| status::of(inbound, &ledger, &config.state, now))
+            .collect::<Result<Vec<_>, _>>()?;
+        let exit = if inbounds.iter().any(Standing::has_fault) { Exit::Refused } else { Exit::Good };
         if self.json {
             print_json(&serde_json::json!({ "inbounds": inbounds }))?;
-            return Ok(Exit::Good);
+            return Ok(exit);
         }
         print(table(
             ["INBOUND", "DAEMON", "WAITING", "DEFERRED", "STUCK", "OVERDUE", "LAST ACCEPTED"],
@@ -41,7 +47,7 @@ impl Status {
         if !details.is_empty() {
             print(format_args!("\n{}", table(["INBOUND", "STATE", "WHAT", "SIZE", "SINCE", "WHY"], details)))?;
         }
-        Ok(Exit::Good)
+        Ok(exit)
     }
 }
 
@@ -82,5 +88,14 @@ fn details(inbound: &Standing) -> Vec<[String; 6]> {
     let more = (inbound.files.len() > MAX_ROWS).then(|| {
         row("…", &format!("{} more", inbound.files.len() - MAX_ROWS), String::new(), None, "--json lists all")
     });
-    unavailable.chain(overdue).chain(files.take(MAX_ROWS)).chain(more).chain(hooks.take(MAX_ROWS)).collect()
+    let unlogged = (inbound.unlogged > 0).then(|| {
+        row("unlogged", &counted(inbound.unlogged, "event"), String::new(), None, "the log could not be written")
+    });
+    unavailable
+        .chain(unlogged)
+        .chain(overdue)
+        .chain(files.take(MAX_ROWS))
+        .chain(more)
+        .chain(hooks.take(MAX_ROWS))
+        .collect()
 }

@@ -26,10 +26,14 @@ pub fn cron(source: &str) -> Result<Cron, String> {
         .seconds(Seconds::Optional)
         .year(Year::Disallowed)
         .fixed_time_rule(FixedTimeRule::NoWildcard);
-    parser
+    let cron = parser
         .build()
         .parse(source)
-        .map_err(|error| format!("this is no cron expression such as \"30 6 * * MON-FRI\": {error}"))
+        .map_err(|error| format!("this is no cron expression such as \"30 6 * * MON-FRI\": {error}"))?;
+    match cron.find_next_occurrence(&Timestamp::now().to_zoned_datetime(TimeZone::UTC), false) {
+        Ok(_) => Ok(cron),
+        Err(_) => Err("this names no day that exists, so its deadline would never come".into()),
+    }
 }
 
 impl Expectation {
@@ -45,11 +49,21 @@ impl Expectation {
 
     /// From when a delivery counts for this deadline.
     pub fn opens(&self, deadline: Timestamp) -> Timestamp {
-        let before =
-            || self.by.find_previous_occurrence(&deadline.to_zoned_datetime(self.timezone.clone()), false).ok();
-        let opens = self
-            .within
-            .map_or_else(|| before().map(|before| before.timestamp()), |within| deadline.checked_sub(within).ok());
+        let opens = match self.within {
+            Some(within) => deadline.checked_sub(within).ok(),
+            None => self.deadline_before(deadline),
+        };
         opens.unwrap_or(Timestamp::UNIX_EPOCH)
+    }
+
+    fn deadline_before(&self, time: Timestamp) -> Option<Timestamp> {
+        let mut before = time.to_zoned_datetime(self.timezone.clone());
+        loop {
+            before = self.by.find_previous_occurrence(&before, false).ok()?;
+            if !self.except.contains(&before.date()) {
+                return Some(before.timestamp());
+            }
+            before = before.start_of_day().ok()?;
+        }
     }
 }

@@ -174,6 +174,8 @@ impl Loader<'_> {
             settle: spec.settle.map(|span| span.0),
             rescan: span(rescan, 10),
             stuck_after: span(spec.stuck_after, 60 * 60),
+            resume_within: span(spec.resume_within, 15 * 60),
+            truncated: spec.truncated,
             recursive: spec.recursive,
             ordered: spec.ordered,
             duplicates: spec.duplicates,

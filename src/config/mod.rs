@@ -20,6 +20,9 @@ pub use self::patience::patiently;
 use crate::profile::Profile;
 use crate::report::Outcome;
 
+/// The one folder in which the packaged service may write. It is root's: see `cli::make_folders`.
+pub const PACKAGE_ROOT: &str = "/srv/intaked";
+
 /// Unless `settle` is set: for a file that is known to be closed, and for one that is not.
 const SETTLE: Duration = Duration::from_secs(2);
 const CAUTIOUS_SETTLE: Duration = Duration::from_secs(30);
@@ -69,6 +72,15 @@ pub enum Duplicates {
     Accept,
 }
 
+/// What becomes of a file whose missing final line end suggests that its upload broke off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Truncated {
+    #[default]
+    Quarantine,
+    Accept,
+}
+
 /// Where an inbound keeps things. All paths are absolute.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Paths {
@@ -90,6 +102,8 @@ pub struct Inbound {
     pub settle: Option<Duration>,
     pub rescan: Duration,
     pub stuck_after: Duration,
+    pub resume_within: Duration,
+    pub truncated: Truncated,
     pub recursive: bool,
     pub ordered: bool,
     pub duplicates: Duplicates,
@@ -109,7 +123,7 @@ pub struct Hooks {
 }
 
 impl Paths {
-    fn all(&self) -> impl Iterator<Item = &std::path::Path> {
+    pub fn all(&self) -> impl Iterator<Item = &std::path::Path> {
         [&self.inbound, &self.accepted, &self.quarantine]
             .into_iter()
             .chain(&self.originals)

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Duplicates, Log};
+use super::{Duplicates, Log, Truncated};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,6 +46,9 @@ pub struct InboundSpec {
     pub settle: Option<Span>,
     pub rescan: Option<Spanned<Span>>,
     pub stuck_after: Option<Span>,
+    pub resume_within: Option<Span>,
+    #[serde(default)]
+    pub truncated: Truncated,
     #[serde(default)]
     pub ignore: Vec<Spanned<String>>,
     #[serde(default)]

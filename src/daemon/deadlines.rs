@@ -3,80 +3,116 @@
 
 use std::io;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
+use super::unfiled::{State, UnfiledFile};
 use crate::config::{Expectation, Inbound};
 use crate::ledger::{Judged, Ledger};
-use crate::report::DeliveryId;
 use crate::report::escape::unescape_name;
-use crate::telemetry::{Deadline, Event};
+use crate::telemetry::{self, Deadline, Event};
 
 /// After a long time down, so many deadlines are judged in one go.
 const MAX_AT_ONCE: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct Standing {
+    /// The first deadline that is not judged yet.
     pub next: Option<Timestamp>,
     pub overdue: usize,
+    /// A deadline has passed, and its verdict waits for a file that came in time.
+    pub awaits_filing: bool,
 }
 
-pub fn judge(
-    inbound: &Inbound,
-    ledger: &Ledger,
-    now: Timestamp,
-    emit: &mut dyn FnMut(Event<'_>),
-) -> io::Result<Standing> {
-    let mut standing = Standing::default();
-    for expectation in &inbound.expectations {
-        let stored = ledger.judged(&inbound.name, &expectation.key())?;
-        let judged = advance(inbound, expectation, ledger, stored, now, emit)?;
-        // Events go first, so a crash can repeat one but never lose it.
-        if stored != Some(judged) {
-            ledger.set_judged(&inbound.name, &expectation.key(), judged)?;
+pub struct Judge<'a> {
+    pub inbound: &'a Inbound,
+    pub ledger: &'a Ledger,
+    pub now: Timestamp,
+    /// Lists the inbound's unfiled files. It is called only before a deadline is declared missed.
+    pub unfiled: &'a dyn Fn() -> &'a [UnfiledFile],
+}
+
+impl Judge<'_> {
+    pub fn judge_all(&self, emit: &mut dyn FnMut(Event<'_>)) -> io::Result<Standing> {
+        let (mut standing, name) = (Standing::default(), &self.inbound.name);
+        for expectation in &self.inbound.expectations {
+            let stored = self.ledger.judged(name, &expectation.key())?;
+            // Events go first, so a crash can repeat one but never lose it. While the log has
+            // stalled, the same deadlines are judged again and again, for the metrics alone.
+            let can_log = telemetry::check_log().is_ok();
+            let judged = self.advance(expectation, stored, &mut |event| {
+                if can_log {
+                    emit(event);
+                }
+            })?;
+            if stored != Some(judged) && (stored.is_none() || can_log && telemetry::flush().is_ok()) {
+                self.ledger.set_judged(name, &expectation.key(), judged)?;
+            }
+            let next = expectation.deadlines_after(judged.until).next();
+            standing.overdue += usize::from(judged.overdue_since.is_some());
+            standing.awaits_filing |= next.is_some_and(|due| due <= self.now && self.is_being_filed(expectation, due));
+            standing.next = standing.next.into_iter().chain(next).min();
         }
-        standing.overdue += usize::from(judged.overdue_since.is_some());
-        standing.next = standing.next.into_iter().chain(expectation.deadlines_after(judged.until).next()).min();
+        Ok(standing)
     }
-    Ok(standing)
-}
 
-/// How an expectation stands at `now`. It writes nothing.
-pub fn advance(
-    inbound: &Inbound,
-    expectation: &Expectation,
-    ledger: &Ledger,
-    stored: Option<Judged>,
-    now: Timestamp,
-    emit: &mut dyn FnMut(Event<'_>),
-) -> io::Result<Judged> {
-    // A new expectation has no past.
-    let mut judged = stored.unwrap_or(Judged { until: now, overdue_since: None });
-    let deadline = |due| Deadline { inbound: &inbound.name, glob: expectation.glob.source(), due };
-    let first_good = |due, until: Timestamp| -> io::Result<Option<DeliveryId>> {
-        let until = until.checked_add(SignedDuration::from_millis(1)).unwrap_or(until);
-        ledger.first_good(&inbound.name, expectation.opens(due), until, |name| {
-            expectation.glob.matches(&unescape_name(name))
+    /// How an expectation stands now. It writes nothing.
+    pub fn advance(
+        &self,
+        expectation: &Expectation,
+        stored: Option<Judged>,
+        emit: &mut dyn FnMut(Event<'_>),
+    ) -> io::Result<Judged> {
+        let Self { inbound, ledger, now, .. } = *self;
+        // A new expectation has no past.
+        let mut judged = stored.unwrap_or(Judged { until: now, overdue_since: None, spent_through: 0 });
+        // The clock has been set back, so the deadlines since then are yet to come.
+        (judged.until, judged.overdue_since) = (judged.until.min(now), judged.overdue_since.filter(|due| *due <= now));
+
+        let deadline = |due| Deadline { inbound: &inbound.name, glob: expectation.glob.source(), due };
+        let first_in_time = |due, until, spent_through| {
+            let matches = |name: &str| expectation.glob.matches(&unescape_name(name));
+            ledger.first_in_time(&inbound.name, expectation.opens(due)..=until, spent_through, matches)
+        };
+        let passed = expectation.deadlines_after(judged.until).take_while(|due| *due <= now).take(MAX_AT_ONCE);
+        for due in passed.map(Some).chain([None]) {
+            if let Some(missed) = judged.overdue_since
+                && let Some(late) = first_in_time(missed, due.unwrap_or(now), judged.spent_through)?
+            {
+                if let Some(report) = &ledger.report(late.id)? {
+                    emit(Event::DeliveryLate { deadline: deadline(missed), report });
+                }
+                judged.overdue_since = None;
+            }
+            let Some(due) = due else { break };
+            let mut met_by = first_in_time(due, due, judged.spent_through)?;
+            if met_by.is_none() {
+                if self.is_being_filed(expectation, due) {
+                    break;
+                }
+                // It may have been filed while the folders were looked at.
+                met_by = first_in_time(due, due, judged.spent_through)?;
+            }
+            match met_by {
+                Some(delivery) if delivery.received_at > due => judged.spent_through = ledger.last_sequence()?,
+                Some(_) => {}
+                None => {
+                    emit(Event::DeliveryMissing(deadline(due)));
+                    judged.overdue_since.get_or_insert(due);
+                }
+            }
+            judged.until = due;
+        }
+        Ok(judged)
+    }
+
+    /// Whether a file that came by `due` is still settling, queued or being checked.
+    fn is_being_filed(&self, expectation: &Expectation, due: Timestamp) -> bool {
+        (self.unfiled)().iter().any(|file| {
+            file.state == State::Waiting
+                && file.arrived_at.is_some_and(|arrived_at| arrived_at <= due)
+                && expectation.glob.matches(&unescape_name(&file.file))
         })
-    };
-    let passed = expectation.deadlines_after(judged.until).take_while(|due| *due <= now).take(MAX_AT_ONCE);
-    for due in passed.map(Some).chain([None]) {
-        if let Some(missed) = judged.overdue_since
-            && let Some(late) = first_good(missed, due.unwrap_or(now))?
-        {
-            ledger
-                .report(late)?
-                .iter()
-                .for_each(|report| emit(Event::DeliveryLate { deadline: deadline(missed), report }));
-            judged.overdue_since = None;
-        }
-        let Some(due) = due else { break };
-        if first_good(due, due)?.is_none() {
-            emit(Event::DeliveryMissing(deadline(due)));
-            judged.overdue_since.get_or_insert(due);
-        }
-        judged.until = due;
     }
-    Ok(judged)
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 
-use crate::telemetry::metrics;
+use crate::telemetry::{self, metrics};
 
 /// Clients that never finish must not use up the descriptors that filing needs.
 const MAX_CONNECTIONS: usize = 64;
@@ -68,7 +68,8 @@ fn answer<B>(request: &Request<B>) -> Response<String> {
                 metrics::Health { deferred: 1.., .. } => Some(format!("{name} has deferred deliveries\n")),
                 _ => None,
             };
-            match metrics::health().into_iter().filter_map(trouble).collect::<String>() {
+            let log = telemetry::check_log().err().map(|stalled| format!("{stalled}\n"));
+            match metrics::health().into_iter().filter_map(trouble).chain(log).collect::<String>() {
                 troubles if troubles.is_empty() => (StatusCode::OK, TEXT, "ok\n".to_owned()),
                 troubles => (StatusCode::SERVICE_UNAVAILABLE, TEXT, troubles),
             }

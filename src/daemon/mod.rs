@@ -6,10 +6,12 @@
 mod deadlines;
 mod hooks;
 mod http;
+mod notes;
 mod reload;
 mod runner;
 pub mod status;
 mod systemd;
+mod unfiled;
 mod unfinished;
 
 use std::io;
@@ -27,8 +29,7 @@ use crate::config::{Config, Inbound, patiently};
 pub use crate::handover::Unopened;
 use crate::handover::{self, Desk, Entry};
 use crate::ledger::Ledger;
-use crate::spool::Dir;
-use crate::telemetry::{Event, Unfiled};
+use crate::telemetry::{self, Event, Unfiled};
 use crate::watch::Events;
 
 /// How long steps that are under way may take to end. What outlasts it is resumed at the next start.
@@ -73,7 +74,6 @@ pub fn run(config: Config, mode: Mode) -> Result<Tally, Unopened> {
     let most = rustix::process::getrlimit(Resource::Nofile).maximum;
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
-    Dir::make(&config.state)?;
     let ledger = Arc::new(Ledger::open(&config.state)?);
     ledger.verify()?;
     let events = (mode == Mode::Serve).then(|| Arc::new(Events::new()));
@@ -93,7 +93,8 @@ pub fn run(config: Config, mode: Mode) -> Result<Tally, Unopened> {
     });
     // A thread that hangs on a dead mount must not keep the process alive.
     runtime.shutdown_background();
-    tally.map(|tally: Tally| Tally { unfiled: tally.unfiled || has_orphans, ..tally })
+    let is_logged = telemetry::flush().is_ok();
+    tally.map(|tally: Tally| Tally { unfiled: tally.unfiled || has_orphans || !is_logged, ..tally })
 }
 
 /// Returns whether there are any.
@@ -154,10 +155,13 @@ impl Daemon {
                 }
                 return;
             }
+            // One timer for the whole loop, as reloads in quick succession would keep restarting a new one.
+            let mut poll = tokio::time::interval(REQUEST_POLL);
+            poll.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
             loop {
                 tokio::select! {
                     () = signals.reload.notified() => self.reload().await,
-                    () = tokio::time::sleep(REQUEST_POLL) => self.pass_on_requests().await,
+                    _ = poll.tick() => self.pass_on_requests().await,
                 }
             }
         };
@@ -182,13 +186,23 @@ impl Daemon {
         tally
     }
 
+    /// Passes on what operators' commands have left in the ledger.
     async fn pass_on_requests(&self) {
-        let ledger = Arc::clone(&self.shared.ledger);
-        for request in blocking(move || ledger.open_requests()).await.unwrap_or_default() {
-            if let Some(handle) = self.inbounds.iter().find(|handle| handle.inbound.name == request.inbound) {
+        let (ledger, inbounds) = (Arc::clone(&self.shared.ledger), self.config.inbounds.clone());
+        // A command that serves its own request has the operator's terminal for a log.
+        let logs_drops = self.shared.mode != Mode::Requests;
+        let (requests, with_dropped_hooks) = blocking(move || {
+            let is_ours = |name: &str| logs_drops && inbounds.iter().any(|inbound| inbound.name == name);
+            (ledger.open_requests().unwrap_or_default(), hooks::log_dropped(&ledger, is_ours).unwrap_or_default())
+        })
+        .await;
+        let handle = |name: &str| self.inbounds.iter().find(|handle| handle.inbound.name == name);
+        for request in requests {
+            if let Some(handle) = handle(&request.inbound) {
                 handle.request(request);
             }
         }
+        with_dropped_hooks.iter().filter_map(|name| handle(name)).for_each(Handle::run_hooks);
     }
 }
 

@@ -51,9 +51,9 @@ impl Unfinished {
             is_deferred: false,
             is_stuck: false,
         });
-        waiter.setbacks += u32::from(!matches!(entry.setback, Setback::Queued));
+        waiter.setbacks += u32::from(!matches!(entry.setback, Setback::Queued | Setback::Large));
         let (wait, is_fault) = match entry.setback {
-            Setback::Queued => (Duration::ZERO, false),
+            Setback::Queued | Setback::Large => (Duration::ZERO, false),
             Setback::Unsettled { doubtful } => (inbound.settle(doubtful).max(back_off(0)), false),
             Setback::Fault(_) | Setback::Gone => (back_off(waiter.setbacks), true),
             Setback::Suspect => (SUSPECT_WAIT, true),
@@ -91,14 +91,14 @@ impl Unfinished {
     pub fn take_due(&mut self, lane: Lane, ordered: bool, now: Instant) -> Vec<Entry> {
         let waiters = self.waiters.values_mut().take(if ordered { 1 } else { usize::MAX });
         let mut due = waiters
-            .filter(|waiter| waiter.due <= now && Lane::of(waiter.size) == lane)
-            .filter_map(|waiter| waiter.entry.take());
+            .filter(|waiter| waiter.due <= now)
+            .filter_map(|waiter| waiter.entry.take_if(|entry| Lane::of(entry.batch_bytes()) == lane));
         let (mut batch, mut bytes) = (Vec::new(), 0);
         while batch.len() < BATCH_FILES
             && bytes <= BATCH_BYTES
             && let Some(entry) = due.next()
         {
-            bytes += entry.size();
+            bytes += entry.batch_bytes();
             batch.push(entry);
         }
         batch

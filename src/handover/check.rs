@@ -2,18 +2,27 @@
 //! stood still meanwhile.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Seek};
+use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::ticket::{Claimed, Line, Place, Role, Staged};
+use super::truncation::Unvouched;
 use super::{Entry, Run, Setback, checksum};
-use crate::engine::{self, Job, Output, Verdict};
+use crate::engine::{self, Job, Output, RejectedRows, Tail, Verdict};
+use crate::format::archive::Archive;
+use crate::ledger::LineEnd;
 use crate::profile::{OutputFormat, Profile};
 use crate::report::{Failure, FailureKind, Finding, Reason, Report, escape};
-use crate::spool::{Stat, Syncs, Writer};
+use crate::spool::{InboundFolder, Stat, Syncs, Writer};
+use crate::watch::{BATCH_BYTES, Lane};
+
+/// Rejected rows can take a hundred times the size of their file. Past this or that size, they are
+/// written only once it is known that they will be kept.
+const EAGER_REJECTED_BYTES: u64 = 16 << 20;
 
 /// After so many checks that never ended, the file is to blame.
 pub(super) const MAX_CRASHES: u32 = 3;
@@ -31,6 +40,24 @@ pub struct Checked {
     pub writer: Writer,
     /// Staged already.
     pub output: Option<Written>,
+    pub line_end: Option<LineEnd>,
+}
+
+impl Checked {
+    pub(super) fn new(entry: &Entry, file: File, stat: Stat, writer: Writer) -> Self {
+        let report = Report::new(entry.ticket.name.clone(), stat.stamp.size);
+        Self { report, reason: None, file, stat, writer, output: None, line_end: None }
+    }
+}
+
+/// What to validate.
+#[derive(Clone, Copy)]
+pub enum Validation<'a> {
+    /// The whole file, which may unpack to so many bytes.
+    File {
+        max_size: u64,
+    },
+    RejectedRows(&'a RejectedRows),
 }
 
 pub struct Written {
@@ -61,91 +88,163 @@ impl Run<'_> {
     }
 
     fn check_now(&mut self, entry: &mut Entry) -> Result<Checked, Setback> {
+        if let Some((partial, original)) = entry.ticket.rows_of() {
+            return self.check_rejected_rows(entry, partial, original);
+        }
         let (file, stat) = entry.work.read(entry.claimed(Claimed::File))?;
-        entry.confirm_settled(&file, stat)?;
-        let (inbound, path) = (&self.desk.inbound, escape::unescape_name(&entry.ticket.name));
-        let is_released = entry.ticket.retry.as_ref().is_some_and(|retry| retry.release.is_some());
-        let report = Report::new(entry.ticket.name.clone(), stat.stamp.size);
-        let mut checked = Checked { report, reason: None, file, stat, writer: Writer::Unknown, output: None };
-        let is_oversized = stat.stamp.size > inbound.max_size;
-        match inbound.profile(&path).filter(|_| !is_oversized) {
-            Some(profile) => self.validate(entry, profile, &mut checked, is_released)?,
-            None if is_oversized => {
-                let message = format!(
-                    "the file has {} bytes, more than the limit of max_size ({})",
-                    stat.stamp.size, inbound.max_size
-                );
-                checked.report.fail(Failure::new(FailureKind::Limit, message));
-                checked.reason = Some(Reason::Oversized);
-            }
-            None => {
-                checked.report.add(Finding::on_file(
-                    "route",
-                    "no route of the inbound matches the file's name, and it has no default profile",
-                ));
-                checked.reason = Some(Reason::Unrouted);
-            }
-        }
-        if checked.report.file.sha256.is_none() && (!is_oversized || is_released) {
-            checked.report.file.sha256 = Some(engine::hash(&checked.file, &self.desk.stop)?);
-        }
-        if let Some(actual) = checked.report.file.sha256.as_ref().filter(|_| entry.came_with(Claimed::Checksum)) {
-            let stated = checksum::read(entry.work.read(entry.claimed(Claimed::Checksum))?.0, &path)?;
-            if stated.as_ref() != Some(actual) {
-                let message = stated.map_or("the checksum file holds no SHA-256 for this file".to_owned(), |stated| {
-                    format!("the checksum file gives {stated}, but the file has {actual}; it may be cut off or damaged")
-                });
-                checked.report.add_first(Finding::on_file("checksum", message));
-                checked.reason = Some(Reason::Checksum);
-            }
-        }
-        checked.writer = entry.confirm_unchanged(&checked)?;
-        if is_released {
-            checked.reason = None;
+        let writer = entry.confirm_settled(&self.desk.folder, &file, stat)?;
+        let mut checked = Checked::new(entry, file, stat, writer);
+        self.check_content(entry, &mut checked)?;
+        // A release cannot make an output of a file that its profile refuses.
+        let stands_despite_release = checked.reason.filter(|_| checked.output.is_some());
+        self.check_wholeness(entry, &mut checked)?;
+        checked.writer = entry.confirm_unchanged(&self.desk.folder, &checked)?;
+        if entry.ticket.is_release() {
+            checked.reason = stands_despite_release;
         }
         Ok(checked)
     }
 
-    fn validate(
+    fn check_content(&mut self, entry: &Entry, checked: &mut Checked) -> Result<(), Setback> {
+        let (inbound, path) = (&self.desk.inbound, escape::unescape_name(&entry.ticket.name));
+        let (size, max_size) = (checked.stat.stamp.size, inbound.max_size);
+        match inbound.profile(&path) {
+            _ if size > max_size => {
+                let message = format!("the file has {size} bytes, more than the limit of max_size ({max_size})");
+                checked.report.fail(Failure::new(FailureKind::Limit, message));
+                checked.reason = Some(Reason::Oversized);
+            }
+            Some(profile) => {
+                // Only unpacking shows how large an archive is. Among small files, it gets a small limit.
+                let is_on_trial = self.lane == Lane::Small && Archive::split(path.as_bytes()).0.is_some();
+                let limit = if is_on_trial { max_size.min(BATCH_BYTES) } else { max_size };
+                self.validate(entry, profile, checked, Validation::File { max_size: limit })?;
+                if limit < max_size
+                    && checked.report.error.as_ref().is_some_and(|error| error.kind == FailureKind::Limit)
+                {
+                    return Err(Setback::Large);
+                }
+            }
+            None => {
+                let message = "no route of the inbound matches the file's name, and it has no default profile";
+                checked.report.add(Finding::on_file("route", message));
+                checked.reason = Some(Reason::Unrouted);
+            }
+        }
+        if checked.report.file.sha256.is_none() && (size <= max_size || entry.ticket.is_release()) {
+            checked.report.file.sha256 = Some(engine::hash(&checked.file, &self.desk.stop)?);
+        }
+        Ok(())
+    }
+
+    /// Whether all that was sent has arrived. If not, that is the reason, whatever else is wrong.
+    fn check_wholeness(&mut self, entry: &Entry, checked: &mut Checked) -> io::Result<()> {
+        let (path, stamp) = (escape::unescape_name(&entry.ticket.name), checked.stat.stamp);
+        let Some(actual) = checked.report.file.sha256.clone() else { return Ok(()) };
+        let mut refuse = |reason, keyword, message: String| {
+            checked.report.add_first(Finding::on_file(keyword, message));
+            checked.reason = Some(reason);
+        };
+        if let Some(file) = Unvouched::read(&self.desk.inbound, &path, &checked.file, stamp.size)? {
+            if let Some(evidence) = file.evidence(entry.ticket.expects_line_end) {
+                let message = format!("the upload seems to have broken off: {evidence}; send the file again");
+                refuse(Reason::Truncated, "truncated", message);
+            }
+            checked.line_end = Some(LineEnd { profile: file.profile.path(), is_present: file.tail == Tail::LineEnd });
+        }
+        if entry.came_with(Claimed::Checksum) {
+            match checksum::read(entry.work.read(entry.claimed(Claimed::Checksum))?.0, &path)? {
+                Some(stated) if stated == actual => {}
+                Some(stated) => {
+                    let message = format!(
+                        "the checksum file gives {stated}, but the file has {actual}; it may be cut off or damaged"
+                    );
+                    refuse(Reason::Checksum, "checksum", message);
+                }
+                None => refuse(Reason::Checksum, "checksum", "the checksum file holds no SHA-256 for this file".into()),
+            }
+        }
+        if let Some(Some(synced_as)) =
+            entry.synced_as.as_ref().filter(|_| entry.ticket.file.stamp.is_same_content(stamp))
+            && *synced_as != actual
+        {
+            let message = format!("the disk failed to store the file, which had the hash {synced_as}; send it again");
+            refuse(Reason::Checksum, "checksum", message);
+        }
+        Ok(())
+    }
+
+    /// Runs the engine, which leaves its output staged. A fault that is not the file's is an error.
+    pub(super) fn validate(
         &mut self,
         entry: &Entry,
         profile: &Profile,
         checked: &mut Checked,
-        is_released: bool,
-    ) -> io::Result<()> {
-        let path = escape::unescape_name(&entry.ticket.name);
+        validation: Validation<'_>,
+    ) -> io::Result<Verdict> {
         let mode = self.mode_of_own(checked.stat);
         let mut create =
             |place, role: Role| self.folders.get(place)?.create(&Staged::from(role).name(entry.id()), mode);
-        if let Some(format) = profile.output_format() {
-            if is_released {
-                return Err(io::Error::other("its profile now writes an output, so it cannot be released"));
-            }
+        // Rows can be filed only as an output, even if the profile no longer writes one.
+        let is_rows_only = matches!(validation, Validation::RejectedRows(_));
+        if let Some(format) = profile.output_format().or(is_rows_only.then_some(OutputFormat::Csv)) {
             checked.output = Some(Written {
                 format,
                 rows: create(Place::Accepted, Role::Output)?,
                 rejected: create(Place::Quarantine, Role::Rejected)?,
             });
         }
-        let mut job = Job::new(Some(&path), jiff::ZonedDateTime::now().date());
-        (job.size, job.max_size, job.cancel) =
-            (Some(checked.stat.stamp.size), self.desk.inbound.max_size, Some(&*self.desk.stop));
-        if let Some(Written { format, rows, rejected }) = &mut checked.output {
-            job.output = Some(Output { name: String::new(), format: *format, sink: rows });
-            job.rejected = profile.rejects_rows().then_some(rejected);
+        let eager_bytes = EAGER_REJECTED_BYTES.max(checked.stat.stamp.size);
+        let mut verdict = self.run_engine(entry, profile, checked, validation, eager_bytes)?;
+        if let Some(Written { rows, rejected, .. }) = checked.output.as_mut().filter(|_| verdict == Verdict::Partial)
+            && rejected.metadata()?.len() >= eager_bytes
+        {
+            for file in [rows, rejected] {
+                file.set_len(0).and_then(|()| file.rewind())?;
+            }
+            checked.file.rewind()?;
+            verdict = self.run_engine(entry, profile, checked, validation, u64::MAX)?;
         }
-        // The panic's own message could quote the file.
-        let result = catch_unwind(AssertUnwindSafe(|| engine::check(profile, &mut checked.file, job)));
-        let engine::Checked { report, verdict } =
-            result.map_err(|_| io::Error::other("the check panicked, which is a bug in intaked"))?;
-        checked.reason = match (&report.error, verdict) {
+        checked.reason = match (&checked.report.error, verdict) {
             (Some(error), _) if !error.kind.is_the_files() => return Err(io::Error::other(error.message.clone())),
             (Some(_), _) => Some(Reason::Unreadable),
             (None, Verdict::Accept | Verdict::Partial) => None,
             (None, Verdict::BadRows | Verdict::Refuse) => Some(Reason::Invalid),
         };
+        Ok(verdict)
+    }
+
+    fn run_engine(
+        &self,
+        entry: &Entry,
+        profile: &Profile,
+        checked: &mut Checked,
+        validation: Validation<'_>,
+        max_rejected_bytes: u64,
+    ) -> io::Result<Verdict> {
+        let path = escape::unescape_name(&entry.ticket.name);
+        let mut job = Job {
+            size: Some(checked.stat.stamp.size),
+            max_size: self.desk.inbound.max_size,
+            max_rejected_bytes,
+            cancel: Some(&self.desk.stop),
+            ..Job::new(Some(&path), jiff::ZonedDateTime::now().date())
+        };
+        if let Some(Written { format, rows, rejected }) = &mut checked.output {
+            job.output = Some(Output { name: String::new(), format: *format, sink: rows });
+            let rejects_rows = profile.rejects_rows() || matches!(validation, Validation::RejectedRows(_));
+            job.rejected = rejects_rows.then_some(rejected);
+        }
+        let check = || match validation {
+            Validation::File { max_size } => Ok(engine::check(profile, &mut checked.file, Job { max_size, ..job })),
+            Validation::RejectedRows(rows) => engine::check_rejected(profile, &mut checked.file, rows, job),
+        };
+        // The panic's own message could quote the file.
+        let result = catch_unwind(AssertUnwindSafe(check));
+        let engine::Checked { report, verdict } =
+            result.map_err(|_| io::Error::other("the check panicked, which is a bug in intaked"))??;
         checked.report = report;
-        Ok(())
+        Ok(verdict)
     }
 
     /// The mode of what we write beside a delivery. It quotes the delivery, so it is no more open.
@@ -159,8 +258,8 @@ impl Entry {
         self.ticket.companions.iter().any(|(other, _)| *other == claimed)
     }
 
-    fn confirm_settled(&mut self, file: &File, stat: Stat) -> Result<Writer, Setback> {
-        let (writer, before) = (self.work.writer(file), std::mem::replace(&mut self.settled, stat.stamp));
+    fn confirm_settled(&mut self, inbound: &InboundFolder, file: &File, stat: Stat) -> Result<Writer, Setback> {
+        let (writer, before) = (inbound.writer(&self.work, file), std::mem::replace(&mut self.settled, stat.stamp));
         if writer == Writer::Open || !before.is_same_content(stat.stamp) {
             return Err(Setback::Unsettled { doubtful: writer == Writer::Unknown || stat.stamp.size == 0 });
         }
@@ -168,9 +267,9 @@ impl Entry {
     }
 
     /// Whether the file is still what was read. Its change time counts too, as nobody can set that back.
-    pub(super) fn confirm_unchanged(&mut self, checked: &Checked) -> Result<Writer, Setback> {
+    pub(super) fn confirm_unchanged(&mut self, inbound: &InboundFolder, checked: &Checked) -> Result<Writer, Setback> {
         let stat = Stat::of(&checked.file)?;
-        let writer = self.confirm_settled(&checked.file, stat)?;
+        let writer = self.confirm_settled(inbound, &checked.file, stat)?;
         if stat.stamp == checked.stat.stamp {
             Ok(writer)
         } else {

@@ -5,18 +5,20 @@
 //! companions. So recovery can always finish a claim, and a marker never outlives its files.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::folders::{Folders, work_folders};
+use super::folders::work_folders;
 use super::ticket::{Claimed, Line, Take, Ticket, VERSION};
-use super::{Desk, Done, Entry, Run, Setback, checksum};
+use super::truncation::Unvouched;
+use super::{Desk, Entry, Run, Setback, checksum};
 use crate::engine;
 use crate::report::{DeliveryId, escape};
-use crate::spool::{Dir, Kind, Syncs, Writer};
-use crate::watch::{Ready, Returned, Seen};
+use crate::spool::{Dir, Kind, Writer};
+use crate::watch::{Lane, Ready, Returned, Seen};
 
 impl From<io::Error> for Returned {
     fn from(error: io::Error) -> Self {
@@ -35,12 +37,7 @@ impl From<&Seen> for Take {
 
 impl Desk {
     pub(super) fn recover(&self) -> io::Result<Vec<Entry>> {
-        let mut run = Run {
-            desk: self,
-            folders: Folders::new(&self.inbound, &self.folder),
-            syncs: Syncs::default(),
-            done: Done::default(),
-        };
+        let mut run = Run::new(self, Lane::Large);
         run.folders.work(false, &mut run.syncs)?;
         run.syncs.run()?;
         let mut entries = Vec::new();
@@ -153,16 +150,9 @@ impl Run<'_> {
         }
         if let Some(seen) = ready.checksum.as_ref().filter(|_| ready.doubts_checksum) {
             // Judged where it lies, so that a new checksum file can still join it.
-            let open = |seen: &Seen| {
-                self.desk
-                    .folder
-                    .parent_of(&seen.name)
-                    .and_then(|(folder, name)| folder.read(name))
-                    .map(|(file, _)| file)
-            };
-            let stated = checksum::read(open(seen)?, &ready.file.name)?;
+            let stated = checksum::read(self.open(seen)?, &ready.file.name)?;
             if ready.file.stamp.size <= self.desk.inbound.max_size
-                && stated != Some(engine::hash(open(&ready.file)?, &self.desk.stop)?)
+                && stated != Some(engine::hash(self.open(&ready.file)?, &self.desk.stop)?)
             {
                 return Err(Returned::Mismatched);
             }
@@ -179,8 +169,33 @@ impl Run<'_> {
                 .filter_map(|(claimed, seen)| Some((claimed, seen.as_ref()?.into())))
                 .collect(),
             retry: None,
+            expects_line_end: self.hold_if_suspect(ready)?,
         };
         Ok(Entry::create(ticket, work, &mut self.syncs)?)
+    }
+
+    fn open(&self, seen: &Seen) -> Result<File, Returned> {
+        match self.desk.folder.dir.parent_of(&seen.name).and_then(|(folder, name)| folder.read(name)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(Returned::Changed),
+            opened => Ok(opened?.0),
+        }
+    }
+
+    /// Leaves a file that seems cut off where its sender can resume it. For any other, returns
+    /// whether the check is to take a missing final line end as a sign of that.
+    fn hold_if_suspect(&self, ready: &Ready) -> Result<bool, Returned> {
+        let (inbound, Seen { name, stamp }) = (&self.desk.inbound, &ready.file);
+        if ready.is_abandoned || !Unvouched::may_be_suspect(inbound, name, stamp.size) {
+            return Ok(ready.is_abandoned);
+        }
+        let Some(file) = Unvouched::read(inbound, name, &self.open(&ready.file)?, stamp.size)? else {
+            return Ok(false);
+        };
+        let sender_ends_lines = file.sender_ends_lines(self.desk)?;
+        match file.evidence(sender_ends_lines) {
+            Some(evidence) if self.desk.waits_for_senders => Err(Returned::Suspect(evidence)),
+            _ => Ok(sender_ends_lines),
+        }
     }
 
     /// Moves one file into the entry, if it is still the one that the ticket names.
@@ -199,7 +214,8 @@ impl Run<'_> {
         }
         // Held across the rename, so that no other file can get its inode number.
         let held = (claimed == Claimed::File).then(|| folder.read(name)).transpose()?;
-        if held.as_ref().is_some_and(|(file, stat)| stat.stamp != take.stamp || folder.writer(file) == Writer::Open) {
+        let has_writer = |file| self.desk.folder.writer(&folder, file) == Writer::Open;
+        if held.as_ref().is_some_and(|(file, stat)| stat.stamp != take.stamp || has_writer(file)) {
             return Ok(false);
         }
         let target = entry.claimed(claimed);

@@ -74,8 +74,8 @@ impl Run<'_> {
         for part in &plan.parts {
             reservation.promise(part.folder, escape::unescape_name(&part.path));
         }
-        let is_accepted =
-            plan.report.delivery.as_ref().is_some_and(|delivery| delivery.outcome != Outcome::Quarantined);
+        let is_accepted = entry.ticket.rows_of().is_none()
+            && plan.report.delivery.as_ref().is_some_and(|delivery| delivery.outcome != Outcome::Quarantined);
         if let Some(sha256) = plan.report.file.sha256.clone().filter(|_| is_accepted) {
             self.desk.in_flight.0.lock().insert(entry.id(), (entry.ticket.name.clone(), sha256));
         }
@@ -86,7 +86,7 @@ impl Run<'_> {
     /// from now on, until its [`Reservation`] is dropped.
     pub(super) fn find_repeat(&self, entry: &Entry, report: &Report) -> io::Result<Option<Repeat>> {
         let (inbound, ledger, name) = (&self.desk.inbound, &self.desk.ledger, &entry.ticket.name);
-        let Some(sha256) = &report.file.sha256 else { return Ok(None) };
+        let (Some(sha256), None) = (&report.file.sha256, entry.ticket.rows_of()) else { return Ok(None) };
         let since = Timestamp::now().checked_sub(inbound.duplicate_window).unwrap_or(Timestamp::UNIX_EPOCH);
         // Held throughout, so that of two equal files one is the first.
         let mut in_flight = self.desk.in_flight.0.lock();
@@ -97,7 +97,7 @@ impl Run<'_> {
             Some((id, _)) => Some(*id),
             None => ledger.last_accepted_with(&inbound.name, sha256, since)?,
         };
-        let is_released = entry.ticket.retry.as_ref().is_some_and(|retry| retry.release.is_some());
+        let is_released = entry.ticket.is_release();
         let repeat = match (twin, inbound.duplicates) {
             (None, _) => None,
             (Some(of), policy) if is_released || policy == Duplicates::Accept => Some(Repeat { of, is_refused: false }),
@@ -106,7 +106,7 @@ impl Run<'_> {
                 let flying =
                     flying().find(|(_, (other, _))| other == name).map(|(id, (_, sha256))| (*id, Some(sha256.clone())));
                 let namesake = flying
-                    .max(ledger.last_accepted_as(&inbound.name, name, since)?)
+                    .or(ledger.last_accepted_as(&inbound.name, name, since)?)
                     .filter(|(_, other)| other.as_ref() == Some(sha256));
                 Some(namesake.map_or(Repeat { of, is_refused: false }, |(of, _)| Repeat { of, is_refused: true }))
             }

@@ -9,12 +9,15 @@ use super::ticket::{Claimed, Line, Plan, Staged, Ticket, VERSION};
 use crate::report::DeliveryId;
 use crate::report::escape::shown_path;
 use crate::spool::{Dir, Stamp, Syncs};
+use crate::watch::BATCH_BYTES;
 
 /// Why an entry is not filed yet.
 #[derive(Clone, Debug)]
 pub enum Setback {
     /// It has not had its turn.
     Queued,
+    /// It is an archive that unpacks to too much to be filed among small files.
+    Large,
     /// It has changed or has a writer, and settles afresh where it lies.
     Unsettled { doubtful: bool },
     /// A fault of ours.
@@ -34,7 +37,7 @@ impl From<io::Error> for Setback {
 impl Setback {
     pub fn cause(&self) -> &str {
         match self {
-            Self::Queued => "it is claimed, and waits for its turn",
+            Self::Queued | Self::Large => "it is claimed, and waits for its turn",
             Self::Unsettled { .. } => "it was written to after it was claimed",
             Self::Fault(cause) => cause,
             Self::Suspect => "the daemon has ended three times while checking it, perhaps for want of memory",
@@ -69,6 +72,10 @@ pub struct Entry {
     pub(super) is_told: bool,
     /// For an entry found at the start: how many checks of it never ended.
     pub(super) crashes: Option<u32>,
+    /// Set once a sync of the claimed file has begun, with the hash that the file had then.
+    pub(super) synced_as: Option<Option<String>>,
+    /// It has been set back as [`Setback::Large`].
+    pub(super) is_large: bool,
     pub setback: Setback,
 }
 
@@ -90,6 +97,18 @@ impl Entry {
         self.ticket.received_at
     }
 
+    /// When its upload ended, as the change times of the file and its companions tell.
+    pub fn arrived_at(&self) -> jiff::Timestamp {
+        let Ticket { file, companions, retry, received_at, .. } = &self.ticket;
+        let changes = companions.iter().map(|(_, take)| take).chain([file]).map(|take| take.stamp.changed_at());
+        changes.max().filter(|changed| retry.is_none() && changed < received_at).unwrap_or(*received_at)
+    }
+
+    /// The size that counts towards a batch.
+    pub fn batch_bytes(&self) -> u64 {
+        if self.is_large { self.size().max(BATCH_BYTES + 1) } else { self.size() }
+    }
+
     fn of(ticket: Ticket, work: &Arc<Dir>) -> Self {
         Self {
             settled: ticket.file.stamp,
@@ -102,6 +121,8 @@ impl Entry {
             published: None,
             is_told: false,
             crashes: None,
+            synced_as: None,
+            is_large: false,
             setback: Setback::Queued,
         }
     }
@@ -141,7 +162,7 @@ impl Entry {
             .split(|&byte| byte == b'\n')
             .filter_map(|line| serde_json::from_slice::<Line<Ticket, Plan>>(line).ok());
         let mut entry = match lines.next() {
-            Some(Line::Claim(ticket)) if ticket.version == VERSION => Self::of(ticket, work),
+            Some(Line::Claim(ticket)) if (1..=VERSION).contains(&ticket.version) => Self::of(ticket, work),
             // Nothing is moved before its ticket is whole.
             None if work.stat(name.replace(".ticket", ".file"))?.is_none() => return Ok(None),
             _ => {
@@ -158,6 +179,7 @@ impl Entry {
                 Line::Checked => crashes = 0,
                 Line::Suspected => crashes = MAX_CRASHES - 1,
                 Line::Claim(ticket) => entry.ticket = ticket,
+                Line::Syncing(sha256) => entry.synced_as = Some(sha256),
                 Line::Plan(plan) => entry.plan = Some(plan),
                 Line::Withdrawn => entry.plan = None,
             }

@@ -10,10 +10,10 @@ use rustix::fs::Access;
 
 use super::Entry;
 use super::ticket::Place;
-use crate::config::{Inbound, Paths};
+use crate::config::{Inbound, PACKAGE_ROOT, Paths};
 use crate::profile::Problems;
 use crate::report::escape::shown_path;
-use crate::spool::{Dir, Syncs};
+use crate::spool::{Dir, InboundFolder, Stat, Syncs};
 
 const WORK_PREFIX: &str = ".intaked-work-";
 const WORK_MODE: u32 = 0o700;
@@ -26,8 +26,8 @@ pub enum Unopened {
     Failed(#[from] io::Error),
 }
 
-pub fn lock(inbound: &Inbound) -> Result<Arc<Dir>, Unopened> {
-    let folder = Dir::open(&inbound.paths.inbound)?;
+pub fn lock(inbound: &Inbound) -> Result<InboundFolder, Unopened> {
+    let folder = InboundFolder::open(&inbound.paths.inbound)?;
     // `status` takes the lock for a moment, to see whether anybody has it.
     for _ in 0..10 {
         if folder.lock()? {
@@ -51,7 +51,7 @@ pub fn make_folders(inbound: &Inbound) -> io::Result<()> {
     configured(&inbound.paths).try_for_each(Dir::make)
 }
 
-/// What is wrong with the folders, and with `state`, for this user. It changes nothing.
+/// What is wrong with the folders, and with `state`, for this user. It leaves nothing changed.
 pub fn inspect(inbounds: &[Arc<Inbound>], state: &Path) -> Problems {
     let mut problems = Problems::default();
     for path in inbounds.iter().flat_map(|inbound| configured(&inbound.paths)).chain([state]) {
@@ -59,6 +59,8 @@ pub fn inspect(inbounds: &[Arc<Inbound>], state: &Path) -> Problems {
         let (what, access) = if nearest == path { ("use it", Access::READ_OK) } else { ("make it", Access::EXISTS) };
         if !nearest.is_dir() {
             problems.add(Problems::of_file(nearest, "this is not a folder"));
+        } else if nearest != path && nearest == PACKAGE_ROOT {
+            // The unit makes it, as root.
         } else if let Err(error) = rustix::fs::access(nearest, access | Access::WRITE_OK | Access::EXEC_OK) {
             problems.add(Problems::of_file(
                 path,
@@ -73,11 +75,28 @@ pub fn inspect(inbounds: &[Arc<Inbound>], state: &Path) -> Problems {
         let Ok(folder) = Dir::open(&inbound.paths.inbound) else { continue };
         let work_parent = inbound.paths.work.as_deref().and_then(|work| Dir::open(work.parent()?).ok());
         let same_mount = work_parent.map_or(Ok(()), |parent| check_mount(&folder, &parent));
-        if let Err(error) = same_mount.and_then(|()| Entry::unfinished(inbound).map(drop)) {
+        let usable =
+            same_mount.and_then(|()| Entry::unfinished(inbound)).and_then(|_| try_work_folder(inbound, &folder));
+        if let Err(error) = usable {
             problems.add(Problems::of_file(&inbound.paths.inbound, error));
         }
     }
     problems
+}
+
+/// Some mounts, such as CIFS, give every folder one fixed owner and mode. Only making a folder, and
+/// removing it again, shows whether the work folder would be refused there.
+fn try_work_folder(inbound: &Inbound, folder: &Arc<Dir>) -> io::Result<()> {
+    let Ok((parent, name)) = Folders::new(inbound, folder).work_place(false) else { return Ok(()) };
+    let trial = format!(".intaked-trial-{}", std::process::id());
+    if parent.stat(&name)?.is_none()
+        && let Ok(made) = parent.make_child(trial.as_ref(), WORK_MODE, &mut Syncs::default())
+    {
+        let stat = made.own_stat();
+        std::fs::remove_dir(made.path())?;
+        check_private(&parent.path().join(name), stat?)?;
+    }
+    Ok(())
 }
 
 fn check_mount(inbound: &Dir, work: &Dir) -> io::Result<()> {
@@ -94,13 +113,18 @@ fn work_name(inbound: &Inbound) -> OsString {
 
 /// A partner who owns the folder above can rename ours away, and put their own in its place.
 fn own(work: Arc<Dir>) -> io::Result<Arc<Dir>> {
-    let (stat, us) = (work.own_stat()?, rustix::process::geteuid().as_raw());
-    if (stat.owner, stat.mode) == (us, WORK_MODE) {
-        return Ok(work);
+    check_private(work.path(), work.own_stat()?).map(|()| work)
+}
+
+fn check_private(work: &Path, Stat { owner, mode, .. }: Stat) -> io::Result<()> {
+    let us = rustix::process::geteuid().as_raw();
+    if owner == us && mode & 0o722 == WORK_MODE {
+        return Ok(());
     }
-    let (path, owner, mode) = (shown_path(work.path()), stat.owner, stat.mode);
     Err(io::Error::other(format!(
-        "the work folder {path} has owner {owner} and mode {mode:04o}; it must have owner {us} and mode 0700"
+        "the work folder {} has owner {owner} and mode {mode:04o}; it must have owner {us}, and mode 0700 or \
+         another that lets nobody else write; on a CIFS mount, set uid and dir_mode",
+        shown_path(work)
     )))
 }
 
@@ -192,17 +216,20 @@ impl<'a> Folders<'a> {
 
     /// The work folder that a rename from the origin can reach.
     pub fn work(&mut self, is_retry: bool, syncs: &mut Syncs) -> io::Result<Arc<Dir>> {
-        let (parent, name) =
-            match self.inbound.paths.work.as_deref().and_then(|work| work.parent().zip(work.file_name())) {
-                Some((parent, name)) if !is_retry => (Dir::open(parent)?, name.to_owned()),
-                _ => match self.get(Place::Quarantine)? {
-                    quarantine if is_retry || quarantine.shares_mount(self.source) => {
-                        (quarantine, work_name(self.inbound))
-                    }
-                    _ => (Arc::clone(self.source), work_name(self.inbound)),
-                },
-            };
+        let (parent, name) = self.work_place(is_retry)?;
         let work = own(parent.make_child(&name, WORK_MODE, syncs)?)?;
         check_mount(&*self.origin(is_retry)?, &work).map(|()| work)
+    }
+
+    /// The folder that holds that work folder, and its name there.
+    fn work_place(&mut self, is_retry: bool) -> io::Result<(Arc<Dir>, OsString)> {
+        let stated = self.inbound.paths.work.as_deref().and_then(|work| work.parent().zip(work.file_name()));
+        if let Some((parent, name)) = stated.filter(|_| !is_retry) {
+            return Ok((Dir::open(parent)?, name.to_owned()));
+        }
+        let quarantine = self.get(Place::Quarantine)?;
+        let parent =
+            if is_retry || quarantine.shares_mount(self.source) { quarantine } else { Arc::clone(self.source) };
+        Ok((parent, work_name(self.inbound)))
     }
 }

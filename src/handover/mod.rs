@@ -15,10 +15,12 @@ mod folders;
 mod names;
 mod publish;
 mod request;
+mod rows;
 mod stage;
 #[cfg(test)]
 mod tests;
 mod ticket;
+mod truncation;
 
 use std::io;
 use std::sync::Arc;
@@ -30,11 +32,12 @@ use self::folders::Folders;
 pub use self::folders::{Unopened, inspect, make_folders, orphans};
 use self::names::report_name;
 pub use self::names::whereabouts;
+pub use self::publish::log_unlogged;
 use crate::config::Inbound;
 use crate::ledger::{Ledger, Request};
 use crate::report::Outcome;
-use crate::spool::{Dir, Syncs};
-use crate::watch::{Ready, Returned};
+use crate::spool::{InboundFolder, Syncs};
+use crate::watch::{Lane, Ready, Returned};
 
 /// A group is filed once its reports list so many findings, which bounds its memory.
 const GROUP_FINDINGS: usize = 5000;
@@ -44,7 +47,9 @@ const GROUP_FINDINGS: usize = 5000;
 pub struct Desk {
     pub inbound: Arc<Inbound>,
     /// The inbound folder, locked.
-    pub folder: Arc<Dir>,
+    pub folder: Arc<InboundFolder>,
+    /// Whether a file that seems cut off waits for its sender, rather than being quarantined at once.
+    pub waits_for_senders: bool,
     ledger: Arc<Ledger>,
     /// Once set, whatever is under way is left for the next start.
     stop: Arc<AtomicBool>,
@@ -64,6 +69,8 @@ pub struct Done {
     pub filed: Vec<Outcome>,
     /// Each has its setback, and is to be resumed.
     pub unfinished: Vec<Entry>,
+    /// Some events have been left in the ledger, as the log could not take them.
+    pub has_unlogged: bool,
 }
 
 impl Desk {
@@ -74,19 +81,15 @@ impl Desk {
         ledger: Arc<Ledger>,
         stop: Arc<AtomicBool>,
     ) -> Result<(Self, Vec<Entry>), Unopened> {
-        let desk = Self { folder: folders::lock(&inbound)?, inbound, ledger, stop, in_flight: Arc::default() };
+        let folder = Arc::new(folders::lock(&inbound)?);
+        let desk = Self { folder, waits_for_senders: false, inbound, ledger, stop, in_flight: Arc::default() };
         let entries = desk.recover()?;
         Ok((desk, entries))
     }
 
     /// Blocks until the task is done, or has been set back.
-    pub fn run(&self, task: Task) -> Done {
-        let mut run = Run {
-            desk: self,
-            folders: Folders::new(&self.inbound, &self.folder),
-            syncs: Syncs::default(),
-            done: Done::default(),
-        };
+    pub fn run(&self, task: Task, lane: Lane) -> Done {
+        let mut run = Run::new(self, lane);
         let entries = match task {
             Task::Claim(batch) => run.claim(batch),
             Task::Resume(entries) => entries,
@@ -107,10 +110,16 @@ struct Run<'a> {
     folders: Folders<'a>,
     /// What the next sync must cover.
     syncs: Syncs,
+    lane: Lane,
     done: Done,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    fn new(desk: &'a Desk, lane: Lane) -> Self {
+        let folders = Folders::new(&desk.inbound, &desk.folder.dir);
+        Self { desk, folders, syncs: Syncs::default(), lane, done: Done::default() }
+    }
+
     fn file(&mut self, entries: Vec<Entry>) {
         let (mut group, mut findings) = (Vec::new(), 0);
         for mut entry in entries {
@@ -151,6 +160,7 @@ impl Run<'_> {
     fn finish(&mut self, group: Vec<Entry>) {
         // Staged parts are durable before a plan names them, a plan before anything is published,
         // and what is published before the entry that vouches for it is dropped.
+        let group = self.each(group, Self::begin_sync_of_claimed);
         let group = self.all(group, |run, _| run.syncs.run());
         let group = self.each(group, Self::record_plan);
         let group =
@@ -159,7 +169,9 @@ impl Run<'_> {
         let group = self.all(group, |run, _| run.syncs.run());
         let group = self.each(group, Self::drop_claimed);
         let group = self.all(group, Self::enter_in_ledger);
-        self.each(group, Self::settle_up);
+        // The event goes before the entry does, so a crash can repeat it but never lose it.
+        let group = self.all(group, Self::log_events);
+        self.each(group, |_, entry| entry.discard());
     }
 
     /// A step that each entry takes, and may fail, alone.
@@ -200,11 +212,10 @@ impl Run<'_> {
             setback => entry.setback = setback,
         }
         if let (Setback::Fault(cause), Some(_)) = (&entry.setback, &entry.ticket.retry) {
-            let _ = self
-                .desk
-                .ledger
-                .fail_request(entry.ticket.id, &format!("it is deferred, and will be tried again: {cause}"));
+            let cause = format!("it is deferred, and will be tried again: {cause}");
+            let _ = self.desk.ledger.fail_request(entry.ticket.id, &cause, None);
         }
+        entry.is_large |= matches!(entry.setback, Setback::Large);
         entry.is_resumed = true;
         self.done.unfinished.push(entry);
     }

@@ -1,17 +1,19 @@
-//! The last steps: records the plan, renames each part into place, and settles up.
+//! The last steps: records the plan, renames each part into place, and tells the ledger and the log.
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use super::decide::delivery_in;
 use super::entry::Recorded;
-use super::names::Naming;
+use super::names::{Naming, report_name};
 use super::ticket::{Claimed, Line, Part, Place, Plan, Role, Staged};
 use super::{Entry, Run};
+use crate::config::Inbound;
+use crate::ledger::{Filed, Ledger};
 use crate::profile::OutputFormat;
-use crate::report::escape;
+use crate::report::{DeliveryId, Report, escape};
 use crate::spool::Dir;
-use crate::telemetry::Event;
+use crate::telemetry::{self, Filing, metrics};
 
 impl Run<'_> {
     /// A staged name that is gone counts as published, unless we know better or it went with its
@@ -138,27 +140,61 @@ impl Run<'_> {
     }
 
     pub(super) fn enter_in_ledger(&mut self, group: &mut [Entry]) -> io::Result<()> {
-        let hooks = &self.desk.inbound.hooks;
-        let reports = group.iter().filter_map(|entry| Some(&entry.plan.as_ref()?.report));
-        let owes_hook = |report: &crate::report::Report| {
-            report.delivery.as_ref().is_some_and(|delivery| hooks.command(delivery.outcome).is_some())
-        };
+        let filed = group.iter().filter_map(|entry| {
+            let Plan { report, line_end, .. } = entry.plan.as_ref()?;
+            Some(Filed {
+                report,
+                arrived_at: entry.arrived_at(),
+                has_hook: self.desk.inbound.hooks.command(report.delivery.as_ref()?.outcome).is_some(),
+                is_rows_only: entry.ticket.rows_of().is_some(),
+                line_end: line_end.as_ref(),
+            })
+        });
         crate::spool::seam::step("record")?;
-        self.desk.ledger.record(reports.map(|report| (report, owes_hook(report))))
+        self.desk.ledger.record(filed)?;
+        group.iter_mut().for_each(|entry| entry.reservation = None);
+        Ok(())
     }
 
-    /// The event goes before the entry does, so a crash can repeat it but never lose it.
-    pub(super) fn settle_up(&mut self, entry: &mut Entry) -> io::Result<()> {
-        entry.reservation = None;
-        if let Some(Plan { report, parts, .. }) = entry.plan.as_ref().filter(|_| !entry.is_told)
-            && let (Some(delivery), Some(part)) =
-                (&report.delivery, parts.iter().find(|part| part.role == Role::Report))
-        {
-            let report_path = &self.folders.get(part.place)?.path().join(escape::unescape_name(&part.path));
-            Event::DeliveryFiled { report, delivery, report_path }.emit();
-            self.done.filed.push(delivery.outcome);
-            entry.is_told = true;
+    /// What the log cannot take now is left in the ledger, so that filing can go on.
+    pub(super) fn log_events(&mut self, group: &mut [Entry]) -> io::Result<()> {
+        let inbound = &self.desk.inbound;
+        let reports =
+            group.iter().filter(|entry| !entry.is_told).filter_map(|entry| Some(&entry.plan.as_ref()?.report));
+        let filings = filings(inbound, reports);
+        filings.iter().for_each(|(report, delivery, _)| metrics::count_delivery(delivery, report.file.size));
+        if telemetry::log_filings(&filings).is_err() {
+            self.desk.ledger.add_unlogged(&inbound.name, &ids(&filings))?;
+            self.done.has_unlogged = true;
         }
-        entry.discard()
+        self.done.filed.extend(filings.iter().map(|(_, delivery, _)| delivery.outcome));
+        group.iter_mut().for_each(|entry| entry.is_told = true);
+        Ok(())
     }
+}
+
+/// Logs the events that were left in the ledger. It fails while the log still cannot be written.
+pub fn log_unlogged(inbound: &Inbound, ledger: &Ledger) -> io::Result<()> {
+    loop {
+        let reports = ledger.unlogged(&inbound.name, 32)?;
+        let filings = filings(inbound, &reports);
+        if filings.is_empty() {
+            return Ok(());
+        }
+        telemetry::log_filings(&filings).map_err(io::Error::other)?;
+        ledger.remove_unlogged(&ids(&filings))?;
+    }
+}
+
+fn filings<'a>(inbound: &Inbound, reports: impl IntoIterator<Item = &'a Report>) -> Vec<Filing<'a>> {
+    let filing = |report: &'a Report| {
+        let delivery = report.delivery.as_ref()?;
+        let report_name = report_name(escape::unescape_name(&delivery.stored_as));
+        Some((report, delivery, inbound.paths.of(delivery.outcome).join(report_name)))
+    };
+    reports.into_iter().filter_map(filing).collect()
+}
+
+fn ids(filings: &[Filing<'_>]) -> Vec<DeliveryId> {
+    filings.iter().map(|(_, delivery, _)| delivery.id).collect()
 }

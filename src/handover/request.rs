@@ -1,4 +1,4 @@
-//! Claims a quarantined delivery that an operator wants retried or released. From there it takes
+//! Claims a delivery that an operator wants retried or released. From there it takes
 //! the ordinary way, as a new delivery that names the old one.
 
 use std::ffi::OsString;
@@ -11,7 +11,7 @@ use super::ticket::{Claimed, Place, Retry, Take, Ticket, VERSION};
 use super::{Entry, Run, report_name};
 use crate::engine;
 use crate::ledger::Request;
-use crate::report::{Outcome, escape};
+use crate::report::{Delivery, Outcome, Reason, Report, escape};
 use crate::spool::Kind;
 
 impl Run<'_> {
@@ -21,7 +21,7 @@ impl Run<'_> {
         if !ledger.take_request(request.id).ok()? {
             return None;
         }
-        let refuse = |cause: &str| _ = ledger.fail_request(request.id, cause);
+        let refuse = |cause: &str| _ = ledger.fail_request(request.id, cause, None);
         let mut entry = self.ticket_for(request).map_err(|error| refuse(&error.to_string())).ok()?;
         match self.syncs.run().and_then(|()| self.take(&entry, Claimed::File, &entry.ticket.file)) {
             Ok(true) => {}
@@ -34,14 +34,46 @@ impl Run<'_> {
     }
 
     fn ticket_for(&mut self, request: &Request) -> io::Result<Entry> {
+        let Some(report @ Report { delivery: Some(old), .. }) = &self.desk.ledger.report(request.delivery)? else {
+            return Err(io::Error::other("the ledger has no report of it"));
+        };
+        let (file, companions, original) = match old.outcome {
+            Outcome::Quarantined => {
+                self.find_quarantined(request, report, old).map(|(file, more)| (file, more, None))?
+            }
+            Outcome::Partial if request.release.is_none() => {
+                self.find_rejected_rows(report, old).map(|(file, original)| (file, Vec::new(), Some(original)))?
+            }
+            _ => return Err(io::Error::other("it was not quarantined")),
+        };
+        let ticket = Ticket {
+            version: VERSION,
+            id: request.id,
+            name: report.file.name.clone(),
+            received_at: Timestamp::now(),
+            file,
+            companions,
+            retry: Some(Retry { of: old.id, release: request.release.clone(), original }),
+            expects_line_end: old.reason == Some(Reason::Truncated),
+        };
+        let work = self.folders.work(true, &mut self.syncs)?;
+        Entry::create(ticket, &work, &mut self.syncs)
+    }
+
+    /// The file of a quarantined delivery, and its companions.
+    fn find_quarantined(
+        &mut self,
+        request: &Request,
+        Report { file, .. }: &Report,
+        old: &Delivery,
+    ) -> io::Result<(Take, Vec<(Claimed, Take)>)> {
         let (inbound, refusal) = (&self.desk.inbound, |cause: &str| io::Error::other(cause.to_owned()));
-        let report = self.desk.ledger.report(request.delivery)?;
-        let quarantined = report.as_ref().and_then(|report| Some((&report.file, report.delivery.as_ref()?)));
-        let (file, old) = quarantined
-            .filter(|(_, old)| old.outcome == Outcome::Quarantined)
-            .ok_or_else(|| refusal("it was not quarantined"))?;
         let profile = inbound.profile(&escape::unescape_name(&file.name));
-        if request.release.is_some() && profile.is_some_and(|profile| profile.output_format().is_some()) {
+        let is_about_content = !matches!(old.reason, Some(Reason::Duplicate | Reason::Truncated | Reason::Checksum));
+        if request.release.is_some()
+            && is_about_content
+            && profile.is_some_and(|profile| profile.output_format().is_some())
+        {
             return Err(refusal(
                 "its profile writes an output, which a released file would not have; mend the file or the profile, and retry",
             ));
@@ -75,16 +107,6 @@ impl Run<'_> {
         }
         let companions =
             [(Claimed::Checksum, checksum), (Claimed::Report, find(report_name(&path))?.filter(|_| owner.is_some()))];
-        let ticket = Ticket {
-            version: VERSION,
-            id: request.id,
-            name: file.name.clone(),
-            received_at: Timestamp::now(),
-            file: take,
-            companions: companions.into_iter().filter_map(|(claimed, take)| Some((claimed, take?))).collect(),
-            retry: Some(Retry { of: old.id, release: request.release.clone() }),
-        };
-        let work = self.folders.work(true, &mut self.syncs)?;
-        Entry::create(ticket, &work, &mut self.syncs)
+        Ok((take, companions.into_iter().filter_map(|(claimed, take)| Some((claimed, take?))).collect()))
     }
 }

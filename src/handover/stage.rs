@@ -8,12 +8,13 @@ use std::os::unix::fs::fchown;
 use jiff::Timestamp;
 
 use super::check::Checked;
+use super::entry::Recorded;
 use super::names::Naming;
-use super::ticket::{Claimed, Part, Place, Plan, Role, Staged};
+use super::ticket::{Claimed, Line, Part, Place, Plan, Role, Staged};
 use super::{Entry, Run, Setback};
 use crate::engine;
 use crate::report::{Delivery, Finding, Outcome, Reason, Report, escape};
-use crate::spool::{Stat, Writer, explain, seam};
+use crate::spool::{Stat, Syncs, Writer, check_write_back, explain, seam};
 
 impl Run<'_> {
     pub(super) fn stage(&mut self, entry: &mut Entry, mut checked: Checked) -> Result<(), Setback> {
@@ -36,7 +37,7 @@ impl Run<'_> {
             (None, Some(_)) if checked.report.records.invalid > 0 => Outcome::Partial,
             (None, _) => Outcome::Accepted,
         };
-        let places = places(outcome, written.is_some(), entry.came_with(Claimed::Checksum));
+        let places = places(entry, outcome, written.is_some());
         let (inbound, path) = (&self.desk.inbound, escape::unescape_name(&entry.ticket.name));
         let naming =
             Naming::new(&path, written.as_ref().map(|written| written.format), inbound.names.checksum.as_ref());
@@ -53,8 +54,8 @@ impl Run<'_> {
                 Role::Delivered => self.stage_delivered(entry, &checked, place)?,
                 Role::Checksum => {
                     let (file, stat) = entry.work.read(entry.claimed(Claimed::Checksum))?;
-                    self.stage_claimed(entry, Claimed::Checksum, (&file, stat, entry.work.writer(&file)), role, place)?
-                        .0
+                    let writer = self.desk.folder.writer(&entry.work, &file);
+                    self.stage_claimed(entry, Claimed::Checksum, (&file, stat, writer), role, place)?.0
                 }
                 _ => role.into(),
             };
@@ -74,15 +75,16 @@ impl Run<'_> {
             outcome,
             reason: checked.reason,
             stored_as: String::new(),
-            original: None,
+            original: entry.ticket.rows_of().map(|(_, original)| original.path.clone()),
             rejected: None,
             duplicate_of: repeat.map(|repeat| repeat.of),
             retry_of: retry.as_ref().map(|retry| retry.of),
-            released: retry.and_then(|retry| retry.release),
+            released: retry.and_then(|retry| retry.release).filter(|_| outcome != Outcome::Quarantined),
             received_at: entry.ticket.received_at,
             filed_at: Timestamp::now(),
         });
-        let mut plan = Plan { report: checked.report, parts, outdated: Vec::new() };
+        let line_end = checked.line_end.filter(|_| outcome != Outcome::Quarantined);
+        let mut plan = Plan { report: checked.report, parts, outdated: Vec::new(), line_end };
         self.stage_report(&mut plan, self.mode_of_own(checked.stat))?;
         (entry.plan, entry.reservation, entry.published) = (Some(plan), Some(reservation), Some(0));
         Ok(())
@@ -96,7 +98,7 @@ impl Run<'_> {
         delivery.rejected = path(Role::Rejected);
         if let Some(output) = output {
             output.name.clone_from(&delivery.stored_as);
-            delivery.original = path(Role::Delivered);
+            delivery.original = path(Role::Delivered).or(delivery.original.take());
         }
         let id = delivery.id;
         let mut bytes = serde_json::to_vec_pretty(&plan.report)?;
@@ -119,7 +121,7 @@ impl Run<'_> {
             place,
         )?;
         if let Some(copied) = sha256 {
-            entry.confirm_unchanged(checked)?;
+            entry.confirm_unchanged(&self.desk.folder, checked)?;
             if checked.report.file.sha256.as_ref().is_some_and(|checked| *checked != copied) {
                 return Err(Setback::Unsettled { doubtful: true });
             }
@@ -138,9 +140,8 @@ impl Run<'_> {
     ) -> io::Result<(Staged, Option<String>)> {
         let ((mut file, stat, writer), folder, mode) = (source, self.folders.get(place)?, self.desk.inbound.mode);
         // Through another link or an open descriptor, a partner could change accepted bytes.
-        if entry.work.shares_mount(&folder) && stat.is_only_link && writer == Writer::Closed && mode.is_none() {
-            // The sender's program may never have synced it.
-            self.syncs.add_file(&entry.work, file.try_clone()?);
+        let is_out_of_reach = stat.is_only_link && writer == Writer::Closed;
+        if entry.work.shares_mount(&folder) && is_out_of_reach && mode.is_none() && entry.synced_as.is_none() {
             return Ok((Staged::Claimed(claimed), None));
         }
         let name = Staged::from(role).name(entry.id());
@@ -156,6 +157,25 @@ impl Run<'_> {
         }
         self.syncs.add_file(&folder, copy);
         Ok((role.into(), Some(sha256)))
+    }
+
+    /// Adds the claimed files that are published as they are to the next sync, as the sender's
+    /// program may never have synced them. If that sync fails, the next try stages copies.
+    pub(super) fn begin_sync_of_claimed(&mut self, entry: &mut Entry) -> io::Result<()> {
+        let Some(plan) = entry.plan.as_ref().filter(|_| entry.recorded == Recorded::No) else { return Ok(()) };
+        for part in plan.parts.iter().filter(|part| matches!(part.staged, Staged::Claimed(_))) {
+            if entry.synced_as.is_none() {
+                // The line need only outlive the process: after a reboot, a check reads what the disk has.
+                entry.append(&Line::Syncing(plan.report.file.sha256.clone()), &mut Syncs::default())?;
+                entry.synced_as = Some(plan.report.file.sha256.clone());
+            }
+            // This task opened the destination, so it hears of every later failure on that disk.
+            let (folder, name) = (self.folders.get(part.place)?, part.staged.name(entry.id()));
+            let (file, _) = entry.work.read(&name)?;
+            check_write_back(&file).map_err(|error| explain("sync", &entry.work.path().join(&name), error))?;
+            self.syncs.add_file(&folder, file);
+        }
+        Ok(())
     }
 
     /// Removes what an entry without a plan has staged. A folder that is gone holds nothing.
@@ -181,11 +201,13 @@ impl Run<'_> {
 }
 
 /// The parts in the order of publishing: the report next to last, what consumers wait for last.
-fn places(outcome: Outcome, has_output: bool, has_checksum: bool) -> Vec<(Role, Place)> {
+fn places(entry: &Entry, outcome: Outcome, has_output: bool) -> Vec<(Role, Place)> {
+    let (has_checksum, has_original) =
+        (entry.came_with(Claimed::Checksum), has_output && entry.ticket.rows_of().is_none());
     let main = if outcome == Outcome::Quarantined { Place::Quarantine } else { Place::Accepted };
     let parts = [
         has_checksum.then_some((Role::Checksum, if has_output { Place::Originals } else { main })),
-        has_output.then_some((Role::Delivered, Place::Originals)),
+        has_original.then_some((Role::Delivered, Place::Originals)),
         (outcome == Outcome::Partial).then_some((Role::Rejected, Place::Quarantine)),
         Some((Role::Report, main)),
         Some((if has_output { Role::Output } else { Role::Delivered }, main)),

@@ -2,7 +2,8 @@
 //! takes each file the moment it appears.
 
 use std::cell::{Cell, RefCell};
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -26,6 +27,8 @@ struct Bench {
     ledger: Arc<Ledger>,
     /// The name and bytes of each file that the consumer took.
     taken: Rc<RefCell<Vec<(String, String)>>>,
+    /// Files whose sync has failed. They read as before, but a reboot would leave them empty.
+    unsynced: Rc<RefCell<Vec<File>>>,
     /// How many deliveries had their event.
     told: Cell<usize>,
 }
@@ -63,18 +66,22 @@ impl Bench {
         }
         write("in/READY", "");
         let ledger = Arc::new(Ledger::open_to_read(near.path()).unwrap());
-        Self { near, _far: far, inbound, ledger, taken: Rc::default(), told: Cell::new(0) }
+        Self { near, _far: far, inbound, ledger, taken: Rc::default(), unsynced: Rc::default(), told: Cell::new(0) }
     }
 
     /// One life of a daemon, until nothing is left or it crashes. Returns whether the trouble came.
     fn live(&self, trouble: Option<Trouble>, meddle: impl Fn(&str) + 'static) -> bool {
         let (steps, accepted, taken) =
             (Rc::new(Cell::new(0)), self.inbound.paths.accepted.clone(), Rc::clone(&self.taken));
-        let counted = Rc::clone(&steps);
+        let (counted, inbound, unsynced) = (Rc::clone(&steps), Arc::clone(&self.inbound), Rc::clone(&self.unsynced));
         HOOK.set(Some(Box::new(move |verb| {
-            consume(&accepted, &mut taken.borrow_mut());
+            consume(&accepted, &mut taken.borrow_mut(), &unsynced.borrow());
             meddle(verb);
-            match (trouble, counted.replace(counted.get() + 1)) {
+            let step = counted.replace(counted.get() + 1);
+            if verb == "sync" && trouble.is_some_and(|(Trouble::Failure(at) | Trouble::Crash(at))| step == at) {
+                unsynced.borrow_mut().extend(awaiting_sync(&inbound));
+            }
+            match (trouble, step) {
                 (Some(Trouble::Failure(at)), step) if step == at => Err(io::Error::other("injected")),
                 (Some(Trouble::Crash(at)), step) if step >= at => Err(io::Error::other("injected")),
                 _ => Ok(()),
@@ -84,21 +91,21 @@ impl Bench {
         if let Ok((desk, mut unfinished)) = open().or_else(|_| open()) {
             for _ in 0..4 {
                 for task in [Task::Resume(std::mem::take(&mut unfinished)), Task::Claim(self.ready(&desk))] {
-                    let mut done = desk.run(task);
+                    let mut done = desk.run(task, Lane::Small);
                     self.told.set(self.told.get() + done.filed.len());
                     unfinished.append(&mut done.unfinished);
                 }
             }
         }
         HOOK.set(None);
-        consume(&self.inbound.paths.accepted, &mut self.taken.borrow_mut());
+        consume(&self.inbound.paths.accepted, &mut self.taken.borrow_mut(), &self.unsynced.borrow());
         trouble.is_some_and(|(Trouble::Failure(at) | Trouble::Crash(at))| at < steps.get())
     }
 
     /// Looking is not the hand-over's, so it meets no trouble.
     fn ready(&self, desk: &Desk) -> Vec<Ready> {
         let (hook, now, mut tracker) = (HOOK.take(), Instant::now(), Tracker::new(Arc::clone(&self.inbound)));
-        tracker.scanned(look::scan(&self.inbound, &desk.folder).unwrap(), now);
+        tracker.scanned(look::scan(&self.inbound, &desk.folder.dir).unwrap(), now);
         for name in tracker.due(now).cloned().collect::<Vec<_>>() {
             // Another test's child process may hold a copy of a descriptor that we wrote through.
             let sighting = look::at(&desk.folder, &name, false)
@@ -148,13 +155,32 @@ impl Bench {
             [MIXED, BAD],
             "{case:?}"
         );
+        assert!(self.unsynced.borrow().iter().all(|file| file.metadata().unwrap().nlink() == 0), "{case:?}");
         let history = self.ledger.history(&crate::ledger::Filter { limit: 10, ..Default::default() }).unwrap();
         assert!(history.len() == 3 && self.told.get() >= 3, "{case:?}");
     }
 }
 
-/// Takes every delivery in `accepted`, each of which must have its whole report beside it.
-fn consume(accepted: &Path, taken: &mut Vec<(String, String)>) {
+/// The files of every entry that has staged its report, and has no plan yet.
+fn awaiting_sync(inbound: &Inbound) -> Vec<File> {
+    let work = inbound.paths.quarantine.join(".intaked-work-a");
+    let listings = inbound.paths.all().chain([&*work]).filter_map(|folder| folder.read_dir().ok());
+    let paths: Vec<_> = listings.flatten().map(|entry| entry.unwrap().path()).collect();
+    let has_ending = |path: &Path, ending: &str| path.extension() == Some(ending.as_ref());
+    let mut files = Vec::new();
+    for ticket in paths.iter().filter(|path| has_ending(path, "ticket")) {
+        let id = ticket.file_stem().unwrap().to_str().unwrap();
+        let parts = || paths.iter().filter(|path| *path != ticket && path.to_str().unwrap().contains(id));
+        if parts().any(|path| has_ending(path, "tmp")) && !fs::read_to_string(ticket).unwrap().contains("\"plan\"") {
+            files.extend(parts().map(|path| File::open(path).unwrap()));
+        }
+    }
+    files
+}
+
+/// Takes every delivery in `accepted`, each of which must be durable and have its whole report beside it.
+fn consume(accepted: &Path, taken: &mut Vec<(String, String)>, unsynced: &[File]) {
+    let inode = |file: io::Result<fs::Metadata>| file.map(|file| (file.dev(), file.ino())).unwrap();
     for path in accepted
         .read_dir()
         .into_iter()
@@ -168,6 +194,7 @@ fn consume(accepted: &Path, taken: &mut Vec<(String, String)>) {
             report.get("output").unwrap_or(&report["file"])["sha256"],
             crate::report::hex(&Sha256::digest(&bytes))
         );
+        assert!(unsynced.iter().all(|file| inode(file.metadata()) != inode(path.metadata())), "{path:?}");
         fs::remove_file(&path).unwrap();
         taken.push((path.file_name().unwrap().to_str().unwrap().to_owned(), bytes));
     }

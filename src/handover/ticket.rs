@@ -8,10 +8,12 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::ledger::LineEnd;
 use crate::report::{DeliveryId, Release, Report};
 use crate::spool::{Identity, Stamp};
 
-pub const VERSION: u32 = 1;
+/// Version 2 only added keys and lines, so a ticket of version 1 reads as it is.
+pub const VERSION: u32 = 2;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,6 +25,9 @@ pub enum Line<T, P> {
     Checked,
     /// It has sat out a turn for that, and gets one more try.
     Suspected,
+    /// Written before the claimed file itself is synced, with its hash. A sync that fails is
+    /// reported only once, so if no plan follows, the bytes must be written again.
+    Syncing(Option<String>),
     /// The last of these counts.
     Plan(P),
     /// What the plan had staged has been lost, so the entry starts over.
@@ -43,6 +48,9 @@ pub struct Ticket {
     pub companions: Vec<(Claimed, Take)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
+    /// A missing final line end shows that this upload broke off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expects_line_end: bool,
 }
 
 /// A file to be claimed, and how to know it again.
@@ -56,6 +64,28 @@ pub struct Take {
 pub struct Retry {
     pub of: DeliveryId,
     pub release: Option<Release>,
+    /// For a partial delivery. The claimed file is then its rejected rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original: Option<Original>,
+}
+
+/// The delivered bytes of a partial delivery.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Original {
+    /// From `originals`.
+    pub path: String,
+    pub sha256: String,
+}
+
+impl Ticket {
+    pub fn is_release(&self) -> bool {
+        self.retry.as_ref().is_some_and(|retry| retry.release.is_some())
+    }
+
+    /// For a retry of rejected rows: the partial delivery, and its original.
+    pub fn rows_of(&self) -> Option<(DeliveryId, &Original)> {
+        self.retry.as_ref().and_then(|retry| Some((retry.of, retry.original.as_ref()?)))
+    }
 }
 
 /// The files of an entry. Each is named `<id>.<this>` in the work folder.
@@ -79,6 +109,8 @@ pub struct Plan {
     /// Where the report of the plan before this one may be.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outdated: Vec<(Place, String)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line_end: Option<LineEnd>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,8 +3,8 @@
 use std::io;
 
 use jiff::Timestamp;
-use rusqlite::{OptionalExtension, Row, ToSql, TransactionBehavior, params};
-use serde::Serialize;
+use rusqlite::{Row, ToSql, TransactionBehavior, params};
+use serde::{Deserialize, Serialize};
 
 use super::{Json, Ledger, Millis};
 use crate::report::{DeliveryId, Outcome, Reason, Report};
@@ -61,14 +61,37 @@ pub struct Filter {
     pub limit: u32,
 }
 
+/// A delivery to be recorded.
+pub struct Filed<'a> {
+    pub report: &'a Report,
+    /// When its upload ended.
+    pub arrived_at: Timestamp,
+    pub has_hook: bool,
+    /// It is a retry of another delivery's rejected rows.
+    pub is_rows_only: bool,
+    pub line_end: Option<&'a LineEnd>,
+}
+
+/// Whether an accepted text file had a final line end.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LineEnd {
+    /// The path of its profile.
+    pub profile: String,
+    pub is_present: bool,
+}
+
+/// The deliveries that a later file can be a duplicate of.
+const ACCEPTED_SINCE: &str =
+    "inbound = ? AND received_at >= ? AND outcome != 'quarantined' AND NOT rows_only ORDER BY sequence DESC LIMIT 1";
+
 impl Ledger {
-    /// Records filed deliveries, each with whether it is owed a hook. One that is there already,
-    /// after a crash, changes nothing.
-    pub fn record<'a>(&self, filed: impl IntoIterator<Item = (&'a Report, bool)>) -> io::Result<()> {
+    /// A delivery that is there already, after a crash, changes nothing.
+    pub fn record<'a>(&self, filed: impl IntoIterator<Item = Filed<'a>>) -> io::Result<()> {
         self.with(|connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let run = |sql, values: &[&dyn ToSql]| transaction.prepare_cached(sql)?.execute(values);
-            for (report, owes_hook) in filed {
+            for Filed { report, arrived_at, has_hook, is_rows_only, line_end } in filed {
                 let (Some(delivery), file) = (&report.delivery, &report.file) else { continue };
                 let (id, inbound) = (delivery.id, &delivery.inbound);
                 let row = params![
@@ -81,19 +104,30 @@ impl Ledger {
                     file.sha256,
                     report.records.total,
                     report.finding_count,
-                    Millis(delivery.filed_at)
+                    Millis(arrived_at),
+                    Millis(delivery.received_at),
+                    Millis(delivery.filed_at),
+                    is_rows_only,
                 ];
-                if run("INSERT OR IGNORE INTO deliveries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", row)? == 0 {
+                let sql = "INSERT OR IGNORE INTO deliveries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)";
+                if run(sql, row)? == 0 {
                     continue;
                 }
+                let sequence = transaction.last_insert_rowid();
                 run("INSERT INTO reports VALUES (?, ?)", params![id, Json(report)])?;
-                if owes_hook {
-                    run("INSERT INTO hooks (id, inbound) VALUES (?, ?)", params![id, inbound])?;
+                if has_hook {
+                    run("INSERT INTO hooks (id, inbound, sequence) VALUES (?, ?, ?)", params![id, inbound, sequence])?;
+                }
+                if let Some(LineEnd { profile, is_present }) = line_end {
+                    let sql = "INSERT INTO line_ends VALUES (?1, ?2, ?3)
+                               ON CONFLICT DO UPDATE SET streak = CASE WHEN ?3 THEN streak + 1 ELSE 0 END";
+                    run(sql, params![inbound, profile, is_present])?;
                 }
                 if let Some(earlier) = delivery.retry_of {
                     run("UPDATE deliveries SET retried_as = ? WHERE id = ?", params![id, earlier])?;
-                    run("DELETE FROM hooks WHERE id = ?", params![earlier])?;
                     run("DELETE FROM requests WHERE id = ?", params![id])?;
+                    // A file that has left quarantine needs no hook, but the rows that were accepted still do.
+                    run("DELETE FROM hooks WHERE id = ? AND NOT ?", params![earlier, is_rows_only])?;
                 }
             }
             transaction.commit()
@@ -107,50 +141,38 @@ impl Ledger {
         name: &str,
         since: Timestamp,
     ) -> io::Result<Option<(DeliveryId, Option<String>)>> {
-        let sql = "SELECT id, sha256 FROM deliveries INDEXED BY deliveries_by_name
-                   WHERE name = ? AND inbound = ? AND id >= ? AND outcome != 'quarantined' ORDER BY id DESC LIMIT 1";
-        let values = params![name, inbound, DeliveryId::first_at(since)];
-        self.with(|connection| connection.prepare_cached(sql)?.query_row(values, |row| row.try_into()).optional())
+        let sql = format!(
+            "SELECT id, sha256 FROM deliveries INDEXED BY deliveries_by_name WHERE name = ? AND {ACCEPTED_SINCE}"
+        );
+        self.row(&sql, params![name, inbound, Millis(since)], |row| row.try_into())
     }
 
     /// The last delivery since `since` that was accepted with these bytes.
     pub fn last_accepted_with(&self, inbound: &str, sha256: &str, since: Timestamp) -> io::Result<Option<DeliveryId>> {
-        let sql = "SELECT id FROM deliveries INDEXED BY deliveries_by_hash
-                   WHERE sha256 = ? AND inbound = ? AND id >= ? AND outcome != 'quarantined' ORDER BY id DESC LIMIT 1";
-        let values = params![sha256, inbound, DeliveryId::first_at(since)];
-        self.with(|connection| connection.prepare_cached(sql)?.query_row(values, |row| row.get(0)).optional())
+        let sql =
+            format!("SELECT id FROM deliveries INDEXED BY deliveries_by_hash WHERE sha256 = ? AND {ACCEPTED_SINCE}");
+        self.row(&sql, params![sha256, inbound, Millis(since)], |row| row.get(0))
     }
 
     pub fn last_accepted_at(&self, inbound: &str) -> io::Result<Option<Timestamp>> {
-        let sql =
-            "SELECT filed_at FROM deliveries WHERE inbound = ? AND outcome != 'quarantined' ORDER BY id DESC LIMIT 1";
-        let time = self.with(|connection| {
-            connection.prepare_cached(sql)?.query_row([inbound], |row| row.get::<_, Millis>(0)).optional()
-        })?;
-        Ok(time.map(|time| time.0))
+        let sql = "SELECT filed_at FROM deliveries WHERE inbound = ? AND outcome != 'quarantined'
+                   ORDER BY sequence DESC LIMIT 1";
+        self.row(sql, [inbound], |row| Ok(row.get::<_, Millis>(0)?.0))
     }
 
-    /// The first delivery received in this span that was good or a duplicate, and whose name `matches`.
-    pub fn first_good(
-        &self,
-        inbound: &str,
-        from: Timestamp,
-        until: Timestamp,
-        matches: impl Fn(&str) -> bool,
-    ) -> io::Result<Option<DeliveryId>> {
-        let sql = "SELECT id, name FROM deliveries WHERE inbound = ? AND id >= ? AND id < ?
-                   AND (outcome != 'quarantined' OR reason = 'duplicate') ORDER BY id";
-        self.with(|connection| {
-            let mut statement = connection.prepare_cached(sql)?;
-            let mut rows =
-                statement.query(params![inbound, DeliveryId::first_at(from), DeliveryId::first_at(until)])?;
-            while let Some(row) = rows.next()? {
-                if matches(row.get_ref(1)?.as_str()?) {
-                    return row.get(0).map(Some);
-                }
-            }
-            Ok(None)
-        })
+    /// How many of the last files that this profile accepted had a final line end.
+    pub fn line_end_streak(&self, inbound: &str, profile: &str) -> io::Result<u32> {
+        let sql = "SELECT streak FROM line_ends WHERE inbound = ? AND profile = ?";
+        Ok(self.row(sql, [inbound, profile], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    /// Whether a delivery after `id`, in its inbound, has stored its own rejected rows at `path`.
+    pub fn has_later_rejected_rows_at(&self, id: DeliveryId, path: &str) -> io::Result<bool> {
+        let sql = "SELECT 1 FROM deliveries AS own
+                   JOIN deliveries AS later ON later.sequence > own.sequence AND later.inbound = own.inbound
+                   JOIN reports ON reports.id = later.id
+                   WHERE own.id = ? AND later.outcome = 'partial' AND report ->> '$.delivery.rejected' = ?";
+        Ok(self.row(sql, params![id, path], |_| Ok(()))?.is_some())
     }
 
     /// The newest first.
@@ -158,15 +180,15 @@ impl Ledger {
         fn clause<'a, T: ToSql>(sql: &'a str, value: &'a Option<T>) -> Option<(&'a str, &'a dyn ToSql)> {
             value.as_ref().map(|value| (sql, value as _))
         }
-        let (since, until) = (filter.since.map(DeliveryId::first_at), filter.until.map(DeliveryId::first_at));
+        let (since, until) = (filter.since.map(Millis), filter.until.map(Millis));
         let clauses = [
             clause("inbound = ?", &filter.inbound),
             clause("outcome = ?", &filter.outcome),
             clause("reason = ?", &filter.reason),
             clause("name GLOB ?", &filter.file),
             clause("sha256 = ?", &filter.sha256),
-            clause("id >= ?", &since),
-            clause("id < ?", &until),
+            clause("received_at >= ?", &since),
+            clause("received_at < ?", &until),
         ];
         let (mut conditions, mut values): (Vec<_>, Vec<_>) = clauses.into_iter().flatten().unzip();
         // Said outright, this lets SQLite use the small index of the others.
@@ -176,37 +198,28 @@ impl Ledger {
         let index = match filter {
             Filter { sha256: Some(_), .. } => "INDEXED BY deliveries_by_hash",
             _ if is_rare => "INDEXED BY deliveries_not_accepted",
-            Filter { file: Some(_), since: None, .. } => "INDEXED BY deliveries_by_name",
+            Filter { since: Some(_), .. } => "INDEXED BY deliveries_by_time",
+            Filter { file: Some(_), .. } => "INDEXED BY deliveries_by_name",
+            Filter { until: Some(_), .. } => "INDEXED BY deliveries_by_time",
             _ => "",
         };
         let find = |source: &str| -> io::Result<Vec<Summary>> {
-            let ids = format!("SELECT id FROM {source} WHERE {} ORDER BY id DESC LIMIT ?", conditions.join(" AND "));
-            let sql = format!("{SUMMARY} WHERE id IN ({ids}) ORDER BY id DESC");
-            self.with(|connection| connection.prepare(&sql)?.query_map(&*values, Summary::read)?.collect())
+            let conditions = conditions.join(" AND ");
+            let found = format!("SELECT sequence FROM {source} WHERE {conditions} ORDER BY sequence DESC LIMIT ?");
+            self.rows(&format!("{SUMMARY} WHERE sequence IN ({found}) ORDER BY sequence DESC"), &*values, Summary::read)
         };
-        // By its index, a glob that fits most names would sort them all. The newest rows answer it.
-        if filter.file.is_some() {
-            let recent = find("(SELECT * FROM deliveries ORDER BY id DESC LIMIT 5000)")?;
-            if recent.len() == filter.limit as usize {
-                return Ok(recent);
-            }
-        }
-        find(&format!("deliveries {index}"))
+        // By its index, a filter that most deliveries pass would sort them all. The newest rows answer it.
+        let recent = find("(SELECT * FROM deliveries ORDER BY sequence DESC LIMIT 5000)")?;
+        if recent.len() == filter.limit as usize { Ok(recent) } else { find(&format!("deliveries {index}")) }
     }
 
     /// The first few deliveries whose id starts with `prefix`.
     pub fn starting_with(&self, prefix: &str) -> io::Result<Vec<Summary>> {
         let sql = format!("{SUMMARY} WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT 5");
-        self.with(|connection| {
-            connection.prepare(&sql)?.query_map([prefix.to_ascii_uppercase()], Summary::read)?.collect()
-        })
+        self.rows(&sql, [prefix.to_ascii_uppercase()], Summary::read)
     }
 
     pub fn report(&self, id: DeliveryId) -> io::Result<Option<Report>> {
-        let sql = "SELECT report FROM reports WHERE id = ?";
-        let report = self.with(|connection| {
-            connection.prepare_cached(sql)?.query_row([id], |row| row.get::<_, Json<_>>(0)).optional()
-        })?;
-        Ok(report.map(|report| report.0))
+        self.row("SELECT report FROM reports WHERE id = ?", [id], |row| Ok(row.get::<_, Json<_>>(0)?.0))
     }
 }

@@ -3,67 +3,52 @@
 //! Recovery never depends on it; the work folders hold all that is unfinished.
 
 mod deliveries;
-mod owed;
+mod expectations;
+mod file;
+mod hooks;
+mod requests;
+mod unlogged;
 
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
-use std::{fs, io};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use rusqlite::{Connection, OptionalExtension, Params, Row};
 
-pub use self::deliveries::{Filter, Summary};
-pub use self::owed::{Judged, Note, OwedHook, Request};
-use crate::report::escape::shown_path;
+pub use self::deliveries::{Filed, Filter, LineEnd, Summary};
+pub use self::expectations::Judged;
+use self::file::{Database, corrupt, explain};
+pub use self::hooks::{DroppedHook, PendingHook};
+pub use self::requests::{Request, RequestFailure};
 use crate::report::{DeliveryId, Outcome, Reason};
-
-/// Version `n` is what the first `n` of these make. A released one never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("1.sql")];
+use crate::spool::Dir;
+use crate::telemetry::Event;
 
 const FILE_NAME: &str = "ledger.sqlite3";
 
 #[derive(Debug)]
 pub struct Ledger {
     path: PathBuf,
-    connection: Mutex<Connection>,
+    /// `None` from when its file is found gone until another has been opened.
+    database: Mutex<Option<Database>>,
+    /// Whether a file that is deleted or replaced while it is open is noticed.
+    follows_path: bool,
 }
 
 impl Ledger {
-    /// Opens the ledger in the folder `state`, and makes it if it is missing.
+    /// For the daemon: makes the ledger in the folder `state` whenever it is missing.
     pub fn open(state: &Path) -> io::Result<Self> {
         let path = state.join(FILE_NAME);
-        // Reports quote values from files. SQLite would let all read them, and gives its other
-        // files the mode of this one.
-        match fs::OpenOptions::new().write(true).create_new(true).mode(0o640).open(&path) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-                return Err(io::Error::new(error.kind(), format!("cannot make {}: {error}", shown_path(&path))));
-            }
-            _ => {}
-        }
-        Self::new(Connection::open(&path), path)
+        Dir::make(state)?;
+        Ok(Self { database: Mutex::new(Some(Database::create(&path)?)), path, follows_path: true })
     }
 
-    /// For commands that only look: a ledger that is missing reads as empty, and stays missing.
+    /// For commands: a ledger that is missing reads as empty, and stays missing.
     pub fn open_to_read(state: &Path) -> io::Result<Self> {
         let path = state.join(FILE_NAME);
-        let exists = path
-            .try_exists()
-            .map_err(|error| io::Error::new(error.kind(), format!("cannot read {}: {error}", shown_path(&path))))?;
-        Self::new(if exists { Connection::open(&path) } else { Connection::open_in_memory() }, path)
-    }
-
-    fn new(connection: rusqlite::Result<Connection>, path: PathBuf) -> io::Result<Self> {
-        let ledger = Self { connection: Mutex::new(connection.map_err(|error| explain(&path, &error))?), path };
-        if ledger.with(migrate)? > MIGRATIONS.len() {
-            return Err(io::Error::other(format!(
-                "the ledger {} was written by a later version of intaked",
-                shown_path(&ledger.path)
-            )));
-        }
-        Ok(ledger)
+        Ok(Self { database: Mutex::new(Some(Database::open_or_empty(&path)?)), path, follows_path: false })
     }
 
     /// Reads the end of every table and index, which is where new rows go. Reading every page
@@ -74,7 +59,7 @@ impl Ledger {
             if connection.pragma_query_value(None, "page_count", |row| row.get::<_, u64>(0))? <= SMALL_PAGES {
                 return connection.query_one("PRAGMA quick_check(1)", [], |row| row.get(0));
             }
-            let ends = "SELECT 'ok', (SELECT max(id) FROM deliveries), (SELECT max(id) FROM reports), (SELECT max(name) FROM deliveries),
+            let ends = "SELECT 'ok', (SELECT max(sequence) FROM deliveries), (SELECT max(id) FROM deliveries), (SELECT max(id) FROM reports), (SELECT max(name) FROM deliveries),
                         (SELECT max(sha256) FROM deliveries), (SELECT max(inbound) FROM deliveries), (SELECT count(*) FROM hooks)";
             connection.query_one(ends, [], |row| row.get(0))
         })?;
@@ -82,40 +67,45 @@ impl Ledger {
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> io::Result<T> {
-        work(&mut self.connection.lock()).map_err(|error| explain(&self.path, &error))
-    }
-}
-
-/// Returns the version that the ledger has afterwards.
-fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
-    connection.busy_timeout(Duration::from_secs(10))?;
-    // FULL: a work entry is dropped on the strength of a commit.
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")?;
-    let version =
-        |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, usize>(0));
-    if version(connection)? < MIGRATIONS.len() {
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for (done, migration) in MIGRATIONS.iter().enumerate().skip(version(&transaction)?) {
-            transaction.execute_batch(migration)?;
-            transaction.pragma_update(None, "user_version", done + 1)?;
+        let mut slot = self.database.lock();
+        if let Some(gone) = slot.take_if(|database| self.follows_path && !database.is_still_at(&self.path)) {
+            gone.abandon(&self.path);
         }
-        transaction.commit()?;
+        let database = match &mut *slot {
+            Some(database) => database,
+            None => slot.insert(self.reopen()?),
+        };
+        work(&mut database.connection).map_err(|error| explain(&self.path, &error))
     }
-    version(connection)
-}
 
-fn explain(path: &Path, error: &rusqlite::Error) -> io::Error {
-    match error.sqlite_error_code() {
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => corrupt(path, &error.to_string()),
-        _ => io::Error::other(format!("the ledger {}: {error}", shown_path(path))),
+    fn reopen(&self) -> io::Result<Database> {
+        let was_deleted = !self.path.exists();
+        self.path.parent().map_or(Ok(()), Dir::make)?;
+        Database::create(&self.path).inspect(|_| Event::LedgerReplaced { path: &self.path, was_deleted }.emit())
     }
-}
 
-fn corrupt(path: &Path, cause: &str) -> io::Error {
-    io::Error::other(format!(
-        "the ledger {} is corrupt ({cause}); restore it, or move it and its -wal and -shm files aside to start with no history",
-        shown_path(path)
-    ))
+    /// Returns the number of rows that changed.
+    fn run(&self, sql: &str, values: impl Params) -> io::Result<usize> {
+        self.with(|connection| connection.prepare_cached(sql)?.execute(values))
+    }
+
+    fn row<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> io::Result<Option<T>> {
+        self.with(|connection| connection.prepare_cached(sql)?.query_row(values, read).optional())
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> io::Result<Vec<T>> {
+        self.with(|connection| connection.prepare_cached(sql)?.query_map(values, read)?.collect())
+    }
 }
 
 /// A time as the ledger stores it.

@@ -74,7 +74,7 @@ pub struct Profile {
     pub(crate) min_records: Option<u64>,
     pub(crate) max_records: Option<u64>,
     pub(crate) body: Body,
-    /// Its own file, and those that it names.
+    /// The files that it names, and then its own.
     pub(crate) files: Vec<PathBuf>,
 }
 
@@ -164,6 +164,11 @@ impl Profile {
     /// Whether bad rows are set aside, rather than quarantine their file.
     pub fn rejects_rows(&self) -> bool {
         self.table().is_some_and(|table| table.max_invalid.is_some())
+    }
+
+    /// The path of its own file, as text.
+    pub(crate) fn path(&self) -> String {
+        self.files.last().map(escape::name).unwrap_or_default()
     }
 
     pub(crate) fn table(&self) -> Option<&Table> {

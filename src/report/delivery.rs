@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, Serializer};
 use ulid::Ulid;
 
-/// A delivery's id: a ULID, so ids sort by time and are safe in a file name.
+/// A delivery's id: a ULID, which is safe in a file name. The clock can be set back, so the order
+/// of two ids says nothing certain about the order of their deliveries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DeliveryId(Ulid);
 
@@ -21,11 +22,6 @@ impl DeliveryId {
         let (fresh, mut last) = (Ulid::generate(), LAST.lock());
         *last = (*last + 1).max(Ulid::from_parts(fresh.timestamp_ms(), 0).0 >> RANDOM_BITS);
         Self(Ulid(*last << RANDOM_BITS | fresh.random() & ((1 << RANDOM_BITS) - 1)))
-    }
-
-    /// The lowest id of that millisecond.
-    pub(crate) fn first_at(time: Timestamp) -> Self {
-        Self(Ulid::from_parts(time.as_millisecond().max(0).unsigned_abs(), 0))
     }
 }
 
@@ -67,7 +63,7 @@ pub struct Delivery {
     /// An earlier delivery with the same bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duplicate_of: Option<DeliveryId>,
-    /// The quarantined delivery that an operator retried or released.
+    /// The delivery that an operator retried or released.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_of: Option<DeliveryId>,
     /// The operator's word, on which it was accepted whatever its status.
@@ -140,6 +136,8 @@ pub enum Reason {
     Unrouted,
     /// It is larger than `max_size`.
     Oversized,
+    /// Its upload seems to have broken off.
+    Truncated,
 }
 
 /// An operator's decision to accept a quarantined delivery.

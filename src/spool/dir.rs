@@ -125,7 +125,7 @@ impl Dir {
     }
 
     /// Takes the folder's lock for as long as it stays open. `false` if somebody holds it.
-    pub fn lock(&self) -> io::Result<bool> {
+    pub(super) fn lock(&self) -> io::Result<bool> {
         match self.file.try_lock() {
             Ok(()) => Ok(true),
             Err(TryLockError::WouldBlock) => Ok(false),
@@ -242,6 +242,12 @@ impl Dir {
             let _ = fs::fchmod(&file, Mode::from_raw_mode(mode));
             Ok::<_, Errno>(file)
         })
+    }
+
+    pub(super) fn open_or_create(&self, name: &str, mode: u32) -> io::Result<File> {
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let open = || fs::openat(&self.file, name, flags, Mode::from_raw_mode(mode)).map(File::from);
+        self.attempt("open", name.as_ref(), open)
     }
 
     pub fn open_to_append(&self, name: &str) -> io::Result<File> {

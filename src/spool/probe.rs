@@ -19,7 +19,7 @@ pub enum Writer {
 
 impl Dir {
     /// `file` is in this folder, and open for reading only.
-    pub fn writer(&self, file: &File) -> Writer {
+    pub(super) fn writer(&self, file: &File) -> Writer {
         // A writer that comes while we hold the lease makes the kernel signal us. SIGIO would
         // end the process; SIGURG is ignored by default.
         let leased = fcntl(file, F_SETSIG, libc::SIGURG).and_then(|()| fcntl(file, libc::F_SETLEASE, libc::F_RDLCK));

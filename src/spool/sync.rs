@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use super::dir::explain;
@@ -58,6 +59,21 @@ impl Syncs {
         folders.iter().try_for_each(|folder| sync(folder, &|| sync_folder(&folder.file)))?;
         whole.iter().try_for_each(|folder| sync(folder, &|| Ok(rustix::fs::syncfs(&folder.file)?)))
     }
+}
+
+/// Fails if an earlier write of the file's bytes to the disk has failed, and nobody has heard yet.
+///
+/// A sync of the whole file system would miss that once any other has reported it. Unlike `fsync`,
+/// this doesn't flush the disk's cache, so it is cheap enough for every file. No crate offers it.
+#[expect(unsafe_code)]
+pub fn check_write_back(file: &File) -> io::Result<()> {
+    // SAFETY: the descriptor is open while it is borrowed, and the other arguments are plain integers.
+    if unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WAIT_BEFORE) } == 0 {
+        return Ok(());
+    }
+    let error = io::Error::last_os_error();
+    // A sandbox may lack the call, or forbid it.
+    if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EPERM)) { Ok(()) } else { Err(error) }
 }
 
 /// Some network file systems have no sync for folders, as their server does it at each step.

@@ -67,7 +67,8 @@ fn of_event(name: &str, inbound: &str) -> Labels {
     [of_inbound(inbound), vec![("event", name.to_owned())]].concat()
 }
 
-pub(super) fn count_delivery(delivery: &Delivery, bytes: u64, taken: Duration) {
+pub fn count_delivery(delivery: &Delivery, bytes: u64) {
+    let taken = Duration::try_from(Timestamp::now().duration_since(delivery.received_at)).unwrap_or_default();
     let (mut metrics, inbound) = (metrics(), of_inbound(&delivery.inbound));
     metrics.deliveries.get_or_create(&of_filing(&delivery.inbound, delivery.outcome, delivery.reason)).inc();
     metrics.bytes.get_or_create(&inbound).inc_by(bytes);
@@ -98,7 +99,9 @@ pub fn health() -> BTreeMap<String, Health> {
 pub fn encode() -> Result<String, std::fmt::Error> {
     let (metrics, mut registry) = (metrics(), Registry::with_prefix("intaked"));
     // `increase` sees no rise in a counter that first appears at 1, so each starts at 0.
-    drop(metrics.events.get_or_create(&of_event("daemon.reload_failed", "")));
+    for event in ["daemon.reload_failed", "ledger.replaced"] {
+        drop(metrics.events.get_or_create(&of_event(event, "")));
+    }
     for inbound in metrics.health.keys() {
         let quarantined = Reason::VARIANTS.iter().map(|&reason| (Outcome::Quarantined, Some(reason)));
         for (outcome, reason) in quarantined.chain([(Outcome::Accepted, None), (Outcome::Partial, None)]) {
@@ -134,6 +137,9 @@ pub fn encode() -> Result<String, std::fmt::Error> {
         }
         registry.register(name, help, gauge);
     }
+    let log_up = Gauge::<i64>::default();
+    log_up.set(super::check_log().is_ok().into());
+    registry.register("log_up", "Whether the log can be written", log_up);
     let mut text = String::new();
     prometheus_client::encoding::prometheus_text::encode(&mut text, &registry).map(|()| text)
 }

@@ -3,15 +3,20 @@
 
 mod log;
 pub mod metrics;
+mod queue;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tracing::Level;
 
+use self::log::{Fields, Line};
 pub use self::log::{init, set_level};
-use crate::report::escape::{self, printable};
+pub use self::queue::{Stalled, check_log, flush};
+use crate::report::escape::{self, shown_path};
 use crate::report::{Delivery, DeliveryId, Outcome, Report, counted};
 
 /// A file in an inbound or in its work folder.
@@ -41,169 +46,152 @@ pub enum Event<'a> {
     DaemonReloadFailed { cause: &'a str },
     DaemonStopped,
     DaemonPanicked { place: &'a str },
-    DeliveryFiled { report: &'a Report, delivery: &'a Delivery, report_path: &'a Path },
+    DaemonLogResumed { after: Duration, dropped: u64 },
+    LedgerReplaced { path: &'a Path, was_deleted: bool },
     DeliveryDeferred(Unfiled<'a>),
     DeliveryStuck(Unfiled<'a>),
     DeliveryMissing(Deadline<'a>),
     DeliveryLate { deadline: Deadline<'a>, report: &'a Report },
     InboundUnavailable { inbound: &'a str, cause: &'a str },
     InboundRecovered { inbound: &'a str },
+    InboundUnwatched { inbound: &'a str, cause: &'a str },
     HookFailed { report: &'a Report, attempt: u32, cause: &'a str },
+    HookDropped { report: &'a Report, by: &'a str, reason: &'a str },
 }
 
-/// The flat fields of a log line.
-#[derive(Default)]
-struct Line<'a> {
-    inbound: Option<&'a str>,
-    delivery: Option<DeliveryId>,
-    file: Option<&'a str>,
-    size: Option<u64>,
-    sha256: Option<&'a str>,
-    report: Option<String>,
-    reason: Option<&'static str>,
-    findings: Option<u64>,
-    cause: Option<&'a str>,
-    expected: Option<&'a str>,
-    due: Option<Timestamp>,
-}
+impl Fields {
+    fn of_inbound(inbound: &str) -> Self {
+        Self { inbound: Some(inbound.into()), ..Self::default() }
+    }
 
-impl<'a> Line<'a> {
-    fn of_report(report: &'a Report) -> Self {
+    fn of_report(report: &Report) -> Self {
         let delivery = report.delivery.as_ref();
         Self {
-            inbound: delivery.map(|delivery| &*delivery.inbound),
+            inbound: delivery.map(|delivery| delivery.inbound.clone()),
             delivery: delivery.map(|delivery| delivery.id),
-            file: Some(&report.file.name),
+            file: Some(report.file.name.clone()),
             size: Some(report.file.size),
-            sha256: report.file.sha256.as_deref(),
+            sha256: report.file.sha256.clone(),
             reason: delivery.and_then(|delivery| delivery.reason).map(Into::into),
             findings: Some(report.finding_count).filter(|&count| count > 0),
             ..Self::default()
         }
     }
 
-    fn of_unfiled(Unfiled { inbound, file, size, id, cause }: Unfiled<'a>) -> Self {
-        Self {
-            inbound: Some(inbound),
-            delivery: id,
-            file: Some(file),
-            size: Some(size),
-            cause: Some(cause),
-            ..Self::default()
-        }
+    fn of_unfiled(Unfiled { inbound, file, size, id, cause }: Unfiled<'_>) -> Self {
+        Self { delivery: id, file: Some(file.into()), size: Some(size), ..Self::of_inbound(inbound).with_cause(cause) }
     }
 
-    fn with_deadline(self, Deadline { inbound, glob, due }: Deadline<'a>) -> Self {
-        Self { inbound: Some(inbound), expected: Some(glob), due: Some(due), ..self }
+    fn with_cause(self, cause: &str) -> Self {
+        Self { cause: Some(cause.into()), ..self }
+    }
+
+    fn with_deadline(self, Deadline { inbound, glob, due }: Deadline<'_>) -> Self {
+        Self { inbound: Some(inbound.into()), expected: Some(glob.into()), due: Some(due), ..self }
     }
 }
 
-impl<'a> Event<'a> {
+impl Event<'_> {
+    /// Counts the event, and queues its line. It never blocks.
     pub fn emit(self) {
-        let (level, name, message, line) = self.describe();
-        match self {
-            Self::DeliveryFiled { report, delivery, .. } => {
-                let taken =
-                    Duration::try_from(Timestamp::now().duration_since(delivery.received_at)).unwrap_or_default();
-                metrics::count_delivery(delivery, report.file.size, taken);
-            }
-            _ => metrics::count_event(name, line.inbound.unwrap_or_default()),
-        }
-        // A level is part of a call site, so each needs its own.
-        macro_rules! log {
-            ($level:expr) => {
-                tracing::event!(
-                    target: log::TARGET,
-                    $level,
-                    event = name,
-                    inbound = line.inbound,
-                    delivery = line.delivery.map(tracing::field::display),
-                    file = line.file,
-                    size = line.size,
-                    sha256 = line.sha256,
-                    report = line.report,
-                    reason = line.reason,
-                    findings = line.findings,
-                    cause = line.cause,
-                    expected = line.expected,
-                    due = line.due.map(tracing::field::display),
-                    "{}",
-                    printable(&message),
-                )
-            };
-        }
-        match level {
-            Level::ERROR => log!(Level::ERROR),
-            Level::WARN => log!(Level::WARN),
-            _ => log!(Level::INFO),
-        }
+        let line = self.line();
+        metrics::count_event(line.event, line.fields.inbound.as_deref().unwrap_or_default());
+        queue::push(line, true);
     }
 
-    fn describe(self) -> (Level, &'static str, String, Line<'a>) {
-        let none = Line::default();
+    fn line(self) -> Line {
+        let line = |level, event, message: String, fields| Line { level, event, message, fields };
+        let none = Fields::default();
         match self {
             Self::DaemonReady { inbounds } => {
-                (Level::INFO, "daemon.ready", format!("watching {}", counted(inbounds, "inbound")), none)
+                line(Level::INFO, "daemon.ready", format!("watching {}", counted(inbounds, "inbound")), none)
             }
             Self::DaemonReloaded { inbounds } => {
-                (Level::INFO, "daemon.reloaded", format!("reloaded; watching {}", counted(inbounds, "inbound")), none)
+                let message = format!("reloaded; watching {}", counted(inbounds, "inbound"));
+                line(Level::INFO, "daemon.reloaded", message, none)
             }
-            Self::DaemonReloadFailed { cause } => (
-                Level::ERROR,
-                "daemon.reload_failed",
-                format!("the old config stays in service: {cause}"),
-                Line { cause: Some(cause), ..none },
-            ),
+            Self::DaemonReloadFailed { cause } => {
+                let message = format!("the old config stays in service: {cause}");
+                line(Level::ERROR, "daemon.reload_failed", message, none.with_cause(cause))
+            }
             Self::DaemonPanicked { place } => {
-                (Level::ERROR, "daemon.panicked", format!("a bug in intaked, at {place}; please report it"), none)
+                line(Level::ERROR, "daemon.panicked", format!("a bug in intaked, at {place}; please report it"), none)
             }
-            Self::DaemonStopped => (Level::INFO, "daemon.stopped", "stopped".into(), none),
-            Self::DeliveryFiled { report, delivery, report_path } => {
-                let (level, name, what) = filing(report, delivery);
-                let message = format!("{}: {} {what}", delivery.inbound, report.file.name);
-                (level, name, message, Line { report: Some(escape::name(report_path)), ..Line::of_report(report) })
+            Self::DaemonStopped => line(Level::INFO, "daemon.stopped", "stopped".into(), none),
+            Self::DaemonLogResumed { after, dropped } => {
+                let (after, dropped) = (counted(after.as_secs(), "second"), counted(dropped, "event"));
+                let message = format!("the log could not be written for {after}; {dropped} had to be dropped");
+                line(Level::WARN, "daemon.log_resumed", message, none)
             }
-            Self::DeliveryDeferred(unfiled @ Unfiled { inbound, file, cause, .. }) => (
-                Level::ERROR,
-                "delivery.deferred",
-                format!("{inbound}: {file} waits and will be tried again: {cause}"),
-                Line::of_unfiled(unfiled),
-            ),
-            Self::DeliveryStuck(unfiled @ Unfiled { inbound, file, cause, .. }) => (
-                Level::WARN,
-                "delivery.stuck",
-                format!("{inbound}: {file} is still not filed: {cause}"),
-                Line::of_unfiled(unfiled),
-            ),
-            Self::DeliveryMissing(deadline @ Deadline { inbound, glob, due }) => (
-                Level::ERROR,
-                "delivery.missing",
-                format!("{inbound}: no good {glob} had come by {due}"),
-                none.with_deadline(deadline),
-            ),
+            Self::LedgerReplaced { path, was_deleted } => {
+                let cause = match was_deleted {
+                    true => "was deleted and has been made anew, with no history and no pending hooks",
+                    false => "was replaced, or lost one of its files, and has been opened again",
+                };
+                let message = format!("the ledger {} {cause}", shown_path(path));
+                line(Level::ERROR, "ledger.replaced", message, none.with_cause(&format!("the ledger {cause}")))
+            }
+            Self::DeliveryDeferred(unfiled @ Unfiled { inbound, file, cause, .. }) => {
+                let message = format!("{inbound}: {file} waits and will be tried again: {cause}");
+                line(Level::ERROR, "delivery.deferred", message, Fields::of_unfiled(unfiled))
+            }
+            Self::DeliveryStuck(unfiled @ Unfiled { inbound, file, cause, .. }) => {
+                let message = format!("{inbound}: {file} is still not filed: {cause}");
+                line(Level::WARN, "delivery.stuck", message, Fields::of_unfiled(unfiled))
+            }
+            Self::DeliveryMissing(deadline @ Deadline { inbound, glob, due }) => {
+                let message = format!("{inbound}: no good {glob} had come by {due}");
+                line(Level::ERROR, "delivery.missing", message, none.with_deadline(deadline))
+            }
             Self::DeliveryLate { deadline: deadline @ Deadline { inbound, due, .. }, report } => {
                 let message = format!("{inbound}: {}, due by {due}, has come", report.file.name);
-                (Level::WARN, "delivery.late", message, Line::of_report(report).with_deadline(deadline))
+                line(Level::WARN, "delivery.late", message, Fields::of_report(report).with_deadline(deadline))
             }
             Self::InboundUnavailable { inbound, cause } => {
-                let line = Line { inbound: Some(inbound), cause: Some(cause), ..none };
-                (Level::ERROR, "inbound.unavailable", format!("{inbound} cannot be watched: {cause}"), line)
+                let message = format!("{inbound} cannot be watched: {cause}");
+                line(Level::ERROR, "inbound.unavailable", message, Fields::of_inbound(inbound).with_cause(cause))
             }
-            Self::InboundRecovered { inbound } => (
+            Self::InboundRecovered { inbound } => line(
                 Level::INFO,
                 "inbound.recovered",
                 format!("{inbound} is watched again"),
-                Line { inbound: Some(inbound), ..none },
+                Fields::of_inbound(inbound),
             ),
+            Self::InboundUnwatched { inbound, cause } => {
+                let message = format!("{inbound} has no inotify watch, so only scans find its files: {cause}");
+                line(Level::WARN, "inbound.unwatched", message, Fields::of_inbound(inbound).with_cause(cause))
+            }
             Self::HookFailed { report, attempt, cause } => {
-                let message = format!(
-                    "the hook for {} failed (attempt {attempt}) and will be run again: {cause}",
-                    report.file.name
-                );
-                (Level::ERROR, "hook.failed", message, Line { cause: Some(cause), ..Line::of_report(report) })
+                let name = &report.file.name;
+                let message = format!("the hook for {name} failed (attempt {attempt}) and will be run again: {cause}");
+                line(Level::ERROR, "hook.failed", message, Fields::of_report(report).with_cause(cause))
+            }
+            Self::HookDropped { report, by, reason } => {
+                let message = format!("the hook for {} was dropped by {by}: {reason}", report.file.name);
+                line(Level::WARN, "hook.dropped", message, Fields::of_report(report).with_cause(reason))
             }
         }
     }
+}
+
+/// A filed delivery, and the path of its report.
+pub type Filing<'a> = (&'a Report, &'a Delivery, std::path::PathBuf);
+
+/// Logs the events of filed deliveries, and waits until they are written. After an error the caller
+/// must remember them and call again: a line that is still in the queue is not queued twice.
+pub fn log_filings(filings: &[Filing<'_>]) -> Result<(), Stalled> {
+    static QUEUED: Mutex<BTreeSet<DeliveryId>> = Mutex::new(BTreeSet::new());
+    check_log()?;
+    for (report, delivery, report_path) in filings.iter().filter(|(_, delivery, _)| QUEUED.lock().insert(delivery.id)) {
+        let (level, event, what) = filing(report, delivery);
+        let message = format!("{}: {} {what}", delivery.inbound, report.file.name);
+        let fields = Fields { report: Some(escape::name(report_path)), ..Fields::of_report(report) };
+        queue::push(Line { level, event, message, fields }, false);
+    }
+    flush()?;
+    let mut queued = QUEUED.lock();
+    filings.iter().for_each(|(_, delivery, _)| _ = queued.remove(&delivery.id));
+    Ok(())
 }
 
 fn filing(report: &Report, delivery: &Delivery) -> (Level, &'static str, String) {

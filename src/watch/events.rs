@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use notify::event::{AccessKind, CreateKind, ModifyKind, RenameMode};
-use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{Config, ErrorKind, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
 /// Past this, a scan is cheaper than looking at each name.
@@ -30,6 +30,8 @@ pub struct Happened {
     pub wants_scan: bool,
     /// Events were lost, so a close may have been missed.
     pub overflowed: bool,
+    /// Why the folder, or one in it, could not be watched.
+    pub watch_error: Option<String>,
 }
 
 pub struct Hints {
@@ -54,6 +56,20 @@ impl Hints {
         (self.wake)();
     }
 
+    fn cannot_watch(&self, error: &notify::Error) {
+        let cause = match &error.kind {
+            ErrorKind::MaxFilesWatch => "the limit fs.inotify.max_user_watches is reached".to_owned(),
+            ErrorKind::Io(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+                "the limit fs.inotify.max_user_instances is reached".to_owned()
+            }
+            // The folder has gone, which the next scan reports.
+            ErrorKind::PathNotFound => return,
+            _ => error.to_string(),
+        };
+        self.happened.lock().watch_error = Some(cause);
+        (self.wake)();
+    }
+
     fn add(&self, name: &Path, hint: Hint) {
         let mut happened = self.happened.lock();
         if happened.names.len() >= MAX_HINTS && !happened.names.contains_key(name.as_os_str()) {
@@ -71,7 +87,8 @@ impl Hints {
 type Routes = Mutex<HashMap<PathBuf, Arc<Hints>>>;
 
 /// Sets watches from a thread of its own, as that blocks while a mount does. Where a folder
-/// cannot be watched, or the system has no instance to spare, scans find everything.
+/// cannot be watched, or the system has no instance to spare, the inbound hears why, and its scans
+/// find everything.
 pub struct Events {
     changes: mpsc::Sender<Change>,
 }
@@ -96,27 +113,42 @@ impl Events {
     }
 }
 
-fn set_watches(changes: mpsc::Receiver<Change>) -> notify::Result<()> {
+fn set_watches(changes: mpsc::Receiver<Change>) {
     let routes = Arc::<Routes>::default();
     // By default notify reports opens too, and our own reads would overflow its queue.
     let config = Config::default()
         .with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE)
         .with_follow_symlinks(false);
     let handler_routes = Arc::clone(&routes);
-    let handler =
-        move |event: notify::Result<Event>| event.iter().for_each(|event| route(&handler_routes.lock(), event));
-    let mut watcher = RecommendedWatcher::new(handler, config)?;
+    let handler = move |event: notify::Result<Event>| {
+        let routes = handler_routes.lock();
+        match event {
+            Ok(event) => route(&routes, &event),
+            // A new sub-folder could not be watched.
+            Err(error) => (routes.iter().filter(|(root, _)| error.paths.iter().all(|path| path.starts_with(root))))
+                .for_each(|(_, hints)| hints.cannot_watch(&error)),
+        }
+    };
+    let mut watcher = RecommendedWatcher::new(handler, config);
     for (hints, watch) in changes {
+        let watcher = match &mut watcher {
+            Ok(watcher) => watcher,
+            Err(error) => {
+                hints.cannot_watch(error);
+                continue;
+            }
+        };
         let old: Vec<_> = routes.lock().extract_if(|_, other| Arc::ptr_eq(other, &hints)).collect();
         old.iter().for_each(|(path, _)| _ = watcher.unwatch(path));
         if let Some((Ok(path), mode)) = watch.map(|(path, mode)| (path.canonicalize(), mode)) {
             routes.lock().insert(path.clone(), Arc::clone(&hints));
-            let _ = watcher.watch(&path, mode);
+            if let Err(error) = watcher.watch(&path, mode) {
+                hints.cannot_watch(&error);
+            }
             // For what came before the watch did.
             hints.ask_for_scan(false);
         }
     }
-    Ok(())
 }
 
 fn route(routes: &HashMap<PathBuf, Arc<Hints>>, event: &Event) {

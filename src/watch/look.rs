@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Name;
 use crate::config::Inbound;
 use crate::config::names::{self, Class};
-use crate::spool::{Dir, Kind, Stamp, Writer};
+use crate::spool::{Dir, InboundFolder, Kind, Stamp, Writer};
 
 /// The most names that an inbound keeps in mind. The rest wait on disk for a later scan.
 pub const MAX_NAMES: usize = 250_000;
@@ -86,11 +86,11 @@ fn scan_folder(inbound: &Inbound, folder: &Dir, prefix: &Path, found: &mut Vec<(
 }
 
 /// `None` if the name is gone, or out of reach; a scan tells which.
-pub fn at(root: &Arc<Dir>, path: &OsStr, probe: bool) -> Option<Sighting> {
-    let (folder, name) = root.parent_of(path).ok()?;
+pub fn at(root: &InboundFolder, path: &OsStr, probe: bool) -> Option<Sighting> {
+    let (folder, name) = root.dir.parent_of(path).ok()?;
     let stat = folder.stat(name).ok()??;
     let writer = (probe && stat.kind == Kind::File).then(|| match folder.read(name) {
-        Ok((file, _)) => folder.writer(&file),
+        Ok((file, _)) => root.writer(&folder, &file),
         // Somebody holds a lease for writing, as Samba does for its clients.
         Err(error) if error.kind() == ErrorKind::WouldBlock => Writer::Open,
         // The claim meets the same error, and reports it.

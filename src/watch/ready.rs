@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::ops::Bound;
 use std::time::Instant;
 
-use super::tracker::{Name, State, Tracked, Tracker};
+use jiff::Timestamp;
+
+use super::tracker::{Name, State, Tracked, Tracker, dated_as_unfinished};
 use crate::config::names::{Class, Template};
 use crate::report::escape;
 use crate::spool::{Kind, Stamp};
@@ -39,6 +41,8 @@ pub struct Ready {
     pub checksum: Option<Seen>,
     /// The checksum file is older than the file, so a mismatch means wait, not quarantine.
     pub doubts_checksum: bool,
+    /// It seemed cut off, and the sender has not resumed it in time.
+    pub is_abandoned: bool,
 }
 
 /// A name that is not filed.
@@ -49,6 +53,7 @@ pub struct Waiting<'a> {
     pub since: Instant,
     pub is_stuck: bool,
     pub is_deferred: bool,
+    pub is_suspect: bool,
     /// Whether it is, or stands in place of, a delivery.
     pub is_delivery: bool,
 }
@@ -116,6 +121,7 @@ impl Tracker {
                 |other: &Seen| other.stamp.modified < file.stamp.modified || other.stamp.changed < file.stamp.changed;
             Some(Ready {
                 doubts_checksum: !tracked.is_stuck && checksum.as_ref().is_some_and(is_older),
+                is_abandoned: tracked.suspicion.is_some(),
                 file,
                 marker,
                 checksum,
@@ -141,6 +147,17 @@ impl Tracker {
         let is_settled = |tracked: &Tracked| tracked.is_delivery() && tracked.state == State::Settled;
         self.names.get(name).is_some_and(|tracked| is_settled(tracked))
             && names.marker.iter().chain(&names.checksum).all(has)
+    }
+
+    /// When the file and its companions had all been written, if they have been and are closed.
+    pub fn arrived_at(&self, name: &Name) -> Option<Timestamp> {
+        let (names, file) = (&self.inbound.names, self.names.get(name).filter(|tracked| tracked.is_delivery())?);
+        let companions = names.marker.iter().chain(&names.checksum);
+        let mut all = companions.map(|template| self.names.get(template.apply(name).as_os_str())).chain([Some(file)]);
+        all.try_fold(Timestamp::MIN, |latest, tracked| {
+            let tracked = tracked.filter(|tracked| tracked.state != State::Held && !tracked.has_writer)?;
+            Some(latest.max(tracked.stamp.changed_at()))
+        })
     }
 
     /// The name that an ordered inbound takes next. An upload under a temporary name holds its
@@ -220,6 +237,7 @@ impl Tracker {
             since: tracked.first_seen,
             is_stuck: tracked.is_stuck,
             is_deferred: tracked.fault.is_some(),
+            is_suspect: tracked.suspicion.is_some(),
             is_delivery: tracked.class == Class::Delivery && tracked.kind != Kind::Folder,
         })
     }
@@ -245,9 +263,13 @@ impl Tracker {
             (_, Class::Temporary, _) => "it has a temporary name, and its upload may have been abandoned",
             (_, Class::Marker | Class::Checksum, _) => "it is a marker or checksum file whose own file is not there",
             (.., State::Taken) => "it is being checked and filed",
-            (.., State::Held) => "it is dated 1970, as rsync --partial leaves an upload that was cut off",
+            (.., State::Held) if let Some(cause) = dated_as_unfinished(tracked.stamp) => cause,
             _ if tracked.has_writer => "a writer has it open",
             _ if let Some(fault) = &tracked.fault => fault,
+            _ if let Some(evidence) = tracked.suspicion => {
+                let wait = humantime::format_duration(self.inbound.resume_within);
+                return format!("it may be truncated, so the sender has {wait} to resume the upload: {evidence}");
+            }
             _ if let Some(marker) = absent(&names.marker) => return format!("it waits for its marker {marker}"),
             _ if let Some(checksum) = absent(&names.checksum) => {
                 return format!("it waits for its checksum file {checksum}");

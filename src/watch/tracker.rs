@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -44,6 +45,8 @@ pub(super) struct Tracked {
     pub failures: u8,
     pub fault: Option<Box<str>>,
     pub is_stuck: bool,
+    /// Why its upload seems to have broken off, while it waits for the sender to resume.
+    pub suspicion: Option<&'static str>,
 }
 
 /// What the hand-over did with a file that it was given.
@@ -53,6 +56,8 @@ pub enum Returned {
     /// It was not the file that had settled.
     Changed,
     Mismatched,
+    /// Its upload seems to have broken off, on this evidence.
+    Suspect(&'static str),
     Failed(String),
 }
 
@@ -69,6 +74,19 @@ pub struct Tracker {
     /// Names whose group may have become ready, and groups known to be ready and large.
     pub(super) candidates: VecDeque<Name>,
     pub(super) large: VecDeque<Name>,
+}
+
+/// Some tools leave an unfinished copy under its final name, and mark it with a date long past.
+pub(super) fn dated_as_unfinished(stamp: Stamp) -> Option<&'static str> {
+    /// From the start of 1 January 1980 in the easternmost time zone to the end of 2 January.
+    const ROBOCOPY: Range<i64> = 315_532_800 - 14 * 3600..315_532_800 + 48 * 3600;
+    match stamp.modified / 1_000_000_000 {
+        0 => Some("it is dated 1970, as rsync --partial leaves an upload that was cut off"),
+        seconds if ROBOCOPY.contains(&seconds) => {
+            Some("it is dated January 1980, as Robocopy leaves an unfinished copy")
+        }
+        _ => None,
+    }
 }
 
 impl Tracker {
@@ -175,6 +193,7 @@ impl Tracker {
                     failures: 0,
                     fault: None,
                     is_stuck: false,
+                    suspicion: None,
                 };
                 self.names.insert(name.clone(), Box::new(tracked));
                 self.restart(&name, now);
@@ -192,7 +211,7 @@ impl Tracker {
         let was_written = tracked.stamp.modified == tracked.stamp.changed && self.writing.contains(name);
         tracked.has_writer = writer == Writer::Open || writer == Writer::Unknown && was_written;
         if tracked.has_writer {
-            tracked.unchanged_since = now;
+            (tracked.unchanged_since, tracked.suspicion) = (now, None);
             return self.set_state(name, State::Settling(now + self.inbound.settle(false).max(MIN_PROBE_GAP)));
         }
         // A marker says all by being there, and vouches for its file.
@@ -206,9 +225,8 @@ impl Tracker {
     /// Starts the name's wait afresh from `since`.
     fn restart(&mut self, name: &Name, since: Instant) {
         let Some(tracked) = self.names.get_mut(name) else { return };
-        tracked.unchanged_since = since;
-        // `rsync --partial` leaves the fragment under its final name, dated 1970.
-        let is_fragment = tracked.class == Class::Delivery && tracked.stamp.modified / 1_000_000_000 == 0;
+        (tracked.unchanged_since, tracked.suspicion) = (since, None);
+        let is_fragment = tracked.class == Class::Delivery && dated_as_unfinished(tracked.stamp).is_some();
         let is_held = tracked.kind != Kind::File || tracked.class == Class::Temporary || is_fragment;
         self.set_state(name, if is_held { State::Held } else { State::Settling(since + self.inbound.settle(false)) });
     }
@@ -277,6 +295,11 @@ impl Tracker {
             // Its wait ran out while it was being hashed.
             Returned::Mismatched if tracked.is_stuck => self.set_state(name, State::Settled),
             Returned::Mismatched => tracked.state = State::Mismatched,
+            Returned::Suspect(evidence) => {
+                (tracked.suspicion, tracked.fault) = (Some(evidence), None);
+                let due = tracked.unchanged_since + self.inbound.resume_within;
+                self.set_state(name, State::Settling(due));
+            }
             Returned::Failed(fault) => {
                 tracked.failures = tracked.failures.saturating_add(1);
                 tracked.fault = Some(fault.into());

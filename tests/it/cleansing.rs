@@ -236,6 +236,17 @@ fn without_metadata_the_header_line_names_the_fields() {
 }
 
 #[test]
+fn a_misspelt_header_is_quarantined_and_blocks_no_corrected_file() {
+    let site = Site::new("profile = 'pipeline.json'\noriginals = 'originals'");
+    site.write("pipeline.json", pipeline(json!({ "header": "" })).to_string());
+    let _daemon = site.start();
+    site.deliver("a.csv", "n,idd\n1,a\n");
+    assert_eq!(site.await_events("delivery.", 1)["reason"], "invalid");
+    site.deliver("a.csv", "n,id\n1,a\n");
+    assert_eq!(site.await_events("delivery.", 2)["event"], "delivery.accepted");
+}
+
+#[test]
 fn a_joined_number_keeps_its_value() {
     let join = |field| json!([{ "rule": "concatFields", "fields": [field], "delimiter": "" }]);
     let columns = json!([

@@ -4,7 +4,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -47,6 +46,20 @@ impl Sent {
         self.0.insert(name, (bytes, outcome));
     }
 
+    /// The file is bad, so that it stays on its disk and is synced where it lies.
+    fn send_across_a_failed_sync(&mut self, site: &Site, disk: &FlakyDisk) {
+        let (name, bytes) = (format!("bad{}.csv", self.0.len()), bad_csv(self.0.len()));
+        disk.write_unsyncable(&site.path("disk/in").join(&name), &bytes);
+        site.write(format!("disk/in/{name}.done"), "");
+        assert_eq!(site.once(), 2);
+        assert_says(site.events("delivery.deferred").last().unwrap(), "cannot sync");
+        disk.mend();
+        // The next sync of the whole disk reports the failure once more.
+        let _ = rustix::fs::syncfs(File::open(site.path("disk")).unwrap());
+        file_the_rest(site);
+        self.0.insert(name, (bytes, "quarantined"));
+    }
+
     /// Every delivery is in exactly one place, once, with a whole report and its event.
     /// `accepted` is where accepted files lie now; their reports stay in `reports`.
     fn assert_filed(&self, site: &Site, root: &str, accepted: &Path, reports: &Path) {
@@ -85,7 +98,7 @@ impl Sent {
             expected.extend([file, report_path]);
         }
         let mut found: Vec<_> = [&site.path(root), accepted, reports].into_iter().flat_map(files_under).collect();
-        found.retain(|path| !path.to_string_lossy().contains("ledger"));
+        found.retain(|path| !["ledger", "/state/"].iter().any(|own| path.to_string_lossy().contains(own)));
         found.sort();
         found.dedup();
         expected.sort();
@@ -187,15 +200,8 @@ fn power_cuts_lose_nothing() {
     // Two disks lose different amounts in one cut, which no single journal can put in order.
     let site = site_under("disk", "far/accepted");
     site.write("intaked.toml", site.read("intaked.toml").replace("\"state\"", "\"disk/state\""));
-    for name in ["disk", "far"] {
-        File::create(site.path(format!("{name}.img"))).unwrap().set_len(512 << 20).unwrap();
-        run(Command::new("mkfs.ext4").args(["-q", "-N", "60000"]).arg(site.path(format!("{name}.img")))).ok();
-    }
-    let mount = || {
-        ["disk", "far"].map(|name| {
-            Mount::new("mount", &["-o", "loop", site.path(format!("{name}.img")).to_str().unwrap()], site.path(name))
-        })
-    };
+    let [near, far] = ["near-memory", "far-memory"].map(|name| FlakyDisk::new(site.path(name)));
+    let mount = || [near.mount(site.path("disk")), far.mount(site.path("far"))];
     let (mut random, mut sent, mut mid_flight) = (fastrand::Rng::with_seed(seed), Sent::default(), 0);
     let (accepted, taken) = (site.path("far/accepted"), site.path("far/taken"));
     for round in 1..=rounds {
@@ -206,6 +212,7 @@ fn power_cuts_lose_nothing() {
         );
         if round % 10 == 0 {
             file_the_rest(&site);
+            sent.send_across_a_failed_sync(&site, &near);
         }
         consume(&accepted, &taken);
         (0..random.usize(1..25)).for_each(|_| sent.send(&site.path("disk/in"), &mut random));

@@ -97,14 +97,14 @@ fn each_row_of_the_rule_tables_holds() {
 
 #[test]
 fn every_event_is_documented_and_every_link_leads_somewhere() {
-    let events = regex::Regex::new(r#""((?:daemon|delivery|inbound|hook)\.[a-z_]+)""#).unwrap();
+    let events = regex::Regex::new(r#""((?:daemon|delivery|inbound|hook|ledger)\.[a-z_]+)""#).unwrap();
     let (catalogue, page) = (
         std::fs::read_to_string(project("src/telemetry/mod.rs")).unwrap(),
         std::fs::read_to_string(project("docs/reports.md")).unwrap(),
     );
     assert_eq!(
         events.captures_iter(&catalogue).map(|event| assert_says(&page, &format!("`{}`", &event[1]))).count(),
-        16
+        20
     );
     let links = regex::Regex::new(r"\]\(([^):#]+)[#)]").unwrap();
     for (name, page) in pages() {

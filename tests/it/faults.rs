@@ -2,8 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
-use std::process::Command;
+use std::os::unix::fs::{FileExt, PermissionsExt, chown};
 
 use rustix::process::Signal;
 
@@ -52,22 +51,15 @@ fn a_work_folder_that_others_can_write_to_is_not_used() {
     assert_eq!(site.list("in"), ["a.csv"]);
 }
 
-#[test]
-fn a_corrupt_ledger_stops_the_start_and_a_missing_one_is_made() {
-    let site = Site::new("");
-    site.write("state/ledger.sqlite3", [7; 4096]);
-    site.deliver("a.csv", good_csv(1));
-    assert_eq!(site.once(), 2);
-    assert_says(site.read("log"), "corrupt");
-    fs::remove_file(site.path("state/ledger.sqlite3")).unwrap();
-    assert_eq!(site.once(), 0);
+/// Sparse, and far too large to be hashed before a test gives up.
+fn deliver_huge(site: &Site) {
+    File::create(site.path("in/huge.csv")).unwrap().write_all_at(b"\n", 90 << 30).unwrap();
 }
 
 #[test]
 fn a_stop_in_the_middle_of_a_huge_file_loses_nothing() {
     let site = Site::new("");
-    // Sparse, and far too large to be hashed before the test gives up.
-    File::create(site.path("in/huge.csv")).unwrap().set_len(90 << 30).unwrap();
+    deliver_huge(&site);
     let daemon = site.start();
     wait_until("the claim", || site.list("in").is_empty());
     site.pass_one("small.csv");
@@ -79,7 +71,7 @@ fn a_stop_in_the_middle_of_a_huge_file_loses_nothing() {
 #[test]
 fn a_file_that_keeps_bringing_the_daemon_down_is_deferred() {
     let site = Site::new("");
-    File::create(site.path("in/huge.csv")).unwrap().set_len(90 << 30).unwrap();
+    deliver_huge(&site);
     let work = "quarantine/.intaked-work-acme";
     let tickets = || {
         site.list(work)
@@ -116,6 +108,35 @@ fn a_full_disk_defers_until_there_is_room() {
 }
 
 #[test]
+#[ignore = "needs root and loop devices"]
+fn a_file_whose_write_back_failed_is_written_again() {
+    for (restarts, bystanders) in [(false, 0), (true, 0), (false, 30)] {
+        let site = Site::new("path = 'disk/in'\naccepted = 'disk/accepted'\nquarantine = 'disk/quarantine'");
+        let disk = FlakyDisk::new(site.path("memory"));
+        let mount = disk.mount(site.path("disk"));
+        let bytes = good_csv(0) + &"DEL-1;1;a@example.org\n".repeat(5000);
+        // With so many, the whole file system is synced in place of each file.
+        (0..bystanders).for_each(|id| site.write(format!("disk/in/{id}.csv"), good_csv(id)));
+        fs::create_dir_all(site.path("disk/in")).unwrap();
+        disk.write_unsyncable(&site.path("disk/in/a.csv"), &bytes);
+        let mut daemon = site.start();
+        assert_says(site.await_events("delivery.deferred", 1), "cannot sync");
+        if restarts {
+            drop(daemon);
+            disk.mend();
+            daemon = site.start();
+        } else {
+            disk.mend();
+        }
+        site.await_events("delivery.accepted", 1 + bystanders);
+        daemon.stop();
+        drop(mount);
+        let _mount = disk.mount(site.path("disk"));
+        assert_eq!(site.report("disk/accepted/a.csv")["file"]["sha256"], sha256(&bytes));
+    }
+}
+
+#[test]
 #[ignore = "needs root"]
 fn bind_mounts_of_one_disk_are_crossed_by_copying() {
     let site = Site::new("");
@@ -133,26 +154,11 @@ fn bind_mounts_of_one_disk_are_crossed_by_copying() {
     assert_eq!(site.list("in"), [""; 0]);
 }
 
-fn bindfs(site: &Site, under: &str, at: &str) -> (Mount, Daemon) {
-    fs::create_dir_all(site.path(under)).unwrap();
-    fs::create_dir_all(site.path(at)).unwrap();
-    let mut command = Command::new("bindfs");
-    let server = Daemon(
-        command
-            .args(["-f", "-o", "attr_timeout=0,entry_timeout=0"])
-            .args([site.path(under), site.path(at)])
-            .spawn()
-            .unwrap(),
-    );
-    wait_until("the mount", || site.path(at).metadata().unwrap().dev() != site.path("").metadata().unwrap().dev());
-    (Mount::new("true", &[], site.path(at)), server)
-}
-
 #[test]
 #[ignore = "needs root and bindfs"]
 fn a_mount_with_no_events_and_no_noreplace_overwrites_nothing() {
     let site = Site::new("path = 'fuse/in'\naccepted = 'fuse/accepted'\nquarantine = 'fuse/quarantine'");
-    let _mount = bindfs(&site, "under", "fuse");
+    let _mount = bindfs(&site, &[], "under", "fuse");
     let daemon = site.start();
     for id in 1..=2 {
         site.write("under/upload", good_csv(id));
@@ -167,13 +173,14 @@ fn a_mount_with_no_events_and_no_noreplace_overwrites_nothing() {
 #[ignore = "needs root and bindfs"]
 fn a_hung_mount_holds_up_no_other_inbound() {
     let other = "[[inbound]]\nname = 'hung'\npath = 'fuse/in'\naccepted = 'fuse/a'\nquarantine = 'fuse/q'\nprofile = 'delivery.csv-profile.json'\nsettle = '30ms'\nrescan = '10ms'";
-    let site = Site::new(other);
-    let (_mount, server) = bindfs(&site, "under", "fuse");
+    let site = Site::new(&format!("on_accepted = ['touch', 'hook-ran']\n{other}"));
+    let (_mount, server) = bindfs(&site, &[], "under", "fuse");
     let first = site.start();
     server.signal(Signal::STOP);
     let resume = scopeguard::guard((), |()| server.signal(Signal::CONT));
     site.write("under/in/waiting.csv", good_csv(1));
     ["a.csv", "b.csv"].iter().for_each(|name| site.pass_one(name));
+    wait_until("the hook", || site.path("hook-ran").exists());
     first.stop();
     let _second = site.start();
     site.pass_one("c.csv");
@@ -265,6 +272,25 @@ fn a_backlog_of_200_000_files_drains_in_little_memory() {
     println!("a backlog of 200,000 files: {} MiB", daemon.peak_mib());
     assert!(daemon.peak_mib() < 128, "{} MiB", daemon.peak_mib());
     assert_eq!((site.read("log"), site.list("in").len()), (String::new(), 0));
+}
+
+#[test]
+fn small_archives_that_unpack_to_gigabytes_hold_up_no_small_file() {
+    let site = Site::new("");
+    let mut rows = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    rows.write_all("DEL-1002;12;warehouse@example.org\n".repeat(1 << 15).as_bytes()).unwrap();
+    let rows = rows.finish().unwrap();
+    let archive = |id, members| [gzip(good_csv(id)), rows.repeat(members)].concat();
+    assert!(archive(1, 1000).len() < 4 << 20);
+    (1..=2).for_each(|id| site.deliver(format!("{id}.csv.gz"), archive(id, 1000)));
+    let _daemon = site.start();
+    wait_until("the claims", || site.list("in").is_empty());
+    site.deliver("small.csv", good_csv(3));
+    assert_eq!(site.await_events("delivery.", 1)["file"], "small.csv");
+
+    site.deliver("middling.csv.gz", archive(4, 5));
+    wait_until("its report", || site.path("accepted/middling.csv.gz").exists());
+    assert_eq!(site.report("accepted/middling.csv.gz")["records"]["total"], 1 + (5 << 15));
 }
 
 #[test]

@@ -1,55 +1,12 @@
-//! Hooks, deadlines, metrics and what systemd is told.
+//! Metrics, the log, and what systemd is told.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::net::UnixDatagram;
 use std::process::{Command, Stdio};
 
 use crate::support::*;
-
-fn get(port: u16, path: &str) -> Option<String> {
-    let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
-    stream.read_to_string(&mut answer).ok().map(|_| answer)
-}
-
-#[test]
-fn a_hook_is_owed_until_it_succeeds_and_gets_names_as_text() {
-    let site = Site::new(r#"on_accepted = ["sh", "-c", 'test -e go && cp "$INTAKED_PATH" "seen-$INTAKED_OUTCOME"']"#);
-    let daemon = site.start();
-    site.deliver("$(touch pwned); a.csv", good_csv(1));
-    assert_says(site.await_events("hook.failed", 1), "exit status: 1");
-    drop(daemon);
-    assert_says(site.run(&["status"]).out, "hook owed");
-
-    site.write("go", "");
-    let _daemon = site.start();
-    wait_until("the hook to succeed", || !site.run(&["status"]).out.contains("hook owed"));
-    assert_eq!(site.read("seen-accepted"), good_csv(1));
-    assert!(!site.path("pwned").exists());
-}
-
-#[test]
-fn a_hook_that_hangs_is_ended_and_holds_up_nothing() {
-    let site = Site::new("on_quarantined = ['sh', '-c', 'echo $$ > pid; exec sleep 600']\nhook_timeout = '500ms'");
-    let daemon = site.start();
-    site.deliver("a.csv", bad_csv(1));
-    site.pass_one("b.csv");
-    let pid = wait_for("the hook", || std::fs::read_to_string(site.path("pid")).ok()?.trim().parse::<u32>().ok());
-    assert_says(site.await_events("hook.failed", 1), "timed out");
-    daemon.stop();
-    wait_until("its end", || std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty());
-}
-
-#[test]
-fn a_missing_delivery_is_reported_and_then_late() {
-    let site = Site::new("[[inbound.expect]]\nmatch = 'orders_*.csv'\nby = '* * * * * *'\nwithin = '1h'");
-    let _daemon = site.start();
-    assert_eq!(site.await_events("delivery.missing", 1)["expected"], "orders_*.csv");
-    assert_says(site.run(&["status"]).out, "overdue");
-    site.pass_one("ORDERS_1.csv");
-    assert_eq!(site.await_events("delivery.late", 1)["file"], "ORDERS_1.csv");
-}
 
 #[test]
 fn metrics_count_deliveries_and_health_follows_the_inbound() {
@@ -65,7 +22,7 @@ fn metrics_count_deliveries_and_health_follows_the_inbound() {
     assert_says(&metrics, r#"intaked_deliveries_total{inbound="acme",outcome="quarantined",reason="invalid"} 1"#);
     assert!(!metrics.contains("secret-name"));
     assert_says(get(port, "/healthz").unwrap(), "200 OK");
-    std::fs::remove_dir_all(site.path("in")).unwrap();
+    fs::remove_dir_all(site.path("in")).unwrap();
     site.await_events("inbound.unavailable", 1);
     assert_says(get(port, "/healthz").unwrap(), "503");
 }
@@ -101,10 +58,7 @@ fn prometheus_scrapes_the_daemon_and_promtool_approves() {
     let _daemon = site.start();
     site.pass_one("a.csv");
     site.write("metrics.txt", get(port, "/metrics").unwrap().split_once("\r\n\r\n").unwrap().1);
-    run(Command::new("promtool")
-        .args(["check", "metrics"])
-        .stdin(std::fs::File::open(site.path("metrics.txt")).unwrap()))
-    .ok();
+    run(Command::new("promtool").args(["check", "metrics"]).stdin(File::open(site.path("metrics.txt")).unwrap())).ok();
     run(Command::new("promtool").args(["test", "rules"]).arg(project("monitoring/alerts.test.yml"))).ok();
 
     let rules = project("monitoring/alerts.yml");
@@ -122,9 +76,76 @@ fn prometheus_scrapes_the_daemon_and_promtool_approves() {
             .is_some_and(|answer| answer.contains(r#","1"]"#))
     });
     // Every metric that a rule names is one that the daemon has.
-    let (rules, metrics) = (std::fs::read_to_string(rules).unwrap(), site.read("metrics.txt"));
+    let (rules, metrics) = (fs::read_to_string(rules).unwrap(), site.read("metrics.txt"));
     rules
         .split(|c: char| !c.is_alphanumeric() && c != '_')
         .filter(|word| word.starts_with("intaked_"))
-        .for_each(|name| assert_says(&metrics, &format!("{name}{{")));
+        .for_each(|name| assert_says(&metrics, &format!("\n{name}")));
+}
+
+/// The names of the files whose `delivery.accepted` is in `log`, which must have only whole lines.
+fn accepted_in(log: &str) -> HashSet<String> {
+    let events = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    events.filter(|event| event["event"] == "delivery.accepted").map(|event| event["file"].to_string()).collect()
+}
+
+#[test]
+fn a_log_pipe_that_nobody_reads_stops_no_filing_and_loses_no_event() {
+    let port = free_port();
+    let site = Site::new(&format!("[metrics]\nlisten = '127.0.0.1:{port}'"));
+    (0..500).for_each(|id| site.deliver(format!("{id}.csv"), good_csv(id)));
+    let mut daemon = site.spawn(|command| command.stderr(Stdio::piped()));
+    let mut pipe = daemon.0.stderr.take().unwrap();
+    let health = wait_for("the alarm", || get(port, "/healthz").filter(|answer| answer.contains("503")));
+    assert_says(health, "the log cannot be written");
+    assert_says(get(port, "/metrics").unwrap(), "intaked_log_up 0");
+    site.deliver("last.csv", good_csv("last"));
+    wait_until("all to be filed", || site.list("accepted").len() == 2 * 501 && site.list("quarantine").is_empty());
+    assert_eq!(site.run(&["status"]).code, 1);
+    daemon.stop();
+
+    let mut piped = String::new();
+    pipe.read_to_string(&mut piped).unwrap();
+    assert!(accepted_in(&piped).len() < 500);
+    assert_eq!(site.once(), 0);
+    assert_eq!(accepted_in(&(piped + &site.read("log"))).len(), 501);
+    site.run(&["status"]).ok();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn events_wait_while_the_logs_disk_is_full() {
+    let site = Site::new("");
+    let _disk = Mount::new("mount", &["-t", "tmpfs", "-o", "size=64k", "tmpfs"], site.path("logs"));
+    let start = || {
+        let log = File::options().create(true).append(true).open(site.path("logs/log")).unwrap();
+        site.spawn(|command| command.stderr(log))
+    };
+    assert!(fs::write(site.path("logs/ballast"), [0; 100 << 10]).is_err());
+    let file_unlogged = |count: usize| {
+        site.deliver(format!("{count}.csv"), good_csv(count));
+        wait_until("the filing", || site.run(&["status", "--json"]).json()["inbounds"][0]["unlogged"] == count);
+    };
+    let killed = start();
+    file_unlogged(1);
+    drop(killed);
+    let _daemon = start();
+    file_unlogged(2);
+    fs::remove_file(site.path("logs/ballast")).unwrap();
+    wait_until("the events", || site.run(&["status"]).code == 0);
+    assert_eq!(accepted_in(&site.read("logs/log")).len(), 2);
+    assert_says(site.read("logs/log"), "daemon.log_resumed");
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_watch_that_cannot_be_set_is_logged_and_scans_go_on() {
+    for limit in ["watches", "instances"] {
+        // A user namespace has limits of its own.
+        let script = format!("echo 0 > /proc/sys/user/max_inotify_{limit} && exec \"$@\"");
+        let site = Site::new("").under(&["unshare", "--map-root-user", "sh", "-c", &script, "sh"]);
+        let _daemon = site.start();
+        assert_says(&site.await_events("inbound.unwatched", 1)["cause"], &format!("max_user_{limit}"));
+        site.pass_one("a.csv");
+    }
 }

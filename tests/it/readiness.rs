@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::symlink;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use crate::support::*;
 
@@ -54,6 +54,24 @@ fn what_is_no_delivery_is_left_alone_and_reported_once() {
     assert_eq!(site.list("accepted"), ["a.csv", "a.csv.report.json"]);
     let left = |event: &Value| event["file"] != "a.csv";
     assert_eq!(site.events("delivery.stuck").into_iter().filter(left).count(), expected.len());
+}
+
+#[test]
+fn a_copy_that_robocopy_has_dated_1980_waits_for_its_real_date() {
+    let site = Site::new("stuck_after = '100ms'");
+    let set_day = |name: &str, days_since_1970: u64| {
+        let file = File::options().write(true).open(site.path("in").join(name)).unwrap();
+        file.set_modified(UNIX_EPOCH + Duration::from_hours(24 * days_since_1970)).unwrap();
+    };
+    for (name, day) in [("first.csv", 3652), ("second.csv", 3653)] {
+        site.deliver(name, good_csv(name));
+        set_day(name, day);
+    }
+    let _daemon = site.start();
+    ["first.csv", "second.csv"].iter().for_each(|name| assert_says(stuck(&site, name), "Robocopy"));
+    set_day("second.csv", 3655);
+    assert_eq!(site.await_events("delivery.accepted", 1)["file"], "second.csv");
+    assert_eq!(site.list("in"), ["first.csv"]);
 }
 
 #[test]

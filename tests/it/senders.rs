@@ -67,18 +67,14 @@ impl Ssh {
     fn sftp(&self, site: &Site, options: &[&str], script: &str) -> Command {
         site.write("script", format!("cd {}\n{script}\n", site.path("in").display()));
         let mut command = Command::new("sftp");
-        command
-            .current_dir(site.path(""))
-            .args(["-F", &self.config, "-B", "4096", "-R", "1", "-b", "script"])
-            .args(options)
-            .arg("server");
+        command.current_dir(site.path("")).args(["-F", &self.config, "-b", "script"]).args(options).arg("server");
         command
     }
 
     fn rsync(&self, site: &Site, options: &[&str], name: &str) -> Command {
         let mut command = Command::new("rsync");
         command
-            .args(["-t", "-e", &format!("ssh -F {}", self.config)])
+            .args(["-e", &format!("ssh -F {}", self.config)])
             .args(options)
             .arg(site.path(name))
             .arg(format!("server:{}/", site.path("in").display()));
@@ -92,7 +88,7 @@ fn openssh_uploads_arrive_whole() {
     let site = Site::new("settle = '200ms'");
     let (ssh, _daemon) = (Ssh::new(&site), site.start());
     let bytes = payload(&site, "slow.csv");
-    run(&mut ssh.sftp(&site, &["-l", "1600"], "put slow.csv\nls -l slow.csv")).ok();
+    run(&mut ssh.sftp(&site, &["-B", "4096", "-R", "1", "-l", "1600"], "put slow.csv\nls -l slow.csv")).ok();
     assert_arrived(&site, 1, "slow.csv", &bytes);
 
     let bytes = payload(&site, "renamed.csv");
@@ -120,7 +116,7 @@ fn an_sftp_upload_that_is_killed_and_resumed_waits_for_its_marker() {
     let site = Site::new("marker = '{name}.done'");
     let (ssh, _daemon) = (Ssh::new(&site), site.start());
     let bytes = payload(&site, "a.csv");
-    cut_off(&mut ssh.sftp(&site, &["-l", "200"], "put a.csv"), &site);
+    cut_off(&mut ssh.sftp(&site, &["-B", "4096", "-R", "1", "-l", "200"], "put a.csv"), &site);
     wait_until("the fragment to settle", || site.run(&["status"]).out.contains("waits for its marker"));
     assert!(site.read("in/a.csv").len() < bytes.len());
     site.write("a.csv.done", "");
@@ -135,15 +131,50 @@ fn rsync_uploads_arrive_whole() {
     let (ssh, _daemon) = (Ssh::new(&site), site.start());
     for (count, (name, option)) in (1..).zip([("plain.csv", "-t"), ("inplace.csv", "--inplace")]) {
         let bytes = payload(&site, name);
-        run(&mut ssh.rsync(&site, &[option, "--bwlimit=300"], name)).ok();
+        run(&mut ssh.rsync(&site, &["-t", option, "--bwlimit=300"], name)).ok();
         assert_arrived(&site, count, name, &bytes);
     }
     let bytes = payload(&site, "partial.csv");
-    cut_off(&mut ssh.rsync(&site, &["--partial", "--bwlimit=150"], "partial.csv"), &site);
+    cut_off(&mut ssh.rsync(&site, &["-t", "--partial", "--bwlimit=150"], "partial.csv"), &site);
     wait_until("the fragment to be held", || site.run(&["status"]).out.contains("1970"));
     site.pass_one("bystander.csv");
-    run(&mut ssh.rsync(&site, &["--partial"], "partial.csv")).ok();
+    run(&mut ssh.rsync(&site, &["-t", "--partial"], "partial.csv")).ok();
     assert_arrived(&site, 4, "partial.csv", &bytes);
+}
+
+/// A fragment of this is valid wherever it is cut in the second field.
+fn account_numbers(site: &Site, name: &str) -> String {
+    site.write("delivery.csv-profile.json", csv(json!([{ "name": "id" }, { "name": "account" }])).to_string());
+    let bytes: String = (0..100_000).map(|id| format!("{id:06},12345680206\n")).collect();
+    site.write(name, format!("id,account\n{bytes}"));
+    site.read(name)
+}
+
+#[test]
+#[ignore = "needs root, OpenSSH and rsync"]
+fn with_no_keys_set_an_upload_that_is_killed_waits_to_be_resumed() {
+    let site = Site::new("settle\nrescan");
+    let bytes = ["sftp.csv", "rsync.csv", "aside.csv"].map(|name| account_numbers(&site, name));
+    let (ssh, _daemon) = (Ssh::new(&site), site.start());
+    let assert_held = |name: &str| {
+        site.await_status("may be truncated");
+        assert!(site.read(format!("in/{name}")).len() < bytes[0].len());
+    };
+    cut_off(&mut ssh.sftp(&site, &["-l", "2000"], "put sftp.csv"), &site);
+    assert_held("sftp.csv");
+    run(&mut ssh.sftp(&site, &[], "reput sftp.csv")).ok();
+    assert_arrived(&site, 1, "sftp.csv", &bytes[0]);
+
+    cut_off(&mut ssh.rsync(&site, &["-P", "--bwlimit=300"], "rsync.csv"), &site);
+    assert_held("rsync.csv");
+    run(&mut ssh.rsync(&site, &["-P"], "rsync.csv")).ok();
+    assert_arrived(&site, 2, "rsync.csv", &bytes[1]);
+
+    // As the partners' page advises.
+    cut_off(&mut ssh.rsync(&site, &["--partial-dir=.partial", "--bwlimit=300"], "aside.csv"), &site);
+    wait_until("the fragment to be put aside", || site.list("in") == [".partial"]);
+    run(&mut ssh.rsync(&site, &["--partial-dir=.partial"], "aside.csv")).ok();
+    assert_arrived(&site, 3, "aside.csv", &bytes[2]);
 }
 
 #[test]

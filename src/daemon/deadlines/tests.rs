@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::*;
 use crate::config::Config;
-use crate::report::Report;
+use crate::ledger::Filed;
+use crate::report::{DeliveryId, Report};
 
 struct Bench {
     config: Config,
@@ -27,16 +28,22 @@ impl Bench {
             Event::DeliveryLate { deadline, .. } => events.push(format!("late {}", deadline.due)),
             other => panic!("{other:?}"),
         };
-        judge(&self.config.inbounds[0], &self.ledger, time.parse().unwrap(), &mut note).unwrap();
+        let (inbound, now) = (&self.config.inbounds[0], time.parse().unwrap());
+        Judge { inbound, ledger: &self.ledger, now, unfiled: &|| &[] }.judge_all(&mut note).unwrap();
         events
     }
 
     fn file(&self, name: &str, time: &str, reason: Option<&str>) {
-        let (id, outcome) =
-            (DeliveryId::first_at(time.parse().unwrap()), if reason.is_some() { "quarantined" } else { "accepted" });
+        self.file_later(name, time, time, reason);
+    }
+
+    fn file_later(&self, name: &str, arrived: &str, time: &str, reason: Option<&str>) {
+        let (id, outcome) = (DeliveryId::new(), if reason.is_some() { "quarantined" } else { "accepted" });
         let delivery = json!({ "id": id, "inbound": "a", "outcome": outcome, "reason": reason, "storedAs": name, "receivedAt": time, "filedAt": time });
         let report = Report { delivery: serde_json::from_value(delivery).unwrap(), ..Report::new(name.into(), 1) };
-        self.ledger.record([(&report, false)]).unwrap();
+        let arrived_at = arrived.parse().unwrap();
+        let filed = Filed { report: &report, arrived_at, has_hook: false, is_rows_only: false, line_end: None };
+        self.ledger.record([filed]).unwrap();
     }
 }
 
@@ -59,7 +66,29 @@ fn only_a_good_delivery_within_the_span_counts() {
     bench.file("orders_late", "2027-01-04T07:00:00Z", None);
     assert_eq!(bench.at("2027-01-04T07:00:01Z"), ["late 2027-01-04T05:30:00Z"]);
     bench.file("orders_again", "2027-01-05T05:00:00Z", Some("duplicate"));
-    assert_eq!(bench.at("2027-01-05T06:00:00Z"), [""; 0]);
+    assert_eq!(bench.at("2027-01-05T06:00:00Z"), ["missing 2027-01-05T05:30:00Z"]);
+}
+
+#[test]
+fn a_file_that_arrived_in_time_meets_that_deadline_and_not_the_next() {
+    let bench = Bench::new("by = '30 6 * * *'", "2027-01-04T00:00:00Z");
+    bench.file_later("orders_1", "2027-01-04T05:29:59Z", "2027-01-04T05:30:01Z", None);
+    assert_eq!(bench.at("2027-01-04T06:00:00Z"), [""; 0]);
+    assert_eq!(bench.at("2027-01-05T06:00:00Z"), ["missing 2027-01-05T05:30:00Z"]);
+}
+
+#[test]
+fn a_day_with_no_deadline_closes_no_span() {
+    let bench = Bench::new("by = '30 6 * * *'\nexcept = ['2027-01-05', '2027-01-06']", "2027-01-04T12:00:00Z");
+    bench.file("orders_1", "2027-01-04T20:00:00Z", None);
+    assert_eq!(bench.at("2027-01-07T12:00:00Z"), [""; 0]);
+}
+
+#[test]
+fn deadlines_are_judged_after_the_clock_is_set_back() {
+    let bench = Bench::new("by = '30 6 * * *'", "2027-01-05T12:00:00Z");
+    assert_eq!(bench.at("2027-01-04T12:00:00Z"), [""; 0]);
+    assert_eq!(bench.at("2027-01-05T06:00:00Z"), ["missing 2027-01-05T05:30:00Z"]);
 }
 
 #[test]

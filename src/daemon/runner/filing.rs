@@ -21,7 +21,7 @@ impl Runner {
         if self.desk.is_none() {
             for id in std::mem::take(&mut self.requests).into_keys() {
                 let ledger = Arc::clone(&self.shared.ledger);
-                tokio::task::spawn_blocking(move || ledger.fail_request(id, "its inbound is unavailable"));
+                tokio::task::spawn_blocking(move || ledger.fail_request(id, "its inbound is unavailable", None));
             }
             return;
         }
@@ -56,7 +56,9 @@ impl Runner {
         let given =
             if let Task::Resume(entries) = &task { entries.iter().map(Entry::id).collect() } else { Vec::new() };
         self.filing.push(lane);
-        self.jobs.spawn_blocking(move || Job::Filed(lane, given, desk.run(task)));
+        // An ordered inbound files one at a time, so there is nothing to make way for.
+        let sized_as = lane.filter(|_| !self.inbound.ordered).unwrap_or(Lane::Large);
+        self.jobs.spawn_blocking(move || Job::Filed(lane, given, desk.run(task, sized_as)));
     }
 
     pub(super) fn filed(&mut self, lane: Option<Lane>, given: &[DeliveryId], done: Done, now: Instant) {
@@ -87,6 +89,9 @@ impl Runner {
         self.tally.refused |= done.filed.iter().any(|outcome| *outcome != Outcome::Accepted);
         if done.filed.iter().any(|outcome| self.inbound.hooks.command(*outcome).is_some()) {
             self.hooks.schedule(now);
+        }
+        if done.has_unlogged {
+            self.unlogged.schedule(now);
         }
         if self.is_overdue && !done.filed.is_empty() {
             self.deadlines.schedule(now);

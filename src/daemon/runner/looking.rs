@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Job, Runner};
-use crate::daemon::{Mode, Opened};
+use crate::daemon::{Mode, Opened, Unopened};
 use crate::spool::{Dir, Kind};
 use crate::telemetry::{Event, metrics};
 use crate::watch::look::{self, Sighting};
@@ -55,6 +55,9 @@ impl Runner {
         if happened.overflowed {
             self.tracker.events_were_lost();
         }
+        if let Some(cause) = happened.watch_error.filter(|_| !std::mem::replace(&mut self.is_unwatched, true)) {
+            Event::InboundUnwatched { inbound: &self.inbound.name, cause: &cause }.emit();
+        }
         if happened.wants_scan {
             self.look.schedule(now);
         }
@@ -76,10 +79,13 @@ impl Runner {
         self.look.started = Some(now);
         let inbound = Arc::clone(&self.inbound);
         let look = move || {
-            if scans && !Dir::open(&inbound.paths.inbound)?.is_same(&folder) {
+            if scans && !Dir::open(&inbound.paths.inbound)?.is_same(&folder.dir) {
                 return Ok(Looked::Replaced);
             }
-            let listing = scans.then(|| look::scan(&inbound, &folder)).transpose()?;
+            if scans && !folder.refresh()? {
+                return Err(io::Error::other(Unopened::Locked(inbound.paths.inbound.clone())));
+            }
+            let listing = scans.then(|| look::scan(&inbound, &folder.dir)).transpose()?;
             let sighted = |(name, probe): (Name, bool)| (look::at(&folder, &name, probe), name);
             Ok(Looked::Saw {
                 listing,
@@ -131,7 +137,7 @@ impl Runner {
         self.look.started = None;
         match opened {
             Ok((mut desk, entries)) => {
-                desk.inbound = Arc::clone(&self.inbound);
+                (desk.inbound, desk.waits_for_senders) = (Arc::clone(&self.inbound), self.shared.mode == Mode::Serve);
                 self.desk = Some(desk);
                 self.busy.store(!entries.is_empty(), std::sync::atomic::Ordering::Relaxed);
                 entries.into_iter().for_each(|entry| self.unfinished.add(&self.inbound, entry, now));
@@ -147,7 +153,8 @@ impl Runner {
         }
     }
 
-    pub(super) fn watch(&self) {
+    pub(super) fn watch(&mut self) {
+        self.is_unwatched = false;
         if let Some(events) = &self.shared.events {
             events.watch(self.inbound.paths.inbound.clone(), self.inbound.recursive, Arc::clone(&self.hints));
         }

@@ -45,6 +45,8 @@ impl Tally {
 enum Order {
     Configure(Arc<Inbound>),
     Request(Request),
+    /// A hook has been dropped, and others may have waited behind it.
+    RunHooks,
     /// No more requests follow: end when all is done.
     Finish,
     Stop,
@@ -80,6 +82,10 @@ impl Handle {
         self.send(Order::Request(request));
     }
 
+    pub fn run_hooks(&self) {
+        self.send(Order::RunHooks);
+    }
+
     pub async fn finish(&mut self) -> Tally {
         self.send(Order::Finish);
         joined((&mut self.task).await)
@@ -102,7 +108,8 @@ enum Job {
     Looked(io::Result<Looked>),
     /// With the entries that it was given.
     Filed(Option<Lane>, Vec<DeliveryId>, Done),
-    RanHooks(io::Result<Option<jiff::Timestamp>>),
+    RanHooks(io::Result<Option<Instant>>),
+    Logged(io::Result<()>),
     Judged(io::Result<Standing>),
     Noted(bool),
 }
@@ -115,6 +122,8 @@ struct Runner {
     /// How often in a row opening it has failed.
     failures: u32,
     is_unavailable: bool,
+    /// It has been logged that inotify cannot watch it.
+    is_unwatched: bool,
     tracker: Tracker,
     hints: Arc<Hints>,
     hinted: Arc<Notify>,
@@ -131,6 +140,7 @@ struct Runner {
     hooks_afresh: bool,
     deadlines: Chore,
     is_overdue: bool,
+    unlogged: Chore,
     review: Review,
     busy: Arc<AtomicBool>,
     tally: Tally,
@@ -156,6 +166,7 @@ impl Runner {
             desk: None,
             failures: 0,
             is_unavailable: false,
+            is_unwatched: false,
             hints: Hints::new(move || wake.notify_one()),
             hinted,
             nominated: HashSet::new(),
@@ -168,6 +179,7 @@ impl Runner {
             hooks_afresh: true,
             deadlines: Chore::default(),
             is_overdue: false,
+            unlogged: Chore::default(),
             review: Review::new(now),
             busy: Arc::default(),
             tally: Tally::default(),
@@ -175,6 +187,9 @@ impl Runner {
         // A single run judges deadlines last, when it has filed what meets them.
         if runner.shared.mode == Mode::Serve {
             runner.deadlines.schedule(now);
+        }
+        if runner.shared.mode != Mode::Requests {
+            runner.unlogged.schedule(now);
         }
         runner.take_up_history();
         if let Some(opened) = opened {
@@ -194,6 +209,7 @@ impl Runner {
                         self.configure(inbound, Instant::now());
                     }
                     Order::Request(request) => _ = self.requests.insert(request.id, request),
+                    Order::RunHooks => self.hooks.schedule(Instant::now()),
                     Order::Finish => is_finishing = true,
                     Order::Stop => break 'running,
                 }
@@ -227,7 +243,7 @@ impl Runner {
     }
 
     fn configure(&mut self, inbound: Arc<Inbound>, now: Instant) {
-        let rewatches = inbound.recursive != self.inbound.recursive;
+        let rewatches = inbound.recursive != self.inbound.recursive || self.is_unwatched;
         self.inbound = Arc::clone(&inbound);
         self.tracker.configure(Arc::clone(&inbound));
         if let Some(desk) = &mut self.desk {
@@ -249,6 +265,7 @@ impl Runner {
             Job::Filed(lane, given, done) => self.filed(lane, &given, done, now),
             Job::RanHooks(next) => self.ran_hooks(next, now),
             Job::Judged(standing) => self.judged(standing, now),
+            Job::Logged(result) => self.logged(&result, now),
             Job::Noted(is_written) => return self.review.noted(is_written, now),
         }
         self.review.soon(now);
@@ -268,6 +285,7 @@ impl Runner {
             self.unfinished.next_due(self.inbound.ordered, now),
             self.hooks.next().filter(|_| is_service),
             self.deadlines.next().filter(|_| is_service),
+            self.unlogged.next().filter(|_| is_service),
             self.review.next(),
         ];
         timers.into_iter().flatten().min()

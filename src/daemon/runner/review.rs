@@ -1,11 +1,11 @@
-//! Goes over all that is unfiled: reports what is stuck, and keeps the metrics and the ledger's
-//! notes current. It takes time in proportion to the backlog, so a large one is reviewed seldom.
+//! Goes over all that is unfiled: reports what is stuck, and keeps the metrics and the
+//! notes for `status` current. It takes time in proportion to the backlog, so a large one is reviewed seldom.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Job, Runner};
-use crate::ledger::Note;
+use crate::daemon::notes::{self, Note};
 use crate::report::escape;
 use crate::spool::Stamp;
 use crate::telemetry::{Event, Unfiled, metrics};
@@ -18,7 +18,7 @@ const MAX_NOTES: usize = 1000;
 pub struct Review {
     due: Option<Instant>,
     not_before: Instant,
-    /// What the ledger holds or is being given, if that is known.
+    /// What the file of notes holds or is being given, if that is known.
     notes: Option<Vec<Note>>,
     is_writing: bool,
 }
@@ -60,21 +60,23 @@ impl Runner {
         let (mut backlog, mut stuck, mut deferred, mut oldest, mut next_stuck) =
             (0, 0, 0, None::<Instant>, None::<Instant>);
         let mut notes = Vec::new();
-        let mut count = |since: Instant, is_stuck: bool, is_deferred: bool, describe: &dyn Fn() -> (String, String)| {
+        let mut count = |since: Instant, [is_stuck, is_deferred, is_suspect]: [bool; 3], describe: &dyn Fn() -> _| {
             (backlog, stuck, deferred) =
                 (backlog + 1, stuck + usize::from(is_stuck), deferred + usize::from(is_deferred));
             oldest = oldest.into_iter().chain([since]).min();
             next_stuck = next_stuck.into_iter().chain((!is_stuck).then(|| since + stuck_after)).min();
-            if (is_stuck || is_deferred) && notes.len() < MAX_NOTES {
+            if (is_stuck || is_deferred || is_suspect) && notes.len() < MAX_NOTES {
                 let (name, cause) = describe();
                 notes.push(Note { name, cause, stuck: is_stuck, deferred: is_deferred });
             }
         };
         for waiter in self.unfinished.waiters.values() {
-            count(waiter.since, waiter.is_stuck, waiter.is_deferred, &|| (waiter.name.clone(), waiter.cause.clone()));
+            count(waiter.since, [waiter.is_stuck, waiter.is_deferred, false], &|| {
+                (waiter.name.clone(), waiter.cause.clone())
+            });
         }
         for file in self.tracker.waiting() {
-            count(file.since, file.is_stuck, file.is_deferred, &|| {
+            count(file.since, [file.is_stuck, file.is_deferred, file.is_suspect], &|| {
                 (escape::name(file.name), self.tracker.cause(file.name))
             });
         }
@@ -82,13 +84,14 @@ impl Runner {
             (health.backlog, health.stuck, health.deferred, health.oldest) = (backlog, stuck, deferred, oldest)
         });
 
+        notes.sort_by_key(|note| !note.deferred);
         self.review.due = next_stuck;
         self.review.not_before =
             now + if backlog == 0 { Duration::ZERO } else { MIN_GAP + GAP_FOR_EACH_NAME * backlog as u32 };
         if !self.review.is_writing && self.review.notes.as_ref() != Some(&notes) {
             (self.review.notes, self.review.is_writing) = (Some(notes.clone()), true);
-            let ledger = Arc::clone(&self.shared.ledger);
-            self.jobs.spawn_blocking(move || Job::Noted(ledger.set_notes(&inbound.name, &notes).is_ok()));
+            let state = Arc::clone(&self.shared.state);
+            self.jobs.spawn_blocking(move || Job::Noted(notes::write(&state, &inbound.name, &notes).is_ok()));
         }
     }
 

@@ -13,7 +13,7 @@ use parking_lot::{Condvar, Mutex};
 use crate::engine::input::check_cancelled;
 
 /// Small documents have a share of their own, so that they never wait behind a large one.
-static SMALL: Pool = Pool::new(4 << 20);
+static SMALL: Pool = Pool::new(8 << 20);
 static LARGE: Pool = Pool::new(32 << 20);
 
 /// If nothing is given back for this long, the holder's mount may hang, and the next goes ahead.

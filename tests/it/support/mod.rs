@@ -4,6 +4,7 @@ mod mounts;
 mod site;
 
 use std::fs;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-pub use self::mounts::Mount;
+pub use self::mounts::{FlakyDisk, Mount, bindfs};
 pub use self::site::{Daemon, Site};
 
 /// Only a failing test waits this long.
@@ -96,6 +97,13 @@ pub fn assert_says(text: impl ToString, phrase: &str) {
 /// A port on loopback that was free a moment ago.
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// The whole answer of a server on loopback, with its status line.
+pub fn get(port: u16, path: &str) -> Option<String> {
+    let (mut stream, mut answer) = (std::net::TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
+    stream.read_to_string(&mut answer).ok().map(|_| answer)
 }
 
 /// A file that `delivery.csv-profile.json` accepts, and that differs for each `id`.
@@ -203,6 +211,6 @@ pub fn csv(columns: Value) -> Value {
 
 pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    std::io::Write::write_all(&mut encoder, bytes.as_ref()).unwrap();
+    encoder.write_all(bytes.as_ref()).unwrap();
     encoder.finish().unwrap()
 }

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -19,6 +19,8 @@ pub struct Site {
     folder: tempfile::TempDir,
     log: RefCell<(BufReader<File>, Vec<Value>)>,
     is_unprivileged: bool,
+    /// The command that the daemon runs under.
+    wrapper: Vec<String>,
 }
 
 impl Site {
@@ -28,7 +30,7 @@ impl Site {
         let folder = tempfile::tempdir().unwrap();
         File::create(folder.path().join("log")).unwrap();
         let log = RefCell::new((BufReader::new(File::open(folder.path().join("log")).unwrap()), Vec::new()));
-        let site = Self { folder, log, is_unprivileged: false };
+        let site = Self { folder, log, is_unprivileged: false, wrapper: Vec::new() };
         fs::create_dir(site.path("in")).unwrap();
         for entry in project("config/profiles").read_dir().unwrap().flatten() {
             fs::copy(entry.path(), site.path(entry.file_name())).unwrap();
@@ -66,6 +68,11 @@ impl Site {
         fs::set_permissions(self.path(""), fs::Permissions::from_mode(0o755)).unwrap();
         self.is_unprivileged = true;
         self
+    }
+
+    /// From now on the daemon's command line follows these words.
+    pub fn under(self, wrapper: &[&str]) -> Self {
+        Self { wrapper: wrapper.iter().map(ToString::to_string).collect(), ..self }
     }
 
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
@@ -112,6 +119,10 @@ impl Site {
 
     fn command(&self) -> Command {
         let mut command = if self.is_unprivileged { Command::new(self.path("intaked")) } else { intaked() };
+        if let [program, arguments @ ..] = &*self.wrapper {
+            let daemon = std::mem::replace(&mut command, Command::new(program));
+            command.args(arguments).arg(daemon.get_program());
+        }
         if self.is_unprivileged {
             command.uid(SERVICE_USER).gid(SERVICE_USER);
         }
@@ -125,13 +136,7 @@ impl Site {
     }
 
     pub fn spawn(&self, prepare: impl FnOnce(&mut Command) -> &mut Command) -> Daemon {
-        let mut log = File::options().read(true).append(true).open(self.path("log")).unwrap();
-        // A kill can cut a write short at the end of a page. The next event must not be joined to it.
-        let mut last = [b'\n'];
-        log.read_at(&mut last, log.metadata().unwrap().len().saturating_sub(1)).unwrap();
-        if last != [b'\n'] {
-            log.write_all(b"\n").unwrap();
-        }
+        let log = File::options().append(true).open(self.path("log")).unwrap();
         Daemon(prepare(self.command().arg("run").stderr(log)).spawn().unwrap())
     }
 
@@ -168,6 +173,18 @@ impl Site {
             eprintln!("{}", self.read("log").lines().rev().take(20).collect::<Vec<_>>().join("\n"))
         });
         wait_for(&format!("{count} {name}"), || self.events(name).into_iter().nth(count - 1))
+    }
+
+    /// The id of the last delivery that had this event.
+    #[track_caller]
+    pub fn last_id(&self, event: &str) -> String {
+        self.events(event).pop().unwrap()["delivery"].as_str().unwrap().to_owned()
+    }
+
+    /// Waits until `status` prints `phrase`.
+    #[track_caller]
+    pub fn await_status(&self, phrase: &str) {
+        wait_for(phrase, || self.run(&["status"]).out.contains(phrase).then_some(()));
     }
 
     /// Delivers a file and waits until it is accepted. Whatever was ready before it has had its chance.

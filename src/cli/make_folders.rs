@@ -1,0 +1,42 @@
+//! `intaked make-folders`, which the systemd unit runs as root before a start or a reload.
+
+use std::fs::DirBuilder;
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, lchown};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use nix::unistd::User;
+
+use super::Exit;
+use crate::config::{Config, PACKAGE_ROOT};
+use crate::report::escape::shown_path;
+
+/// Make the config's missing folders directly under /srv/intaked, and give them to the service
+///
+/// That folder is root's, as sshd demands of every folder above a chroot. The service makes all
+/// deeper folders itself.
+#[derive(clap::Args)]
+pub struct MakeFolders {
+    /// The service's user
+    #[arg(long, value_name = "USER")]
+    owner: String,
+}
+
+impl MakeFolders {
+    pub(super) fn run(self, config: &Path) -> Result<Exit> {
+        let config = Config::load_without_profiles(config)?;
+        let owner = User::from_name(&self.owner)?.with_context(|| format!("there is no user {}", self.owner))?;
+        let paths = config.inbounds.iter().flat_map(|inbound| inbound.paths.all()).chain([&*config.state]);
+        let is_top = |folder: &&Path| folder.parent() == Some(PACKAGE_ROOT.as_ref());
+        for folder in paths.filter_map(|path| path.ancestors().find(is_top)) {
+            match DirBuilder::new().mode(0o750).create(folder) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                made => made
+                    .and_then(|()| lchown(folder, Some(owner.uid.as_raw()), Some(owner.gid.as_raw())))
+                    .with_context(|| format!("cannot make {}", shown_path(folder)))?,
+            }
+        }
+        Ok(Exit::Good)
+    }
+}

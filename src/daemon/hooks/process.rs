@@ -1,0 +1,128 @@
+//! Runs one hook as a process, within its limits on time and output.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+
+use crate::config::Inbound;
+use crate::daemon::blocking;
+use crate::handover::whereabouts;
+use crate::report::escape::{shown_path, unescape_name};
+use crate::report::{Delivery, Report};
+
+/// How much of the end of a failed hook's output is kept.
+const KEPT_BYTES: usize = 64 << 10;
+
+/// A hook that prints more than this is in a loop.
+const MAX_PRINTED_BYTES: usize = 1 << 30;
+
+/// What it prints may quote the file, so it goes to the state folder and not to the log.
+pub async fn run(
+    words: &[String],
+    inbound: &Arc<Inbound>,
+    report: &Report,
+    delivery: &Delivery,
+    state: &Path,
+) -> Result<(), String> {
+    let Some((program, arguments)) = words.split_first() else { return Ok(()) };
+    let mut command =
+        Command::new(if program.contains('/') { inbound.hooks.folder.join(program) } else { program.into() });
+    command.args(arguments).current_dir(&inbound.hooks.folder).process_group(0);
+    for ours in ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "JOURNAL_STREAM"] {
+        command.env_remove(ours);
+    }
+    let (about, runtime) = ((Arc::clone(inbound), report.clone(), delivery.clone()), tokio::runtime::Handle::current());
+    let spawned = blocking(move || {
+        command.envs(facts(&about.0, &about.1, &about.2));
+        let (reader, writer) = io::pipe()?;
+        let _context = runtime.enter();
+        let child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+        Ok::<_, io::Error>((child, pipe::Receiver::from_owned_fd(reader.into())?))
+    });
+    let (mut child, mut pipe) = spawned.await.map_err(|error| format!("cannot run {program}: {error}"))?;
+    // At one of its limits or at our stop, all that it started goes with it.
+    let group = scopeguard::guard(child.id().and_then(|id| Pid::from_raw(id.cast_signed())), |group| {
+        group.into_iter().for_each(|group| _ = kill_process_group(group, Signal::KILL));
+    });
+    let mut output = VecDeque::new();
+    let cause = match tokio::time::timeout(inbound.hooks.timeout, wait(&mut child, &mut pipe, &mut output)).await {
+        Ok(Ok(status)) => {
+            scopeguard::ScopeGuard::into_inner(group);
+            // A process that it left running would die of a closed pipe.
+            tokio::spawn(async move { tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await });
+            if status.success() {
+                return Ok(());
+            }
+            format!("{program} ended with {status}")
+        }
+        Ok(Err(error)) => format!("{program} was stopped: {error}"),
+        Err(_) => {
+            let limit = humantime::format_duration(inbound.hooks.timeout);
+            format!("{program} timed out: it took longer than hook_timeout ({limit})")
+        }
+    };
+    let path = state.join(format!("hook-{}.failed", inbound.name));
+    let message = format!("{cause}; its output is in {}", shown_path(&path));
+    let keep = move || {
+        let mut file = File::options().write(true).create(true).truncate(true).mode(0o640).open(path)?;
+        file.write_all(output.make_contiguous())
+    };
+    Err(blocking(keep).await.map_or(cause, |()| message))
+}
+
+/// Waits for the hook to exit, and keeps the end of what it prints in `output`.
+async fn wait(child: &mut Child, pipe: &mut pipe::Receiver, output: &mut VecDeque<u8>) -> io::Result<ExitStatus> {
+    let (mut buffer, mut printed) = (vec![0; KEPT_BYTES], 0);
+    let mut keep = |bytes: &[u8]| {
+        output.drain(..(output.len() + bytes.len()).saturating_sub(KEPT_BYTES));
+        output.extend(bytes);
+    };
+    while printed <= MAX_PRINTED_BYTES {
+        tokio::select! {
+            status = child.wait() => {
+                // A pipe holds no more than the buffer, and the hook's last words are the most useful.
+                let length = rustix::io::read(&*pipe, &mut buffer[..]).unwrap_or(0);
+                keep(&buffer[..length]);
+                return status;
+            }
+            Ok(length @ 1..) = pipe.read(&mut buffer) => {
+                keep(&buffer[..length]);
+                printed += length;
+            }
+        }
+    }
+    Err(io::Error::other("it printed more than the limit of 1 GiB"))
+}
+
+fn facts(inbound: &Inbound, report: &Report, delivery: &Delivery) -> [(&'static str, OsString); 13] {
+    let paths = &inbound.paths;
+    let (path, report_path) = whereabouts(paths.of(delivery.outcome), delivery);
+    let within = |folder: Option<&Path>, name: &Option<String>| {
+        folder.zip(name.as_ref()).map(|(folder, name)| folder.join(unescape_name(name))).unwrap_or_default()
+    };
+    [
+        ("INTAKED_DELIVERY", delivery.id.to_string().into()),
+        ("INTAKED_INBOUND", delivery.inbound.clone().into()),
+        ("INTAKED_OUTCOME", delivery.outcome.to_string().into()),
+        ("INTAKED_REASON", delivery.reason.map(|reason| reason.to_string()).unwrap_or_default().into()),
+        ("INTAKED_FILE", unescape_name(&report.file.name)),
+        ("INTAKED_REPORT", report_path.into()),
+        ("INTAKED_PATH", path.unwrap_or_default().into()),
+        ("INTAKED_ORIGINAL", within(paths.originals.as_deref(), &delivery.original).into()),
+        ("INTAKED_REJECTED", within(Some(&paths.quarantine), &delivery.rejected).into()),
+        ("INTAKED_SIZE", report.file.size.to_string().into()),
+        ("INTAKED_SHA256", report.file.sha256.clone().unwrap_or_default().into()),
+        ("INTAKED_RECORDS", report.records.total.to_string().into()),
+        ("INTAKED_FINDINGS", report.finding_count.to_string().into()),
+    ]
+}
