@@ -26,7 +26,7 @@ pub struct History {
     /// Only those quarantined for this reason
     #[arg(long, value_parser = one_of::<Reason>(), ignore_case = true)]
     reason: Option<Reason>,
-    /// Only those whose name matches this glob, in its letter case
+    /// Only those whose name matches this glob, in any letter case
     #[arg(long, alias = "name", value_name = "GLOB")]
     file: Option<String>,
     /// Only those with this hash

@@ -1,30 +1,23 @@
 //! What a name in an inbound folder stands for.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobMatcher};
 
 /// Names that clients upload under, besides those that start with a dot.
-const TEMPORARY_ENDINGS: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", ".writing"];
+const TEMPORARY_ENDINGS: [&str; 8] =
+    [".tmp", ".part", ".partial", ".filepart", ".crdownload", ".writing", "._copying_", "~"];
 
-/// What systems leave lying about, and nobody will ever rename.
-const LITTER: [&str; 12] = [
-    ".ds_store",
-    "thumbs.db",
-    "desktop.ini",
-    ".gitkeep",
-    ".gitignore",
-    ".keep",
-    ".directory",
-    ".bashrc",
-    ".bash_logout",
-    ".bash_history",
-    ".profile",
-    "lost+found",
-];
-const LITTER_STARTS: [&str; 4] = ["._", "~$", ".~lock.", ".intaked"];
+/// What systems leave lying about, and nobody will ever rename: files, then the folders that file
+/// servers and Hadoop jobs keep for themselves.
+const LITTER: &str = ".ds_store|thumbs.db|desktop.ini|.gitkeep|.gitignore|.keep|.directory|.bashrc|.bash_logout|\
+    .bash_history|.profile|lost+found|@eadir|@tmp|@recycle|@recently-snapshot|#recycle|#snapshot|~snapshot|\
+    $recycle.bin|system volume information|__macosx|_temporary|_spark_metadata";
+const LITTER_STARTS: [&str; 6] = ["._", "~$", ".~lock.", ".intaked", "_started_", "_committed_"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -54,10 +47,7 @@ impl Names {
             Class::Marker
         } else if is_companion(&self.checksum) {
             Class::Checksum
-        } else if LITTER.iter().any(|litter| name == litter.as_bytes())
-            || LITTER_STARTS.iter().any(|start| name.starts_with(start.as_bytes()))
-            || self.ignore.iter().any(|glob| glob.matches(path))
-        {
+        } else if is_litter(&name) || self.ignore.iter().any(|glob| glob.matches(path)) {
             Class::Ignored
         } else if name.starts_with(b".") || TEMPORARY_ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes())) {
             Class::Temporary
@@ -65,6 +55,13 @@ impl Names {
             Class::Delivery
         }
     }
+}
+
+/// `name` is in lower case.
+fn is_litter(name: &[u8]) -> bool {
+    static NAMES: LazyLock<HashSet<&[u8]>> = LazyLock::new(|| LITTER.split('|').map(str::as_bytes).collect());
+    let is_hadoop_checksum = name.starts_with(b".") && name.ends_with(b".crc");
+    NAMES.contains(name) || LITTER_STARTS.iter().any(|start| name.starts_with(start.as_bytes())) || is_hadoop_checksum
 }
 
 /// The folders of a path with their final slash, and its last name.
@@ -101,7 +98,7 @@ enum Variable {
     None,
 }
 
-/// How a companion is named after its file, such as `{name}.done`.
+/// How a companion is named after its file, such as `{name}.done`. Its own letters match in either case.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Template {
     before: String,
@@ -138,13 +135,22 @@ impl Template {
         OsString::from_vec([folders, self.before.as_bytes(), variable, self.after.as_bytes()].concat())
     }
 
+    /// A companion's path as [`Template::apply`] spells it.
+    pub fn respell(&self, companion: &OsStr) -> Option<OsString> {
+        let parts = [split(companion).0, self.before.as_bytes(), self.variable(companion)?, self.after.as_bytes()];
+        Some(OsString::from_vec(parts.concat()))
+    }
+
     /// How the paths of the files that `companion` belongs to start.
     pub fn owners_start(&self, companion: &OsStr) -> Option<OsString> {
         Some(OsString::from_vec([split(companion).0, self.variable(companion)?].concat()))
     }
 
     fn variable<'a>(&self, companion: &'a OsStr) -> Option<&'a [u8]> {
-        let variable = split(companion).1.strip_prefix(self.before.as_bytes())?.strip_suffix(self.after.as_bytes())?;
-        (variable.is_empty() == self.is_one_name()).then_some(variable)
+        let (before, rest) = split(companion).1.split_at_checked(self.before.len())?;
+        let (variable, after) = rest.split_at(rest.len().checked_sub(self.after.len())?);
+        let fits =
+            before.eq_ignore_ascii_case(self.before.as_bytes()) && after.eq_ignore_ascii_case(self.after.as_bytes());
+        (fits && variable.is_empty() == self.is_one_name()).then_some(variable)
     }
 }

@@ -1,7 +1,10 @@
-//! Reads a partner's checksum file: as `sha256sum` writes it, in BSD's form, or bare.
+//! Reads a partner's checksum file, as `sha256sum`, BSD, `certutil` or PowerShell writes it.
 
 use std::ffi::OsStr;
 use std::io::{self, Read};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::config::names;
 use crate::profile::decode;
@@ -13,25 +16,40 @@ pub fn read(checksum_file: impl Read, path: &OsStr) -> io::Result<Option<String>
     let mut bytes = Vec::new();
     checksum_file.take(MAX_BYTES).read_to_end(&mut bytes)?;
     let text = decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
-    let lines: Vec<_> = text.lines().filter_map(parse).collect();
+    let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let hashes: Vec<_> = lines.iter().enumerate().filter_map(|(index, line)| Some((index, parse(line)?))).collect();
     let own = String::from_utf8_lossy(names::split(path).1);
     let is_own = |name: &str| name.rsplit(['/', '\\']).next() == Some(&own);
+    let line = |index: Option<usize>| index.and_then(|index| lines.get(index)).copied().unwrap_or_default();
+    let is_named = |index: usize, name: &str| {
+        let in_certutil = || {
+            line(index.checked_sub(1))
+                .strip_suffix(':')?
+                .split_once(" of ")
+                .map(|(_, name)| name.trim_start_matches("file "))
+        };
+        let in_list = || line(Some(index + 1)).strip_prefix("Path")?.split_once(": ").map(|(_, name)| name);
+        if name.is_empty() { in_certutil().or_else(in_list).is_some_and(is_own) } else { is_own(name) }
+    };
     // A single hash is this file's, whatever it was called where the hash was taken.
-    let line = lines.iter().find(|(_, name)| lines.len() == 1 || is_own(name));
-    Ok(line.map(|(hash, _)| hash.to_ascii_lowercase()))
+    let found = hashes.iter().find(|(index, (_, name))| hashes.len() == 1 || is_named(*index, name));
+    Ok(found.map(|(_, (hash, _))| hash.to_ascii_lowercase().replace(' ', "")))
 }
 
-/// A line's hash and file name.
+/// A line's hash, and the file name if it has one.
 fn parse(line: &str) -> Option<(&str, &str)> {
-    // A backslash in front says that the name has escapes.
-    let line = line.trim().trim_start_matches('\\');
-    let is_hash = |(hash, _): &(&str, &str)| hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let bsd = || {
-        let (label, hash) = line.rsplit_once('=')?;
-        Some((hash.trim(), label.split_once('(')?.1.trim_end().strip_suffix(')')?))
-    };
-    let (hash, name) = line.split_once([' ', '\t']).unwrap_or((line, ""));
-    Some((hash, name.trim_start_matches([' ', '*']))).filter(is_hash).or_else(|| bsd().filter(is_hash))
+    static FORMS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        [
+            // `sha256sum`, where a backslash in front says that the name has escapes, and the table, list
+            // and CSV of `Get-FileHash`.
+            r#"^(?:\\|"?SHA256"?[\s,;]+"?|Hash\s*:\s*)?(?<hash>[[:xdigit:]]{64})(?:"?[\s,;]+[*"]?(?<name>.*?))?"?$"#,
+            r"\((?<name>.*)\)\s*=\s*(?<hash>[[:xdigit:]]{64})$",
+            r"^(?<hash>[[:xdigit:]]{2}(?: [[:xdigit:]]{2}){31})$",
+        ]
+        .map(|form| Regex::new(form).expect("the pattern is valid"))
+    });
+    let found = FORMS.iter().find_map(|form| form.captures(line))?;
+    Some((found.name("hash")?.as_str(), found.name("name").map_or("", |name| name.as_str())))
 }
 
 #[cfg(test)]
@@ -46,6 +64,17 @@ mod tests {
             format!("{own}  a b.csv\n"),
             format!("\u{feff}{}\r\n", own.to_uppercase()),
             format!("SHA256 (a b.csv) = {own}"),
+            format!("Algorithm Hash Path\n--- --- ---\nSHA256   {other}   C:\\b.csv\nSHA256   {own}   C:\\a b.csv\n"),
+            format!(
+                "Algorithm : SHA256\nHash      : {other}\nPath : C:\\b.csv\n\nHash : {own}\nPath      : C:\\a b.csv"
+            ),
+            format!(
+                "\"Algorithm\",\"Hash\",\"Path\"\n\"SHA256\",\"{other}\",\"b\"\n\"SHA256\",\"{own}\",\"C:\\a b.csv\""
+            ),
+            format!(
+                "SHA256 hash of b.csv:\n{other}\nSHA256 hash of file a b.csv:\n{}\nCertUtil: done",
+                "ab ".repeat(32)
+            ),
             format!("{other} *b.csv\n{own} *out/a b.csv\n"),
         ] {
             assert_eq!(stated(text), Some(own.clone()));

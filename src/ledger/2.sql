@@ -37,7 +37,7 @@ DROP TABLE deliveries;
 ALTER TABLE deliveries_2 RENAME TO deliveries;
 CREATE INDEX deliveries_by_inbound ON deliveries (inbound);
 CREATE INDEX deliveries_by_time ON deliveries (received_at, inbound);
-CREATE INDEX deliveries_by_name ON deliveries (name, inbound);
+CREATE INDEX deliveries_by_name ON deliveries (name COLLATE NOCASE, inbound);
 CREATE INDEX deliveries_by_hash ON deliveries (sha256, inbound);
 CREATE INDEX deliveries_not_accepted ON deliveries (sequence, outcome, reason, inbound) WHERE outcome != 'accepted';
 

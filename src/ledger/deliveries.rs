@@ -53,7 +53,7 @@ pub struct Filter {
     pub inbound: Option<String>,
     pub outcome: Option<Outcome>,
     pub reason: Option<Reason>,
-    /// A glob, in its letter case.
+    /// A glob, in any letter case.
     pub file: Option<String>,
     pub sha256: Option<String>,
     pub since: Option<Timestamp>,
@@ -142,7 +142,7 @@ impl Ledger {
         since: Timestamp,
     ) -> io::Result<Option<(DeliveryId, Option<String>)>> {
         let sql = format!(
-            "SELECT id, sha256 FROM deliveries INDEXED BY deliveries_by_name WHERE name = ? AND {ACCEPTED_SINCE}"
+            "SELECT id, sha256 FROM deliveries INDEXED BY deliveries_by_name WHERE name = ?1 COLLATE NOCASE AND name = ?1 AND {ACCEPTED_SINCE}"
         );
         self.row(&sql, params![name, inbound, Millis(since)], |row| row.try_into())
     }
@@ -181,11 +181,16 @@ impl Ledger {
             value.as_ref().map(|value| (sql, value as _))
         }
         let (since, until) = (filter.since.map(Millis), filter.until.map(Millis));
+        // SQLite uses the index for such a glob only if it is told the range of its literal start.
+        let first_name = filter.file.as_deref().and_then(|glob| glob.split(['*', '?', '[']).next());
+        let last_name = first_name.map(|start| format!("{start}{}", char::MAX));
         let clauses = [
             clause("inbound = ?", &filter.inbound),
             clause("outcome = ?", &filter.outcome),
             clause("reason = ?", &filter.reason),
-            clause("name GLOB ?", &filter.file),
+            clause("lower(name) GLOB lower(?)", &filter.file),
+            clause("name >= ? COLLATE NOCASE", &first_name),
+            clause("name < ? COLLATE NOCASE", &last_name),
             clause("sha256 = ?", &filter.sha256),
             clause("received_at >= ?", &since),
             clause("received_at < ?", &until),

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::ops::Bound;
+use std::path::Path;
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -59,6 +60,17 @@ pub struct Waiting<'a> {
 }
 
 impl Tracker {
+    /// The marker or checksum file of `name`, if it is there. One marker for a whole folder also
+    /// serves the folders below it that have none of their own.
+    fn companion(&self, template: &Template, name: &OsStr) -> Option<(&Name, &Tracked)> {
+        let paths = Path::new(name).ancestors().filter(|path| !path.as_os_str().is_empty());
+        paths.take(if template.is_one_name() { usize::MAX } else { 1 }).find_map(|path| {
+            let usual = template.apply(path.as_os_str());
+            let other_case = || self.names.get_key_value(self.respelled.get(&usual)?);
+            self.names.get_key_value(usual.as_os_str()).or_else(other_case).map(|(name, tracked)| (name, &**tracked))
+        })
+    }
+
     /// The deliveries that `companion` belongs to.
     fn owners<'a>(
         &'a self,
@@ -71,7 +83,9 @@ impl Tracker {
         let end = [start.as_encoded_bytes(), if template.is_one_name() { b"\xff\xff\xff\xff" } else { b"/" }].concat();
         let near = from.take_while(move |(name, _)| name.as_encoded_bytes() < end.as_slice());
         near.map(|(name, tracked)| (name, &**tracked)).filter(move |(name, tracked)| {
-            tracked.is_delivery() && tracked.state != State::Taken && template.apply(name) == companion
+            tracked.is_delivery()
+                && tracked.state != State::Taken
+                && self.companion(template, name).is_some_and(|(own, _)| **own == *companion)
         })
     }
 
@@ -97,7 +111,7 @@ impl Tracker {
     /// Files under one marker are taken together, so the marker stands for them.
     fn key(&self, name: &Name) -> Name {
         let marker = self.inbound.names.marker.as_ref().filter(|_| self.inbound.names.class(name) != Class::Marker);
-        marker.map_or_else(|| name.clone(), |template| template.apply(name).into())
+        marker.and_then(|template| self.companion(template, name)).map_or(name, |(marker, _)| marker).clone()
     }
 
     fn settled(&self, name: &OsStr) -> Option<Seen> {
@@ -114,7 +128,7 @@ impl Tracker {
                 self.names.get(name).filter(|tracked| tracked.is_delivery() && !self.unfinished.contains(name))?,
             );
             let checksum = match &names.checksum {
-                Some(template) => Some(self.settled(&template.apply(name))?),
+                Some(template) => Some(self.settled(self.companion(template, name)?.0)?),
                 None => None,
             };
             let is_older =
@@ -130,7 +144,7 @@ impl Tracker {
         match &names.marker {
             None => Some(vec![ready(key, None)?]),
             Some(template) => {
-                let marker = self.settled(key)?;
+                let marker = self.settled(key).filter(|_| names.class(key) == Class::Marker)?;
                 let group: Vec<_> = self
                     .owners(template, key)
                     .map(|(name, _)| ready(name, Some(marker.clone())))
@@ -143,7 +157,7 @@ impl Tracker {
     /// Whether the file lacks nothing of its own.
     pub fn is_ready(&self, name: &Name) -> bool {
         let names = &self.inbound.names;
-        let has = |template: &Template| self.names.contains_key(template.apply(name).as_os_str());
+        let has = |template: &Template| self.companion(template, name).is_some();
         let is_settled = |tracked: &Tracked| tracked.is_delivery() && tracked.state == State::Settled;
         self.names.get(name).is_some_and(|tracked| is_settled(tracked))
             && names.marker.iter().chain(&names.checksum).all(has)
@@ -153,7 +167,7 @@ impl Tracker {
     pub fn arrived_at(&self, name: &Name) -> Option<Timestamp> {
         let (names, file) = (&self.inbound.names, self.names.get(name).filter(|tracked| tracked.is_delivery())?);
         let companions = names.marker.iter().chain(&names.checksum);
-        let mut all = companions.map(|template| self.names.get(template.apply(name).as_os_str())).chain([Some(file)]);
+        let mut all = companions.map(|template| Some(self.companion(template, name)?.1)).chain([Some(&**file)]);
         all.try_fold(Timestamp::MIN, |latest, tracked| {
             let tracked = tracked.filter(|tracked| tracked.state != State::Held && !tracked.has_writer)?;
             Some(latest.max(tracked.stamp.changed_at()))
@@ -247,11 +261,9 @@ impl Tracker {
         let Some(tracked) = self.names.get(name) else { return String::new() };
         let names = &self.inbound.names;
         let absent = |template: &Option<Template>| {
-            let companion = template.as_ref()?.apply(name);
-            self.names
-                .get(companion.as_os_str())
-                .is_none_or(|tracked| tracked.state == State::Held)
-                .then(|| escape::name(companion))
+            let template = template.as_ref()?;
+            let is_absent = self.companion(template, name).is_none_or(|(_, tracked)| tracked.state == State::Held);
+            is_absent.then(|| escape::name(template.apply(name)))
         };
         match (tracked.kind, tracked.class, tracked.state) {
             (Kind::Link, ..) => "it is a symbolic link, which is never followed",

@@ -1,8 +1,8 @@
 //! Follows each name in an inbound until it has settled: its stamp has stayed the same for long
 //! enough, and no writer has it open.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
-use std::ffi::OsStr;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::look::{MAX_NAMES, Sighting, is_of_interest};
 use super::{Hint, Ready, back_off};
 use crate::config::Inbound;
-use crate::config::names::Class;
+use crate::config::names::{Class, Names};
 use crate::spool::{Kind, Stamp, Writer};
 
 /// With `settle = "0s"`, a file that stays open must not be probed without pause.
@@ -66,6 +66,8 @@ pub struct Tracker {
     pub(super) inbound: Arc<Inbound>,
     /// Boxed, as the nodes of a map that is filled in order stay half empty.
     pub(super) names: BTreeMap<Name, Box<Tracked>>,
+    /// Companions whose names differ from their template in letter case, by the template's spelling.
+    pub(super) respelled: HashMap<OsString, Name>,
     timers: BTreeSet<(Instant, Name)>,
     /// Names that were written to and not closed, as far as events tell.
     writing: HashSet<Name>,
@@ -94,6 +96,7 @@ impl Tracker {
         Self {
             inbound,
             names: BTreeMap::new(),
+            respelled: HashMap::new(),
             timers: BTreeSet::new(),
             writing: HashSet::new(),
             unfinished: HashSet::new(),
@@ -163,6 +166,7 @@ impl Tracker {
         for name in self.names.keys().filter(|name| !is_listed(name)).cloned().collect::<Vec<_>>() {
             self.saw(name, None, now);
         }
+        self.respelled.retain(|_, name| self.names.contains_key(name));
         for (name, sighting) in listing {
             self.saw(name, Some(sighting), now);
         }
@@ -224,6 +228,9 @@ impl Tracker {
 
     /// Starts the name's wait afresh from `since`.
     fn restart(&mut self, name: &Name, since: Instant) {
+        let Names { marker, checksum, .. } = &self.inbound.names;
+        let usual = marker.iter().chain(checksum).find_map(|template| template.respell(name));
+        self.respelled.extend(usual.filter(|usual| **usual != **name).map(|usual| (usual, name.clone())));
         let Some(tracked) = self.names.get_mut(name) else { return };
         (tracked.unchanged_since, tracked.suspicion) = (since, None);
         let is_fragment = tracked.class == Class::Delivery && dated_as_unfinished(tracked.stamp).is_some();

@@ -28,7 +28,7 @@ fn history_filters_and_show_takes_a_prefix() {
     };
     assert_eq!(files(&["--outcome", "Quarantined"]), ["bad.csv"]);
     assert_eq!(files(&["--file", "go*", "--since", "1h", "--inbound", "acme"]), ["good.csv"]);
-    assert_eq!(files(&["--file", "go*", "-n", "1"]), ["good.csv"]);
+    assert_eq!(files(&["--file", "GO*.Csv", "-n", "1"]), ["good.csv"]);
     assert_eq!(files(&["--sha256", &sha256(good_csv(1))]), ["good.csv"]);
     assert_eq!(
         (files(&["--reason", "duplicate"]).len(), files(&["--until", "2020-01-01"]).len(), files(&["-n", "1"]).len()),

@@ -173,3 +173,39 @@ fn a_marker_that_came_alone_vouches_for_no_later_file() {
     site.deliver("a.csv.done", "now");
     site.await_events("delivery.accepted", 1);
 }
+
+#[test]
+fn what_file_servers_and_jobs_keep_for_themselves_is_left_alone() {
+    let site = Site::new("recursive = true");
+    for name in ["@eaDir/a.csv/thumb", "x/#recycle/b.csv", "_temporary/0/part-0", "c.csv.partial~", "x/d.csv"] {
+        site.deliver(name, good_csv(name));
+    }
+    assert_eq!(site.once(), 0);
+    assert_eq!((site.events("delivery.").len(), site.list("accepted/x").len()), (1, 2));
+}
+
+#[test]
+fn markers_and_checksum_files_are_known_in_either_case() {
+    let site = Site::new("marker = '{stem}.fin'\nchecksum = '{name}.sha256'");
+    site.deliver("B.CSV", good_csv(1));
+    site.deliver(
+        "B.CSV.SHA256",
+        format!("\r\nAlgorithm  Hash  Path\r\n---------  ----  ----\r\nSHA256  {}  C:\\B.CSV\r\n", sha256(good_csv(1))),
+    );
+    site.deliver("B.FIN", "");
+    assert_eq!((site.once(), site.list("in").len()), (0, 0));
+    assert_eq!(site.report("accepted/B.CSV")["valid"], true);
+}
+
+#[test]
+fn one_marker_releases_the_folders_below_it() {
+    let site = Site::new("recursive = true\nmarker = '_SUCCESS'");
+    ["job/day=1/a.csv", "job/day=2/hour=0/a.csv", "other/day=1/a.csv"]
+        .iter()
+        .for_each(|name| site.deliver(name, good_csv(name)));
+    let _daemon = site.start();
+    site.await_status("waits for its marker");
+    site.deliver("job/_SUCCESS", "");
+    site.await_events("delivery.accepted", 2);
+    assert_eq!((site.list("accepted"), site.list("in/job").len()), (vec!["job".to_owned()], 2));
+}
