@@ -37,7 +37,7 @@ pub enum ProfileCommand {
         /// The encoding of the data, such as IBM037
         #[arg(long)]
         encoding: Option<Encoding>,
-        /// How the data's records are set apart: lines, fixed, rdw or rdw-exclusive
+        /// How the data's records are set apart: lines, fixed, rdw, rdw-exclusive or bdw
         #[arg(long)]
         framing: Option<Framing>,
         /// Which table, resource, data structure or 01 level, if there are several

@@ -62,9 +62,17 @@ impl Shape {
             _ => return Err(format!("the {kind} format {format} is not known")),
         };
         let pattern = separator.map_or(pattern.to_owned(), |separator| pattern.replace(['/', ':'], separator));
-        let is_default = matches!(pattern.as_str(), "yyyy-MM-dd" | "HH:mm:ss");
+        let is_default = pattern == "yyyy-MM-dd";
+        // IBM i's own window for a year of two digits.
+        let base_year = (pattern.contains("yy") && !pattern.contains("yyyy")).then_some(1940);
         let length = pattern.len() + usize::from(pattern.ends_with('a'));
-        Ok(Self { length, keys: Keys::default().with("type", kind).with("format", (!is_default).then_some(pattern)) })
+        Ok(Self {
+            length,
+            keys: Keys::default()
+                .with("type", kind)
+                .with("format", (!is_default).then_some(pattern))
+                .with("baseYear", base_year),
+        })
     }
 
     pub fn is_unchecked(&self) -> bool {
@@ -94,9 +102,8 @@ pub fn fixed_width<'a>(language: &str, import: &Import, mut columns: impl Iterat
     let framing = import.framing.unwrap_or_default();
     let is_binary = columns.any(|column| matches!(column.text("storage"), "packed" | "binary" | "bytes"));
     // These languages count bytes. That goes without saying where nothing else could be meant.
-    let goes_without_saying = is_binary
-        || matches!(framing, Framing::Rdw | Framing::RdwExclusive)
-        || import.encoding.is_some_and(|encoding| encoding.is_single_byte());
+    let goes_without_saying =
+        is_binary || framing.has_descriptors() || import.encoding.is_some_and(|encoding| encoding.is_single_byte());
     draft.profile.set("framing", (framing != Framing::Lines).then(|| framing.to_string()));
     draft.profile.set("positions", (!goes_without_saying).then_some("bytes"));
     if is_binary && import.encoding.is_none() {

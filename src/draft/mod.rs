@@ -89,7 +89,7 @@ impl Draft {
 impl Display for Draft {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fn spelled(value: &Value, indent: usize) -> String {
-            let is_tall = |value: &Value| value.get(0).is_some_and(Value::is_object);
+            let is_tall = |value: &Value| value.get(0).is_some_and(|first| first.get("name").is_some());
             let inner = |value| spelled(value, indent + 2);
             let (items, [open, close], tall): (Vec<_>, _, _) = match value {
                 Value::Array(items) => (items.iter().map(inner).collect(), ["[", "]"], is_tall(value)),

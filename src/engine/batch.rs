@@ -8,6 +8,7 @@ use jiff::civil::Date;
 use super::output::{RowWriter, Writing};
 use super::rejected::Selection;
 use crate::format::csv::Stop;
+use crate::format::mislabel::Utf8Signs;
 use crate::profile::table::{Table, TypeLayout};
 use crate::report::escape::cut;
 use crate::report::{Failure, Finding, MAX_LISTED, Records};
@@ -24,6 +25,8 @@ pub struct Plan<'a> {
     /// Rejected rows carry all their findings, however many the report lists.
     pub keeps_all: AtomicBool,
     pub selection: Option<Selection<'a>>,
+    /// Where some columns mend UTF-8, so that it matters which others have any.
+    pub utf8_signs: Option<&'a Utf8Signs>,
     /// The number of the first line of the chunk that is merged next.
     pub next_line: AtomicU64,
     /// Whether the merger needs a [`Trace`] of each record.
@@ -49,6 +52,7 @@ impl<'a> Plan<'a> {
             writing,
             keeps_all: keeps_all.into(),
             selection,
+            utf8_signs: None,
             next_line: AtomicU64::default(),
             traces: is_ordered || keeps_all || selection.is_some(),
             room: [MAX_LISTED, MAX_LISTED].map(AtomicUsize::new),
@@ -92,6 +96,8 @@ pub struct Batch {
     /// Set where records cannot be told apart, which makes every other finding meaningless.
     pub unframed: Option<Finding>,
     pub has_header: bool,
+    /// A footer that runs to the end of the file has begun, in this chunk or before it.
+    pub is_in_footer: bool,
     /// Whether its last record has a line end, if it has a record.
     pub is_ended: Option<bool>,
 }
@@ -113,7 +119,8 @@ impl<'a> Checker<'a> {
         batch.entries.clear();
         batch.key_texts.clear();
         batch.output.clear();
-        (batch.records, batch.has_header, batch.is_ended) = (Records::default(), false, None);
+        (batch.records, batch.has_header, batch.is_in_footer, batch.is_ended) =
+            (Records::default(), false, false, None);
         let writer = plan.writing.as_ref().map(|writing| RowWriter::new(writing, std::mem::take(&mut batch.output)));
         Self { plan, batch, writer, shows_keys: plan.room()[0] > 0, spare: String::new(), key: Vec::new(), line: 0 }
     }
@@ -139,6 +146,11 @@ impl<'a> Checker<'a> {
             && self.writer.is_none()
             && layout.record.checks.is_empty()
             && layout.cells.iter().all(|cell| cell.screen.can_pass())
+    }
+
+    /// A plan for the same table that writes nothing, and checks every record.
+    pub fn plain_plan(&self) -> Plan<'a> {
+        Plan::new(self.plan.table, self.plan.today, None, false, None)
     }
 
     /// Counts such a record, which has its line end.
@@ -177,6 +189,11 @@ impl<'a> Checker<'a> {
         let TypeLayout { record, cells, .. } = &table.types[kind];
         if table.has_sensitive {
             faults.masking = record.masking(row, |column| !cells[column].span.is_empty());
+        }
+        if let Some(signs) = self.plan.utf8_signs.filter(|signs| signs.are_open())
+            && (0..cells.len()).any(|index| !row.text(index).is_ascii() && !record.columns[index].mends_utf8())
+        {
+            signs.note_unmended_value();
         }
         record.check(
             row,

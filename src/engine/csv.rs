@@ -52,11 +52,19 @@ fn is_good(cell: &Cell, field: &Field, text: &str) -> bool {
     field.plain(text).is_some_and(|(rest, length)| cell.screen.passes(rest, length))
 }
 
+#[inline(always)]
+fn trimmed<'a>(cell: &Cell, field: &Field, text: &'a str) -> &'a str {
+    let value = field.text(text, cell.trim);
+    if cell.trims_quoted { value.trim_matches([' ', '\t']) } else { value }
+}
+
 pub struct CsvRecords<'a> {
     /// Its own where the header line moved or named the columns.
     pub table: Cow<'a, Table>,
     pub dialect: Dialect,
     pub width: Width,
+    pub pads_short_rows: bool,
+    pub ignores_extra: bool,
     /// The names that the header line has.
     pub header: HeaderNames,
     /// A pipeline config's: a row that starts with these is skipped.
@@ -122,7 +130,8 @@ impl Records for CsvRecords<'_> {
                 }
             } else if let Some(kind) = self.kind(text, &fields) {
                 let layout = &self.table.types[kind];
-                if self.width.fits(layout.width, text, &fields) {
+                if self.width.fits(layout.width, text, &fields) || self.tolerates_width(layout, text, &fields, checker)
+                {
                     self.fill(&mut row, layout, text, &fields);
                     checker.check(kind, &mut row, record.span).map_err(|failure| (failure, record.line))?;
                 } else {
@@ -154,6 +163,20 @@ impl CsvRecords<'_> {
         !self.table.typed && self.width.padding(self.table.types[0].width, 2) == (1..1)
     }
 
+    /// For a row of the wrong width: whether the profile takes it all the same.
+    fn tolerates_width(&self, layout: &TypeLayout, text: &str, fields: &[Field], checker: &mut Checker<'_>) -> bool {
+        let Some(extra) = fields.get(self.width.padding(layout.width, fields.len()).start..) else {
+            return self.pads_short_rows;
+        };
+        let has_extra = !is_blank(text, extra);
+        if self.ignores_extra && has_extra && matches!(self.width, Width::Header { .. }) {
+            let message = "the row has more values than the header has names, and the last are ignored; \
+                           if a value holds the delimiter, it must be in quotes";
+            checker.batch.faults.add(self.table.unnamed_rule, || message.to_owned());
+        }
+        self.ignores_extra || self.pads_short_rows && !has_extra
+    }
+
     #[inline]
     fn header_in(&self, text: &str, fields: &[Field]) -> Option<Repeat> {
         let starts_with = |names: &[String]| {
@@ -174,7 +197,7 @@ impl CsvRecords<'_> {
             layout.selector.iter().all(|condition| {
                 let cell = &layout.cells[condition.column];
                 let field = fields.get(cell.span.start);
-                field.is_some_and(|field| condition.is_met_by(&layout.record, field.text(text, cell.trim), State::Read))
+                field.is_some_and(|field| condition.is_met_by(&layout.record, trimmed(cell, field, text), State::Read))
             })
         })
     }
@@ -182,13 +205,13 @@ impl CsvRecords<'_> {
     #[inline]
     fn fill<'c>(&self, row: &mut Row<'c>, layout: &TypeLayout, text: &'c str, fields: &[Field]) {
         for (column, cell) in layout.cells.iter().enumerate() {
-            match fields[cell.span.clone()].first() {
+            match fields.get(cell.span.clone()).and_then(<[_]>::first) {
                 None => row.set(column, ""),
                 Some(field) if field.escaped => {
-                    self.dialect.unescape(field, field.text(text, cell.trim), row.rewrite(column, State::Read))
+                    self.dialect.unescape(field, trimmed(cell, field, text), row.rewrite(column, State::Read))
                 }
                 Some(field) if is_good(cell, field, text) => row.set_screened(column, field.text(text, false), true),
-                Some(field) => row.set(column, field.text(text, cell.trim)),
+                Some(field) => row.set(column, trimmed(cell, field, text)),
             }
         }
     }
@@ -198,11 +221,9 @@ impl CsvRecords<'_> {
         let hint = if found < padding.start {
             is_cut_off.then_some("the file ends in the middle of this record, and may be cut off")
         } else if found < padding.end {
-            Some("the other records end with a delimiter, and this one must too")
+            Some("the header or the other records end with a delimiter, so this one may have lost a value")
         } else if is_blank(text, &fields[padding.start..]) {
-            Some(
-                "either a value holds an unquoted delimiter, or this record ends with a delimiter and not all others (the header too) do",
-            )
+            Some("either a value holds an unquoted delimiter, or this record ends with a delimiter and others don't")
         } else {
             Some("a value that holds the delimiter, such as a number with a comma, must be in quotes")
         };

@@ -1,9 +1,11 @@
 //! Turns the records of a fixed-width chunk into rows.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::Range;
 
 use super::batch::Checker;
+use super::footer::{self, Lines};
 use super::table::Records;
 use crate::format::csv::Stop;
 use crate::format::encoding::{Encoding, NOT_ASCII};
@@ -85,6 +87,7 @@ impl<'a> FixedRecords<'a> {
             ends: line_ends(encoding),
             in_chars: !options.raw,
             binary: options.binary,
+            byte_order: options.byte_order,
         };
         let holds_zero =
             |cell: &Cell| cell.span.is_empty() || matches!(cell.stored.storage, Storage::Binary | Storage::Bytes);
@@ -103,6 +106,21 @@ impl<'a> FixedRecords<'a> {
             records.framer.framing = Framing::Fixed;
         }
         records
+    }
+
+    /// The finding on a file whose descriptor words are not of the kind that the profile states.
+    pub fn misframed(&self, source: &mut Source<'_>) -> Option<Finding> {
+        let (start, ending) = self.framer.framing.has_descriptors().then(|| source.peek(SIGHT_BYTES))?;
+        let fits = |length| self.table.types.iter().any(|layout| layout.width == length);
+        let other = self.framer.better(start, !matches!(ending, Ending::More), fits)?;
+        let keys = [
+            (other.framing != self.framer.framing).then(|| format!("\"framing\": \"{}\"", other.framing)),
+            (other.byte_order != self.framer.byte_order).then(|| format!("\"byteOrder\": \"{}\"", other.byte_order)),
+        ];
+        let keys = keys.into_iter().flatten().collect::<Vec<_>>().join(" and ");
+        let message =
+            format!("the file's descriptor words are of another kind than the profile states; they fit {keys}");
+        Some(Finding::on_file("recordLength", message))
     }
 
     fn is_one_long_line(&self, source: &mut Source<'_>) -> bool {
@@ -186,7 +204,7 @@ impl<'a> FixedRecords<'a> {
         column: usize,
         row: &mut Row<'c>,
     ) -> Result<(), Unread> {
-        let Cell { span, trim, stored, screen } = &layout.cells[column];
+        let Cell { span, trim, stored, screen, .. } = &layout.cells[column];
         let bytes = view.bytes(span);
         if stored.storage == Storage::Text {
             let bytes = if *trim { trimmed(view.onward, bytes) } else { bytes };
@@ -381,25 +399,27 @@ impl Records for FixedRecords<'_> {
             };
         }
         let (mut row, mut offsets, mut at, mut line) = (Row::new(self.table.widest_row()), Vec::new(), 0, 0);
+        let mut block_left = 0;
         while at < raw.len() {
             let rest = &raw[at..];
-            let (record, next) = match (self.framer.frame(rest, &|bytes: &[u8]| self.measure(bytes)), &ending) {
-                // A last record with no line end may hold a byte that looks like one.
-                (_, Ending::End) if is_lines && self.options.binary && self.measure(rest) == Some(rest.len()) => {
-                    (0..rest.len(), rest.len())
-                }
-                (Frame::Whole { record, next }, _) => (record, next),
-                (Frame::Partial, Ending::Broken(failure)) => {
-                    return Err((self.hole_in(rest).unwrap_or_else(|| failure.clone()), line));
-                }
-                _ if matches!(ending, Ending::End) && self.without_final_line_end(rest).is_empty() => break,
-                (Frame::Partial, _) if is_lines => (0..rest.len(), rest.len()),
-                (frame, _) => {
-                    let cause = if let Frame::Bad(cause) = frame { Some(cause) } else { None };
-                    checker.batch.unframed = Some(self.unframed(chunk.offset + at as u64, cause, rest.len()));
-                    break;
-                }
-            };
+            let (record, next) =
+                match (self.framer.next_record(rest, &mut block_left, &|bytes: &[u8]| self.measure(bytes)), &ending) {
+                    // A last record with no line end may hold a byte that looks like one.
+                    (_, Ending::End) if is_lines && self.options.binary && self.measure(rest) == Some(rest.len()) => {
+                        (0..rest.len(), rest.len())
+                    }
+                    (Frame::Whole { record, next }, _) => (record, next),
+                    (Frame::Partial, Ending::Broken(failure)) => {
+                        return Err((self.hole_in(rest).unwrap_or_else(|| failure.clone()), line));
+                    }
+                    _ if matches!(ending, Ending::End) && self.without_final_line_end(rest).is_empty() => break,
+                    (Frame::Partial, _) if is_lines => (0..rest.len(), rest.len()),
+                    (frame, _) => {
+                        let cause = if let Frame::Bad(cause) = frame { Some(cause) } else { None };
+                        checker.batch.unframed = Some(self.unframed(chunk.offset + at as u64, cause, rest.len()));
+                        break;
+                    }
+                };
             let has_line_end = if is_lines { next > record.end } else { is_ended };
             let record = at + record.start..at + record.end;
             if checker.begin(line, has_line_end) {
@@ -412,10 +432,42 @@ impl Records for FixedRecords<'_> {
     }
 
     /// In hexadecimal, unless the record is text.
-    fn raw(&self, bytes: &[u8]) -> String {
+    fn raw<'b>(&self, bytes: &'b [u8]) -> Cow<'b, str> {
         let mut text = String::new();
         let is_text = self.encoding.decode(bytes, &mut text).is_ok()
             && (!self.options.binary || !text.contains(char::is_control));
-        if is_text { text } else { hex(bytes).to_uppercase() }
+        if is_text { text } else { hex(bytes).to_uppercase() }.into()
+    }
+
+    fn has_lines(&self) -> bool {
+        self.framer.framing == Framing::Lines && !self.options.binary
+    }
+}
+
+impl Lines for FixedRecords<'_> {
+    fn line_ends(&self) -> LineEnds {
+        self.framer.ends
+    }
+
+    fn text<'b>(&self, line: &'b [u8]) -> Cow<'b, str> {
+        if self.encoding == Encoding::UTF8 { String::from_utf8_lossy(line) } else { self.raw(line) }
+    }
+
+    fn is_blank(&self, line: &[u8]) -> bool {
+        line.iter().all(|&byte| footer::is_blank_char(self.ascii_view[usize::from(byte)].into()))
+    }
+
+    /// A report writer puts its totals and notes wherever it likes, so runs of spaces part the cells.
+    fn cells(&self, line: &str) -> Option<Vec<footer::Cell>> {
+        let layout = self.table.types.first().filter(|_| !self.table.typed)?;
+        let chars: Vec<_> = line.chars().collect();
+        let is_empty = |cell: &&Cell| chars.iter().take(cell.span.end).skip(cell.span.start).all(|c| *c == ' ');
+        let gaps = layout.cells.iter().filter(|cell| !cell.span.is_empty()).filter(is_empty).map(|_| "");
+        let texts = line.split("  ").map(str::trim).filter(|text| !text.is_empty()).chain(gaps);
+        Some(texts.map(|text| footer::Cell { text: text.to_owned(), is_in_number_column: true }).collect())
+    }
+
+    fn record_starts(&self, bytes: &[u8]) -> Vec<usize> {
+        self.framer.ends.ranges(bytes, 0).map(|(line, _)| line.start).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! The file as the readers see it: hashed, unpacked and decoded.
 
 use std::io::{self, BufReader, Read, Seek};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use sha2::{Digest, Sha256};
@@ -8,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::{CHUNK_BYTES, Job};
 use crate::format::archive::Archive;
 use crate::format::encoding::Encoding;
+use crate::format::mislabel::Utf8Signs;
 use crate::format::signature;
 use crate::format::source::Source;
 use crate::report::{Failure, FailureKind, FileFacts, hex};
@@ -85,12 +87,21 @@ pub struct Input<'a, R> {
     size: Option<u64>,
     max_size: u64,
     chunk_bytes: usize,
+    pub utf8_signs: Arc<Utf8Signs>,
 }
 
 impl<'a, R: Read + Seek + Send> Input<'a, R> {
     pub fn new<'job: 'a>(file: &'a mut R, job: &Job<'job>) -> Self {
         let file = Hashed { inner: file, hasher: Sha256::new(), size: 0, cancel: job.cancel, progress: job.progress };
-        Self { file, archive: None, sha256: None, size: job.size, max_size: job.max_size, chunk_bytes: job.chunk_bytes }
+        Self {
+            file,
+            archive: None,
+            sha256: None,
+            size: job.size,
+            max_size: job.max_size,
+            chunk_bytes: job.chunk_bytes,
+            utf8_signs: Arc::default(),
+        }
     }
 
     /// Returns the name of the archive's member, where it has one.
@@ -123,6 +134,7 @@ impl<'a, R: Read + Seek + Send> Input<'a, R> {
     pub fn open(&mut self, stated: Option<Encoding>, taken: Taken) -> Result<(Source<'_>, Encoding), Failure> {
         let small = self.size.filter(|_| self.archive.is_none()).and_then(|size| usize::try_from(size + 1).ok());
         let chunk_bytes = small.map_or(self.chunk_bytes, |size| self.chunk_bytes.min(size.max(4096)));
+        let signs = Arc::clone(&self.utf8_signs);
         let mut bytes = self.bytes()?;
         let mut start = Vec::new();
         bytes.by_ref().take(signature::LENGTH).read_to_end(&mut start)?;
@@ -132,6 +144,7 @@ impl<'a, R: Read + Seek + Send> Input<'a, R> {
             signature::check(&start[mark..], encoding)?;
         }
         let bytes = io::Cursor::new(start.split_off(mark)).chain(bytes);
+        let bytes = signs.watch(bytes, if taken == Taken::Binary { Encoding::UTF8 } else { encoding });
         let bytes = match taken {
             Taken::Text => encoding.transcode(bytes),
             _ if encoding.has_byte_positions() => Box::new(bytes),

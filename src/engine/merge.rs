@@ -7,15 +7,15 @@ use std::sync::atomic::Ordering;
 
 use super::batch::{Batch, Plan, Trace};
 use super::output::Sink;
-use super::rejected::{RejectedRow, RejectedWriter};
+use super::rejected::{RejectedRow, RejectedWriter, Selection};
 use super::table::{Records, Top};
 use super::{Job, Verdict, empty_file};
 use crate::format::source::{Chunk, Source};
 use crate::profile::table::{Header, MaxInvalid, Reading, Table};
 use crate::report::escape::{quoted, segment};
 use crate::report::{self, Failure, Finding, MAX_LISTED, Report};
-use crate::rules::fault::{Fault, Faults, Place, RuleId};
-use crate::rules::total::Accounts;
+use crate::rules::accounts::{Accounts, FilePlace, HeaderFault};
+use crate::rules::fault::{Detail, Fault, Faults, Place, RuleId};
 use crate::rules::unique::Seen;
 
 /// Why a pass ends early.
@@ -47,6 +47,8 @@ pub struct Merger<'a, R> {
     /// For each record of the batch, the line on which its key stood before.
     firsts: Vec<Option<u64>>,
     accounts: Accounts<'a>,
+    /// The first of those totals in headers that were wrong. They join the report at the end.
+    header_findings: [Vec<Finding>; 2],
     sequence_state: usize,
     output: Option<Sink<'a>>,
     rejected: Option<RejectedWriter<'a>>,
@@ -81,6 +83,7 @@ impl<'a, R: Records> Merger<'a, R> {
             seen,
             firsts: Vec::new(),
             accounts: Accounts::new(&plan.table.totals),
+            header_findings: Default::default(),
             sequence_state: 0,
             output: output.map(|(output, writing)| Sink::new(output.name.clone(), output.sink, writing)).transpose()?,
             rejected: job
@@ -118,6 +121,7 @@ impl<'a, R: Records> Merger<'a, R> {
         faults.sort_by_key(|fault| fault.place.record);
         self.write_rejected(chunk, batch, &faults)?;
         self.list(&faults);
+        self.count_header_faults();
 
         let report::Records { total, invalid, skipped } = &mut self.report.records;
         *total += batch.records.total;
@@ -137,26 +141,27 @@ impl<'a, R: Records> Merger<'a, R> {
     fn run_ordered_rules(&mut self, batch: &mut Batch) -> io::Result<()> {
         let table = self.plan.table;
         let mut write = |bytes: &[u8]| self.output.as_mut().map_or(Ok(()), |output| output.write(bytes));
-        self.seen.insert_all(
-            batch.traces.iter().map(|trace| (trace.key, self.line + u64::from(trace.line))),
-            &mut self.firsts,
-        );
+        // A row that is set aside holds no key, so that a corrected one further down can take it.
+        let sets_aside = table.max_invalid.is_some() && !matches!(self.plan.selection, Some(Selection::AllBut(_)));
+        let held_at = |trace: &Trace| (!(sets_aside && trace.invalid)).then_some(self.line + u64::from(trace.line));
+        self.seen.insert_all(batch.traces.iter().map(|trace| (trace.key, held_at(trace))), &mut self.firsts);
         let mut entries = batch.entries.drain(..);
         let (mut entries_start, mut key_start, mut output_start, mut written) = (0, 0, 0, 0);
         for (record, trace) in (0..).zip(&mut batch.traces) {
             self.late.begin(Place { record, line: trace.line });
-            match (trace.kind.map(usize::from), &table.sequence) {
-                (None, _) => self.accounts.spoil_all(),
-                (Some(kind), Some((rule, sequence))) => {
-                    let state = self.sequence_state;
-                    if !sequence.step(&mut self.sequence_state, kind) {
-                        let name = &table.types[kind].record.name;
-                        self.late.add(*rule, || {
-                            format!("a {name} record cannot stand here; expected {}", expected(table, state))
-                        });
-                    }
+            let place = FilePlace {
+                record: self.report.records.total + u64::from(record),
+                line: self.line + u64::from(trace.line),
+            };
+            self.accounts.begin(trace.kind, place);
+            if let (Some(kind), Some((rule, sequence))) = (trace.kind.map(usize::from), &table.sequence) {
+                let state = self.sequence_state;
+                if !sequence.step(&mut self.sequence_state, kind) {
+                    let name = &table.types[kind].record.name;
+                    self.late.add(*rule, || {
+                        format!("a {name} record cannot stand here; expected {}", expected(table, state))
+                    });
                 }
-                (Some(_), None) => {}
             }
             for (total, entry) in entries.by_ref().take((trace.entries_end - entries_start) as usize) {
                 self.accounts.enter(total, entry, &mut self.late);
@@ -177,6 +182,9 @@ impl<'a, R: Records> Merger<'a, R> {
                 batch.records.invalid += 1;
                 write(&batch.output[written..output_start])?;
                 written = trace.output_end;
+            }
+            if trace.invalid {
+                self.accounts.mark_invalid(place.record);
             }
             (entries_start, key_start, output_start) = (trace.entries_end, trace.key_text_end, trace.output_end);
         }
@@ -209,7 +217,7 @@ impl<'a, R: Records> Merger<'a, R> {
     }
 
     fn raw(&self, chunk: &Chunk, trace: &Trace) -> String {
-        self.records.raw(&chunk.bytes()[trace.raw.start as usize..trace.raw.end as usize])
+        self.records.raw(&chunk.bytes()[trace.raw.start as usize..trace.raw.end as usize]).into_owned()
     }
 
     fn list(&mut self, faults: &[Fault]) {
@@ -226,17 +234,53 @@ impl<'a, R: Records> Merger<'a, R> {
         }
     }
 
-    fn finding(&self, fault: &Fault, with_hint: bool) -> Finding {
-        let rule = self.plan.table.book.get(fault.rule);
-        let line = self.line + u64::from(fault.place.line);
-        let mut instance_path = format!("/{}/{}", R::NOUN, self.report.records.total + u64::from(fault.place.record));
+    fn count_header_faults(&mut self) {
+        for HeaderFault { place, rule, message, invalidates } in std::mem::take(&mut self.accounts.header_faults) {
+            self.report.records.invalid += u64::from(invalidates);
+            if rule.warning {
+                self.report.warning_count += 1;
+            } else {
+                self.report.count(&self.plan.table.book.get(rule).schema_path, 1);
+            }
+            let finding = self.finding_at(place, rule, &message.into(), false);
+            let listed = &mut self.header_findings[usize::from(rule.warning)];
+            listed.extend((listed.len() < MAX_LISTED).then_some(finding));
+        }
+    }
+
+    fn list_header_findings(&mut self) {
+        self.accounts.end_file();
+        self.count_header_faults();
+        for (listed, more) in
+            [&mut self.report.findings, &mut self.report.warnings].into_iter().zip(&mut self.header_findings)
+        {
+            listed.append(more);
+            listed.sort_by_key(|finding| finding.line);
+            listed.truncate(MAX_LISTED);
+        }
+    }
+
+    fn finding(&self, Fault { place, rule, detail }: &Fault, with_hint: bool) -> Finding {
+        let (record, line) = (self.report.records.total + u64::from(place.record), self.line + u64::from(place.line));
+        self.finding_at(FilePlace { record, line }, *rule, detail, with_hint)
+    }
+
+    fn finding_at(
+        &self,
+        FilePlace { record, line }: FilePlace,
+        rule: RuleId,
+        detail: &Detail,
+        with_hint: bool,
+    ) -> Finding {
+        let rule = self.plan.table.book.get(rule);
+        let mut instance_path = format!("/{}/{record}", R::NOUN);
         let mut message = format!("line {line}");
         if let Some(column) = &rule.column {
             instance_path.extend(["/", &segment(column)]);
             message.extend([", column ", column]);
         }
-        message.extend([": ", &fault.detail.message]);
-        if let Some(hint) = fault.detail.hint.as_deref().filter(|_| with_hint) {
+        message.extend([": ", &detail.message]);
+        if let Some(hint) = detail.hint.as_deref().filter(|_| with_hint) {
             message.extend(["; ", hint]);
         }
         Finding {
@@ -249,7 +293,8 @@ impl<'a, R: Records> Merger<'a, R> {
     }
 
     /// Adds what only the end of the file can show.
-    pub fn finish(self) -> Option<Verdict> {
+    pub fn finish(mut self) -> Option<Verdict> {
+        self.list_header_findings();
         let (table, report) = (self.plan.table, self.report);
         let report::Records { total, invalid, .. } = report.records;
         if total == 0 && !self.has_header {

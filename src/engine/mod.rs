@@ -8,6 +8,7 @@
 mod batch;
 mod csv;
 mod fixed;
+pub(crate) mod footer;
 mod header;
 pub(crate) mod input;
 mod json;
@@ -33,6 +34,7 @@ use self::rejected::Selection;
 pub(crate) use self::rejected::{RejectedRows, check_rejected};
 pub(crate) use self::tail::Tail;
 use crate::format::archive::Archive;
+use crate::profile::table::Table;
 use crate::profile::{Body, Format, OutputFormat, Profile};
 use crate::report::{Failure, FailureKind, Finding, Report, counted, escape};
 use crate::rules::unique::Seen;
@@ -191,6 +193,11 @@ fn read(
         }
         Body::Schema(schema) => json::check(profile, schema, format, input, job, report)?,
     };
+    let mends = profile.table().is_some_and(Table::mends_utf8);
+    if let Some(finding) = input.utf8_signs.finding(profile.encoding, mends && verdict.is_some()) {
+        report.add_first(finding);
+        return Ok(Verdict::Refuse);
+    }
     // No verdict means that the records were not read, so their number says nothing.
     let Some(verdict) = verdict else { return Ok(Verdict::Refuse) };
     let (total, before) = (report.records.total, report.finding_count);

@@ -28,11 +28,14 @@ pub struct Writing {
 }
 
 impl Writing {
-    pub fn new(table: &Table, format: OutputFormat, input_delimiter: Option<u8>) -> Self {
+    pub fn new<'a>(table: &'a Table, format: OutputFormat, input_delimiter: Option<u8>) -> Self {
         let mut names = IndexSet::new();
         names.extend(table.typed.then_some(TYPE_COLUMN));
-        let places = |layout| {
-            in_file_order(layout)
+        let places = |layout: &'a TypeLayout| {
+            layout
+                .output_order
+                .iter()
+                .copied()
                 .map(|column| (names.insert_full(layout.record.columns[column].name.as_str()).0, column))
                 .collect()
         };
@@ -50,15 +53,6 @@ impl Writing {
             names: names.into_iter().map(String::from).collect(),
         }
     }
-}
-
-/// Columns as the stated header lists them, and else as the profile does. Computed ones follow a header.
-fn in_file_order(layout: &TypeLayout) -> impl Iterator<Item = usize> + use<> {
-    let mut order: Vec<_> = (0..layout.cells.len()).collect();
-    if layout.follows_header {
-        order.sort_by_key(|&column| (layout.cells[column].span.is_empty(), layout.cells[column].span.start));
-    }
-    order.into_iter()
 }
 
 /// Writes one chunk's rows to memory. Nothing there can fail, so errors are dropped.

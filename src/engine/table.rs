@@ -1,8 +1,11 @@
 //! The pass over a CSV or fixed-width file: what stands above the records, then the records.
 
+use std::borrow::Cow;
 use std::io::{Read, Seek};
+use std::sync::Arc;
 
 use super::batch::{Batch, Checker, Plan};
+use super::footer::{FooterReader, Lines};
 use super::input::{Input, Taken};
 use super::merge::{Halt, Merger};
 use super::output::Writing;
@@ -10,13 +13,14 @@ use super::parallel::{self, Reader};
 use super::{Job, Scope, Verdict, fixed, header};
 use crate::format::csv::Stop;
 use crate::format::lines::LineEnds;
+use crate::format::mislabel::Utf8Signs;
 use crate::format::source::{Chunk, Ending, Source};
 use crate::profile::Profile;
 use crate::profile::table::{Reading, Table};
 use crate::report::{Failure, Report};
 
 /// What a format does to turn a chunk into rows.
-pub trait Records: Sync {
+pub trait Records: Lines + Sync {
     /// How paths name its records: `rows` or `records`.
     const NOUN: &'static str;
 
@@ -26,8 +30,13 @@ pub trait Records: Sync {
     fn read(&self, chunk: &Chunk, checker: &mut Checker<'_>) -> Result<u32, Stop>;
 
     /// A record as the file of rejected rows shows it.
-    fn raw(&self, bytes: &[u8]) -> String {
-        String::from_utf8_lossy(bytes).into_owned()
+    fn raw<'b>(&self, bytes: &'b [u8]) -> Cow<'b, str> {
+        String::from_utf8_lossy(bytes)
+    }
+
+    /// Whether its records are lines of text, and so can have a footer.
+    fn has_lines(&self) -> bool {
+        true
     }
 
     /// The input's delimiter, where an output can have it too.
@@ -83,6 +92,7 @@ pub fn check(
         Reading::Fixed(options) if options.raw => Taken::Bytes,
         _ => Taken::Text,
     };
+    let signs = Arc::clone(&input.utf8_signs);
     let (source, encoding) = input.open(profile.encoding, taken)?;
     let encoding = if taken == Taken::Text { crate::format::encoding::Encoding::UTF8 } else { encoding };
     let mut top = Top { source, report, line: 1, has_header: false, is_ended: true };
@@ -96,10 +106,14 @@ pub fn check(
     match &table.reading {
         Reading::Fixed(options) => {
             let records = fixed::FixedRecords::new(table, *options, encoding, &mut top.source);
-            run(top, table, &records, job, scope)
+            if let Some(finding) = records.misframed(&mut top.source) {
+                top.report.add(finding);
+                return Ok(None);
+            }
+            run(top, table, &records, job, scope, &signs)
         }
         Reading::Csv(options) => match header::read(&mut top, profile, table, options)? {
-            Some(records) => run(top, &records.table, &records, job, scope),
+            Some(records) => run(top, &records.table, &records, job, scope, &signs),
             None => Ok(None),
         },
     }
@@ -111,15 +125,26 @@ fn run<R: Records>(
     records: &R,
     job: &mut Job<'_>,
     Scope { selection, keys }: Scope<'_>,
+    utf8_signs: &Utf8Signs,
 ) -> Result<Option<Verdict>, Failure> {
     let writing = job.output.as_ref().map(|output| Writing::new(table, output.format, records.delimiter()));
-    let plan = Plan::new(table, job.today, writing, job.rejected.is_some(), selection);
+    let mut plan = Plan::new(table, job.today, writing, job.rejected.is_some(), selection);
+    plan.utf8_signs = table.mends_utf8().then_some(utf8_signs);
     // A selection goes by line numbers, which a chunk knows only once all before it are merged.
     let threads = if selection.is_some() { Some(1) } else { job.threads };
     let (mut merger, source) = Merger::new(top, &plan, records, job, keys)?;
-    match parallel::run(source, &TableReader { plan: &plan, records }, threads, |chunk, batch| {
+    let (reader, mut is_in_footer) = (TableReader { plan: &plan, records: FooterReader { table, records } }, false);
+    let merge = |chunk: &Chunk, batch: &mut Batch| {
+        // No thread could know that the footer began in an earlier chunk.
+        if is_in_footer {
+            let mut checker = Checker::new(&plan, batch);
+            let result = reader.records.read_within_footer(chunk, &mut checker);
+            checker.finish(result);
+        }
+        is_in_footer = batch.is_in_footer;
         merger.merge(chunk, batch)
-    }) {
+    };
+    match parallel::run(source, &reader, threads, merge) {
         Ok(()) => Ok(merger.finish()),
         Err(Halt::Failed(failure)) => Err(failure),
         Err(Halt::Unframed) => Ok(None),
@@ -128,7 +153,7 @@ fn run<R: Records>(
 
 struct TableReader<'a, R> {
     plan: &'a Plan<'a>,
-    records: &'a R,
+    records: FooterReader<'a, R>,
 }
 
 impl<R: Records> Reader for TableReader<'_, R> {

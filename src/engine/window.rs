@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use crate::format::csv::{Dialect, Field, Tokenizer, is_blank};
 use crate::format::lines::{self, LineEnds};
 use crate::format::source::{Ending, Source, as_text};
+use crate::profile::table::HeaderName;
 use crate::report::Failure;
 
 /// How many lines may stand above a header, besides a `sep=` line.
@@ -117,16 +118,22 @@ impl Candidate {
         &self.values[..self.values.iter().rposition(|value| !value.is_empty()).map_or(0, |last| last + 1)]
     }
 
-    /// Where each of `names` stands: as it is spelled, or else in another letter case.
-    pub fn positions(&self, names: &[String]) -> Vec<Option<usize>> {
+    /// Where each of `names` stands: as it is spelled, or else in another letter case or under an
+    /// alias. A name that is repeated goes to those that answer to it, in order.
+    pub fn positions(&self, names: &[HeaderName]) -> Vec<Option<usize>> {
         let mut free: HashMap<_, Vec<_>> = HashMap::new();
         for (position, value) in self.values.iter().enumerate() {
             free.entry(fold(value)).or_default().push(position);
         }
-        let take = |name: &String| {
+        let mut take = |name: &String| {
             let places = free.get_mut(&fold(name)).filter(|places| !places.is_empty())?;
             Some(places.remove(places.iter().position(|&place| self.values[place] == *name).unwrap_or(0)))
         };
-        names.iter().map(take).collect()
+        let mut positions: Vec<_> = names.iter().map(|name| name.spellings().find_map(&mut take)).collect();
+        // Every line has empty names.
+        if positions.iter().flatten().all(|&position| self.values[position].is_empty()) {
+            positions.fill(None);
+        }
+        positions
     }
 }

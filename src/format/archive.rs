@@ -1,6 +1,9 @@
 //! Gzip files and zip archives of one member, read unpacked and within bounds.
 
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek};
+
+use flate2::bufread::{DeflateDecoder, GzDecoder};
+use zip::CompressionMethod;
 
 use crate::report::{Failure, FailureKind};
 
@@ -39,15 +42,18 @@ impl Archive {
     ) -> Result<(Option<String>, impl Read + Send + 'a), Failure> {
         input.rewind()?;
         let (name, inner): (_, Box<dyn Read + Send>) = match self {
-            Self::Gzip => (None, Box::new(flate2::read::MultiGzDecoder::new(input))),
+            Self::Gzip => {
+                (None, Box::new(GzipMembers(Some(GzDecoder::new(BufReader::with_capacity(32 << 10, input))))))
+            }
             Self::Zip => {
                 let member = Member::find(input)?;
                 input.seek(io::SeekFrom::Start(member.start))?;
                 let packed = BufReader::new(input.take(member.packed));
-                let bytes: Box<dyn Read + Send> = if member.deflated {
-                    Box::new(flate2::bufread::DeflateDecoder::new(packed))
-                } else {
-                    Box::new(packed)
+                let bytes: Box<dyn Read + Send> = match member.method {
+                    CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(packed)),
+                    // Windows Explorer uses it for large files.
+                    CompressionMethod::DEFLATE64 => Box::new(deflate64::Deflate64Decoder::with_buffer(packed)),
+                    _ => Box::new(packed),
                 };
                 (Some(member.name), Box::new(Verified { inner: flate2::CrcReader::new(bytes), crc: member.crc }))
             }
@@ -74,11 +80,33 @@ fn blame(error: io::Error) -> Failure {
     if error.raw_os_error().is_some() { error.into() } else { error.downcast().unwrap_or_else(damaged) }
 }
 
+/// Reads one gzip member after another. Zeros may follow the last, as tapes and some transfers pad
+/// a file to whole blocks; flate2's own reader of several members refuses them.
+struct GzipMembers<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for GzipMembers<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let length = member.read(out)?;
+            if length > 0 || out.is_empty() {
+                return Ok(length);
+            }
+            let Some(mut rest) = self.0.take().map(GzDecoder::into_inner) else { break };
+            if rest.fill_buf()?.first().is_some_and(|byte| *byte != 0) {
+                self.0 = Some(GzDecoder::new(rest));
+            } else if rest.bytes().find(|byte| !matches!(byte, Ok(0))).transpose()?.is_some() {
+                return Err(damaged("it has a run of NUL bytes between its parts").into());
+            }
+        }
+        Ok(0)
+    }
+}
+
 struct Member {
     name: String,
     start: u64,
     packed: u64,
-    deflated: bool,
+    method: CompressionMethod,
     crc: u32,
 }
 
@@ -91,6 +119,11 @@ impl Member {
         let limit = "one member".to_owned();
         let input = BufReader::new(Bounded { inner: input, left: MAX_DIRECTORY_BYTES, limit });
         let mut archive = zip::ZipArchive::new(input).map_err(zip_failure)?;
+        // The crate lists only the last of them, and a consumer's tool may unpack the first.
+        if archive.has_duplicate_names() {
+            let message = "the zip archive holds several files of the same name; it must hold exactly one file";
+            return Err(Failure::new(FailureKind::Malformed, message));
+        }
         let mut members = Vec::new();
         for index in 0..archive.len() {
             let file = archive.by_index_raw(index).map_err(zip_failure)?;
@@ -99,15 +132,16 @@ impl Member {
             if file.is_dir() || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store") {
                 continue;
             }
-            let deflated = file.compression() == zip::CompressionMethod::Deflated;
-            if file.encrypted() || !deflated && file.compression() != zip::CompressionMethod::Stored {
+            let method = file.compression();
+            let known = [CompressionMethod::STORE, CompressionMethod::DEFLATE, CompressionMethod::DEFLATE64];
+            if file.encrypted() || !known.contains(&method) {
                 return Err(Failure::new(
                     FailureKind::Malformed,
                     "the zip archive has a password, or a compression other than deflate",
                 ));
             }
             let start = file.data_start().ok_or_else(|| damaged("a member has no data"))?;
-            members.push(Self { name, start, packed: file.compressed_size(), deflated, crc: file.crc32() });
+            members.push(Self { name, start, packed: file.compressed_size(), method, crc: file.crc32() });
         }
         let count = members.len();
         let one = members.pop().filter(|_| count == 1);

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use wide::u8x16;
 
 use super::lines::LineEnds;
+use super::stored::ByteOrder;
 
 /// How a file's records are set apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, strum::EnumString, strum::Display)]
@@ -22,7 +23,17 @@ pub enum Framing {
     Rdw,
     /// By descriptor words whose length leaves out their own four bytes.
     RdwExclusive,
+    /// By record descriptor words, in blocks that have descriptor words too: RECFM=VB.
+    Bdw,
 }
+
+impl Framing {
+    pub fn has_descriptors(self) -> bool {
+        matches!(self, Self::Rdw | Self::RdwExclusive | Self::Bdw)
+    }
+}
+
+const DESCRIPTOR_BYTES: usize = 4;
 
 /// What a cut leaves behind at least, so that final line ends and a Ctrl-Z are in the last chunk
 /// together with the record before them.
@@ -36,6 +47,7 @@ pub struct Framer {
     pub in_chars: bool,
     /// Fields may hold any byte, so one that looks like a line end may be none.
     pub binary: bool,
+    pub byte_order: ByteOrder,
 }
 
 #[derive(Debug)]
@@ -55,7 +67,7 @@ pub trait Measure: Fn(&[u8]) -> Option<usize> {}
 impl<F: Fn(&[u8]) -> Option<usize>> Measure for F {}
 
 impl Framer {
-    /// The record at the start of `bytes`.
+    /// The record at the start of `bytes`, or under [`Framing::Bdw`] the block.
     #[inline]
     pub fn frame(&self, bytes: &[u8], measure: &impl Measure) -> Frame {
         match self.framing {
@@ -80,22 +92,78 @@ impl Framer {
                     None => Frame::Partial,
                 }
             }
-            Framing::Rdw | Framing::RdwExclusive => {
-                let Some(&word @ [high, low, ..]) = bytes.first_chunk::<4>() else { return Frame::Partial };
-                let own = if self.framing == Framing::Rdw { 0 } else { word.len() };
-                let next = usize::from(u16::from_be_bytes([high, low])) + own;
-                if next < word.len() || word[2..] != [0, 0] {
-                    let word = u32::from_be_bytes(word);
-                    Frame::Bad(format!(
-                        "stands {word:08X}, which is no record descriptor word; check the profile's framing"
-                    ))
-                } else if next <= bytes.len() {
-                    Frame::Whole { record: word.len()..next, next }
-                } else {
-                    Frame::Partial
-                }
+            Framing::Rdw | Framing::RdwExclusive | Framing::Bdw => self.described(bytes),
+        }
+    }
+
+    /// What the descriptor word at the start of `bytes` stands before.
+    #[inline]
+    fn described(&self, bytes: &[u8]) -> Frame {
+        let Some(&word) = bytes.first_chunk::<DESCRIPTOR_BYTES>() else { return Frame::Partial };
+        let length = match (self.byte_order, word) {
+            // A block of over 32 KiB, as on tape, has its first bit set and its length in the other 31.
+            (ByteOrder::Big, [0x80, ..]) if self.framing == Framing::Bdw => {
+                Some(u32::from_be_bytes(word) as usize & 0xff_ffff)
+            }
+            // Programs differ on whether they reverse the length alone, or the whole word.
+            (ByteOrder::Big, [high, low, 0, 0]) | (ByteOrder::Little, [low, high, 0, 0] | [0, 0, low, high]) => {
+                Some(u16::from_be_bytes([high, low]).into())
+            }
+            _ => None,
+        };
+        let own = if self.framing == Framing::RdwExclusive { DESCRIPTOR_BYTES } else { 0 };
+        match length.map(|length| length + own).filter(|next| *next >= DESCRIPTOR_BYTES) {
+            Some(next) if next <= bytes.len() => Frame::Whole { record: DESCRIPTOR_BYTES..next, next },
+            Some(_) => Frame::Partial,
+            None => {
+                let (word, what) =
+                    (u32::from_be_bytes(word), if self.framing == Framing::Bdw { "block" } else { "record" });
+                Frame::Bad(format!(
+                    "stands {word:08X}, which is no {what} descriptor word; check the profile's framing"
+                ))
             }
         }
+    }
+
+    /// The next record. `block_left` counts the bytes that are left of a block, and starts at 0.
+    #[inline]
+    pub fn next_record(&self, bytes: &[u8], block_left: &mut usize, measure: &impl Measure) -> Frame {
+        if self.framing != Framing::Bdw {
+            return self.frame(bytes, measure);
+        }
+        let block = match *block_left {
+            0 => match self.described(bytes) {
+                Frame::Whole { record, .. } => record,
+                broken => return broken,
+            },
+            left => 0..left,
+        };
+        match (Self { framing: Framing::Rdw, ..*self }).described(&bytes[block.clone()]) {
+            Frame::Whole { record, next } => {
+                *block_left = block.len() - next;
+                Frame::Whole { record: block.start + record.start..block.start + record.end, next: block.start + next }
+            }
+            _ => Frame::Bad("is a block that its records don't fill exactly; check the profile's framing".into()),
+        }
+    }
+
+    /// For a file whose descriptor words don't give records that `fit`: another framing that does.
+    pub fn better(&self, start: &[u8], is_whole_file: bool, fit: impl Fn(usize) -> bool) -> Option<Self> {
+        let is_right = |framer: &Self| {
+            let (mut rest, mut block_left, mut has_fit) = (start, 0, false);
+            for _ in 0..3 {
+                match framer.next_record(rest, &mut block_left, &|_: &[u8]| None) {
+                    Frame::Whole { record, next } => (rest, has_fit) = (&rest[next..], has_fit || fit(record.len())),
+                    Frame::Partial if rest.is_empty() || !is_whole_file => break,
+                    _ => return false,
+                }
+            }
+            has_fit
+        };
+        let orders =
+            |framing| [ByteOrder::Big, ByteOrder::Little].map(|byte_order| Self { framing, byte_order, ..*self });
+        let mut others = [Framing::Rdw, Framing::Bdw, Framing::RdwExclusive].into_iter().flat_map(orders);
+        (!is_right(self)).then(|| others.find(is_right))?
     }
 
     /// How many bytes the first `length` positions take, if there are so many.

@@ -1,5 +1,7 @@
 //! Physical lines. LF, CRLF and CR each end one, in any mix.
 
+use std::ops::Range;
+
 /// DOS programs end a text file with this.
 pub const CTRL_Z: u8 = 0x1a;
 
@@ -38,6 +40,15 @@ impl LineEnds {
     pub fn first(self, bytes: &[u8]) -> Line {
         let length = memchr::memchr3(self.lf, self.cr, self.nl, bytes).unwrap_or(bytes.len());
         Line { length, next: length + self.width(&bytes[length..]) }
+    }
+
+    /// Each line's bytes without its end, and whether it has one.
+    pub fn ranges(self, bytes: &[u8], mut at: usize) -> impl Iterator<Item = (Range<usize>, bool)> {
+        std::iter::from_fn(move || {
+            let (start, line) = (at, self.first(&bytes[at..]));
+            at += line.next;
+            (line.next > 0).then_some((start..start + line.length, line.next > line.length))
+        })
     }
 
     /// The start of the last line that begins before `limit`, unless that is the first. It is

@@ -7,6 +7,7 @@ pub mod encoding;
 pub mod fixed;
 pub mod json;
 pub mod lines;
+pub mod mislabel;
 pub mod nul;
 pub mod signature;
 pub mod source;

@@ -6,19 +6,38 @@ use crate::report::{Failure, FailureKind};
 /// How much of a file's start [`check`] needs.
 pub const LENGTH: u64 = 128;
 
-const SIGNATURES: [(&[u8], &str); 5] = [
+const PGP: &str = "encrypted or signed with PGP; decrypt it before it reaches the inbound folder";
+
+const SIGNATURES: [(&[u8], &str); 6] = [
     (b"PK\x03\x04", "an Excel workbook (.xlsx) or another zip archive; export it as text, or name an archive *.zip"),
     (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "an Excel workbook (.xls) or another Office document; export it as text"),
     (b"%PDF-", "a PDF document; send the data as text"),
     (b"\x1f\x8b\x08", "compressed with gzip; name it *.gz"),
-    (b"-----BEGIN PGP MESSAGE", "encrypted with PGP; decrypt it before it reaches the inbound folder"),
+    (b"-----BEGIN PGP MESSAGE", PGP),
+    (b"-----BEGIN PGP SIGNED MESSAGE", PGP),
 ];
+
+/// Whether `start` is a packet that an OpenPGP message opens with, by its tag and its version (RFC 9580).
+fn is_binary_pgp(start: &[u8]) -> bool {
+    let (tag, body) = match start {
+        [first @ 0xc0..=0xff, ..192, body @ ..] | [first @ 0xc0..=0xff, ..224, _, body @ ..] => (first & 0x3f, body),
+        [first @ 0x80..=0xbf, rest @ ..] => {
+            (first >> 2 & 15, rest.get([1, 2, 4, 0][usize::from(first & 3)]..).unwrap_or_default())
+        }
+        _ => return false,
+    };
+    // A key for the recipient, a key from a passphrase, a signature, and compressed data.
+    matches!((tag, body), (1 | 4, [3 | 6, ..]) | (3, [4..=6, ..]) | (8, [1..=3, ..]))
+}
 
 /// `start` is without its byte-order mark.
 pub fn check(start: &[u8], encoding: Encoding) -> Result<(), Failure> {
     let refuse = |kind, what| Err(Failure::new(kind, format!("the file is {what}")).at_line(1));
     if let Some((_, what)) = SIGNATURES.iter().find(|(signature, _)| start.starts_with(signature)) {
         return refuse(FailureKind::Malformed, what);
+    }
+    if !encoding.is_utf16() && !encoding.is_ebcdic() && is_binary_pgp(start) {
+        return refuse(FailureKind::Malformed, &PGP);
     }
     let markup = start.trim_ascii_start().to_ascii_lowercase();
     if ["<!doctype html", "<html", "<?xml", "<table"].iter().any(|tag| markup.starts_with(tag.as_bytes())) {

@@ -34,6 +34,12 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    /// A copy of some whole records, which reads as if the file ended after them.
+    pub fn excerpt(&self, range: Range<usize>) -> Self {
+        let (offset, storage) = (self.offset + range.start as u64, self.bytes()[range].to_vec());
+        Self { range: 0..storage.len(), storage, offset, ending: Ending::End }
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.storage[self.range.clone()]
     }

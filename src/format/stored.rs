@@ -17,7 +17,7 @@ pub enum Storage {
     Zoned,
     /// Two digits a byte, and the sign in the last half-byte: COMP-3.
     Packed,
-    /// A big-endian integer: COMP.
+    /// An integer of up to 16 bytes: COMP.
     Binary,
     /// A number laid out for print, such as `$ 1,234.50CR`.
     Edited,
@@ -33,6 +33,18 @@ pub enum Sign {
     Trailing,
     LeadingSeparate,
     TrailingSeparate,
+}
+
+/// The order of the bytes in a binary number or a descriptor word.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum ByteOrder {
+    /// As mainframes write it.
+    #[default]
+    Big,
+    /// As COMP-5 is on Intel machines.
+    Little,
 }
 
 impl Storage {
@@ -53,6 +65,11 @@ pub struct Stored {
     /// Where it is left out, a zoned number may have one sign at either end.
     pub sign: Option<Sign>,
     pub ebcdic: bool,
+    pub byte_order: ByteOrder,
+    /// In an edited number, the comma and the point have changed places.
+    pub has_decimal_comma: bool,
+    /// The profile states a group separator, so groups of any size are no cause for doubt.
+    pub has_stated_groups: bool,
 }
 
 /// Digits, and how many of them follow a written point.
@@ -74,7 +91,8 @@ impl Stored {
         let (negative, magnitude, scale) = match self.storage {
             _ if blank => return Ok(None),
             Storage::Packed => packed(raw)?,
-            Storage::Binary => binary(raw, self.signed),
+            Storage::Binary if self.byte_order == ByteOrder::Big => binary(raw.iter(), self.signed),
+            Storage::Binary => binary(raw.iter().rev(), self.signed),
             Storage::Edited => self.edited(raw, text)?,
             _ => self.zoned(raw, text)?,
         };
@@ -137,6 +155,11 @@ impl Stored {
 
     fn edited(&self, raw: &[u8], text: &[u8]) -> Result<(bool, u128, u8), Flaw> {
         let is_filler = |byte: &u8| matches!(byte, b' ' | b'*' | b'$' | 0);
+        // Check protection turns every position of a zero into an asterisk, but for the point.
+        if text.contains(&b'*') && text.iter().all(|byte| is_filler(byte) || b".,".contains(byte)) {
+            return Ok((false, 0, 0));
+        }
+        let (point, group) = if self.has_decimal_comma { (b',', b'.') } else { (b'.', b',') };
         let start = text.iter().take_while(|byte| is_filler(byte)).count();
         let end = text.trim_ascii_end().len().max(start);
         let (negative, body) = match &text[start..end] {
@@ -151,12 +174,17 @@ impl Stored {
         for (index, &byte) in body.iter().enumerate() {
             let digit = match byte {
                 b'0'..=b'9' => byte - b'0',
-                b',' if scale.is_none()
-                    && body[index + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count() == 3 =>
-                {
+                _ if byte == group && scale.is_none() => {
+                    let next = body[index + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+                    let is_first = digits.count == index;
+                    if next != 3 || is_first && index > 3 && !self.has_stated_groups && !body.contains(&point) {
+                        return Err(
+                            "a separator that groups no thousands; if it starts the decimals, state it as decimalSeparator",
+                        );
+                    }
                     continue;
                 }
-                b'.' if scale.is_none() => {
+                _ if byte == point && scale.is_none() => {
                     scale = Some(0_u8);
                     continue;
                 }
@@ -217,10 +245,10 @@ fn packed(raw: &[u8]) -> Result<(bool, u128, u8), Flaw> {
     Ok((negative, digits.value(), 0))
 }
 
-/// `raw` has at most 16 bytes.
-fn binary(raw: &[u8], signed: bool) -> (bool, u128, u8) {
-    let negative = signed && raw[0] >= 0x80;
-    let bits = raw.iter().fold(if negative { u128::MAX } else { 0 }, |bits, &byte| bits << 8 | u128::from(byte));
+/// Of at most 16 bytes, the highest first.
+fn binary<'a>(bytes: impl Iterator<Item = &'a u8> + Clone, signed: bool) -> (bool, u128, u8) {
+    let negative = signed && bytes.clone().next() >= Some(&0x80);
+    let bits = bytes.fold(if negative { u128::MAX } else { 0 }, |bits, &byte| bits << 8 | u128::from(byte));
     (negative, if negative { bits.wrapping_neg() } else { bits }, 0)
 }
 
@@ -232,7 +260,7 @@ mod tests {
     fn read(storage: Storage, signed: bool, label: &str, raw: &[u8]) -> Result<Option<Number>, Flaw> {
         let encoding: Encoding = label.parse().unwrap();
         let text: Vec<_> = raw.iter().map(|&byte| encoding.ascii_view()[usize::from(byte)]).collect();
-        Stored { storage, signed, sign: None, ebcdic: encoding.is_ebcdic() }.number(raw, &text)
+        Stored { storage, signed, ebcdic: encoding.is_ebcdic(), ..Stored::default() }.number(raw, &text)
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The 25 rules that `actions` can name, and what each compiles to.
+//! The rules that `actions` can name, and what each compiles to.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::column::Spelling;
 use super::compiler::Compiler;
-use super::spec::{ColumnSpec, Literal, OneOrMore, Severity};
+use super::spec::{BaseYear, ColumnSpec, Literal, OneOrMore, Severity};
 use crate::format::json;
 use crate::report::escape::quoted;
 use crate::rules::action::{Action, Step};
@@ -56,6 +56,7 @@ enum RuleSpec {
     IsNumeric {},
     IsValidDate {
         format: Option<OneOrMore>,
+        base_year: Option<BaseYear>,
     },
     IsMinLength {
         length: usize,
@@ -65,16 +66,22 @@ enum RuleSpec {
     },
     IsNotFutureDate {
         format: Option<OneOrMore>,
+        base_year: Option<BaseYear>,
     },
     DateIsAfter {
         date: String,
         format: Option<OneOrMore>,
+        base_year: Option<BaseYear>,
     },
     Sum {
         value: Literal,
     },
     SubtractValue {
         value: Literal,
+    },
+    MultiplyValue {
+        value: Literal,
+        decimals: Option<u8>,
     },
     DivideValue {
         value: Literal,
@@ -87,6 +94,7 @@ enum RuleSpec {
     TransformDate {
         from: OneOrMore,
         to: String,
+        base_year: Option<BaseYear>,
     },
     ConcatFields {
         fields: Vec<String>,
@@ -97,6 +105,10 @@ enum RuleSpec {
     },
     SubtractFields {
         fields: Vec<String>,
+    },
+    MultiplyFields {
+        fields: Vec<String>,
+        decimals: Option<u8>,
     },
 }
 
@@ -113,6 +125,7 @@ impl ActionSpec {
         match &self.rule {
             RuleSpec::ConcatFields { fields, .. }
             | RuleSpec::SumFields { fields }
+            | RuleSpec::MultiplyFields { fields, .. }
             | RuleSpec::SubtractFields { fields } => fields,
             _ => &[],
         }
@@ -180,11 +193,13 @@ impl Compiler<'_> {
         let number = |literal: &Literal| {
             Decimal::from_json(&literal.text).ok_or_else(|| format!("{} is not a number", quoted(&literal.text)))
         };
-        let date = |format: &Option<OneOrMore>| -> Result<Kind, String> {
+        let base_year = self.base_year(column);
+        let base_year = |own: &Option<BaseYear>| own.map(|year| year.0).or(base_year);
+        let date = |format: &Option<OneOrMore>, own_year| -> Result<Kind, String> {
             let format = format
                 .as_ref()
                 .map_or(Ok(DateFormat::iso(Temporal::Date)), |format| DateFormat::new(format.as_slice()))?;
-            Ok(Kind::Temporal(Temporal::Date, format))
+            Ok(Kind::Temporal(Temporal::Date, format.with_base_year(base_year(own_year))))
         };
         let mut find = |fields: &[String]| -> Vec<usize> {
             fields.iter().filter_map(|field| self.find(&format!("{pointer}/fields"), "column", field, names)).collect()
@@ -193,7 +208,11 @@ impl Compiler<'_> {
             RuleSpec::FormatInteger {} | RuleSpec::FormatAmount { .. } if column.implied_decimals.is_some() => {
                 return Err("this rule reads a written point, so it doesn't go with impliedDecimals".into());
             }
-            RuleSpec::DivideValue { decimals, .. } if *decimals > Some(MAX_DIGITS) => {
+            RuleSpec::DivideValue { decimals, .. }
+            | RuleSpec::MultiplyValue { decimals, .. }
+            | RuleSpec::MultiplyFields { decimals, .. }
+                if *decimals > Some(MAX_DIGITS) =>
+            {
                 return Err("numbers have at most 38 digits".into());
             }
             RuleSpec::ToUpperCase {} => Action::Upper,
@@ -212,13 +231,13 @@ impl Compiler<'_> {
             RuleSpec::EmptyIfRegexMatch { pattern } => Action::EmptyIf(Pattern::new(pattern)?),
             RuleSpec::IsAlpha {} => Action::IsAlpha,
             RuleSpec::MatchesRegex { pattern } => Action::Holds(Constraint::Pattern(Pattern::new(pattern)?)),
-            RuleSpec::IsNumeric {} => Action::Is(Kind::Decimal),
-            RuleSpec::IsValidDate { format } => Action::Is(date(format)?),
+            RuleSpec::IsNumeric {} => Action::IsNumeric,
+            RuleSpec::IsValidDate { format, base_year } => Action::Is(date(format, base_year)?),
             RuleSpec::IsMinLength { length } => Action::Holds(Constraint::MinLength(*length)),
             RuleSpec::IsMaxLength { length } => Action::Holds(Constraint::MaxLength(*length)),
-            RuleSpec::IsNotFutureDate { format } => Action::NotFuture(date(format)?),
-            RuleSpec::DateIsAfter { date: bound, format } => {
-                let kind = date(format)?;
+            RuleSpec::IsNotFutureDate { format, base_year } => Action::NotFuture(date(format, base_year)?),
+            RuleSpec::DateIsAfter { date: bound, format, base_year } => {
+                let kind = date(format, base_year)?;
                 match (Spelling { kind: &kind, numbers: NumberFormat::PLAIN }).value(bound, true)? {
                     Value::Moment(moment) => Action::After(kind, moment, bound.clone()),
                     _ => return Err(format!("{} is not a date", quoted(bound))),
@@ -226,23 +245,27 @@ impl Compiler<'_> {
             }
             RuleSpec::Sum { value } => Action::Add(number(value)?),
             RuleSpec::SubtractValue { value } => Action::Add(number(value)?.negated()),
+            RuleSpec::MultiplyValue { value, decimals } => Action::Multiply { by: number(value)?, places: *decimals },
             RuleSpec::DivideValue { value, decimals } => Action::Divide { by: number(value)?, places: *decimals },
             RuleSpec::ReplaceRegex { pattern, replacement } => {
                 let pattern = Box::new(Search::new(pattern)?);
                 Action::Replace { replacement: braced_groups(replacement, &pattern.regex)?, pattern }
             }
-            RuleSpec::TransformDate { from, to } => {
+            RuleSpec::TransformDate { from, to, base_year: own_year } => {
                 let (from, to) = (DateFormat::new(from.as_slice())?, DateFormat::new(&[to])?);
                 if to.invents_parts(&from) {
                     return Err("'to' writes a year, month or day that 'from' doesn't read".into());
                 }
-                Action::RewriteDate { from, to }
+                Action::RewriteDate { from: from.with_base_year(base_year(own_year)), to }
             }
             RuleSpec::ConcatFields { fields, delimiter } => {
                 Action::Join { fields: find(fields), delimiter: delimiter.clone() }
             }
             RuleSpec::SumFields { fields } => Action::AddFields { fields: find(fields), negate: false },
             RuleSpec::SubtractFields { fields } => Action::AddFields { fields: find(fields), negate: true },
+            RuleSpec::MultiplyFields { fields, decimals } => {
+                Action::MultiplyFields { fields: find(fields), places: *decimals }
+            }
         })
     }
 }

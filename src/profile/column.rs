@@ -1,7 +1,7 @@
 //! Compiles one column, or a condition on one: its type, its spelling and its constraints.
 
 use super::compiler::Compiler;
-use super::layout::is_placed;
+use super::layout::{is_in_header, is_placed};
 use super::spec::{ColumnSpec, Conditions, Literal, ProfileSpec, Severity};
 use crate::report::escape::{listed, quoted, segment};
 use crate::rules::check::Condition;
@@ -88,7 +88,13 @@ impl Compiler<'_> {
             spec.missing_values.is_some() || spec.trim.is_some() || spec.computed.is_some() || spec.actions.is_some();
         let reports =
             spec.name.is_some() || spec.severity.is_some() || spec.sensitive.is_some() || spec.equals.is_some();
-        if is_placed(spec) || spells || reads || reports || spec.format.is_some() && spec.kind.is_none() {
+        if is_placed(spec)
+            || is_in_header(spec)
+            || spells
+            || reads
+            || reports
+            || spec.format.is_some() && spec.kind.is_none()
+        {
             self.problem(
                 pointer,
                 "a condition takes only rules on the value, such as required, const, enum, pattern or minimum",
@@ -110,6 +116,7 @@ impl Compiler<'_> {
 
     fn kind(&mut self, pointer: &str, spec: &ColumnSpec, name: Type) -> Kind {
         let Some(format) = &spec.format else { return Kind::of(name) };
+        let base_year = self.base_year(spec);
         let kind = match (name, name.temporal(), format.as_slice()) {
             (Type::Boolean, _, [yes, no]) if yes != no => Ok(Kind::Boolean(Some([yes.clone(), no.clone()]))),
             (Type::Boolean, ..) => {
@@ -118,7 +125,7 @@ impl Compiler<'_> {
             (_, Some(temporal), patterns) => DateFormat::new(patterns).and_then(|format| {
                 let fits = !patterns.is_empty() && format.covers(temporal);
                 if fits {
-                    Ok(Kind::Temporal(temporal, format))
+                    Ok(Kind::Temporal(temporal, format.with_base_year(base_year)))
                 } else {
                     Err(format!("this format describes no {}", <&str>::from(name)))
                 }

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use super::problem::{Problems, nearest};
+use super::spec::{BaseYear, ColumnSpec};
 use super::{Document, Format};
 use crate::report::escape::segment;
 use crate::rules::fault::RuleBook;
@@ -13,7 +14,7 @@ const MAX_PROBLEMS: usize = 50;
 
 /// The keys that only some formats have. All others are for CSV and fixed-width alike.
 const CSV_KEYS: [&str; 5] = ["delimiter", "quote", "escape", "header", "extraColumns"];
-const FIXED_KEYS: [&str; 4] = ["recordLength", "framing", "positions", "shortRecords"];
+const FIXED_KEYS: [&str; 4] = ["recordLength", "framing", "positions", "byteOrder"];
 const COMMON_KEYS: [&str; 10] = [
     "$schema",
     "$id",
@@ -32,12 +33,24 @@ pub struct Compiler<'a> {
     pub book: RuleBook,
     /// Where a column stands in the file, if not at `/columns/<index>`.
     pub places: HashMap<usize, String>,
+    /// The one at the top of the profile.
+    pub default_base_year: Option<BaseYear>,
     problems: Vec<(String, String)>,
 }
 
 impl<'a> Compiler<'a> {
     pub fn new(document: &'a Document) -> Self {
-        Self { document, book: RuleBook::default(), places: HashMap::new(), problems: Vec::new() }
+        Self {
+            document,
+            book: RuleBook::default(),
+            places: HashMap::new(),
+            default_base_year: None,
+            problems: Vec::new(),
+        }
+    }
+
+    pub fn base_year(&self, column: &ColumnSpec) -> Option<i16> {
+        column.base_year.or(self.default_base_year).map(|year| year.0)
     }
 
     pub fn problem(&mut self, pointer: &str, message: impl Into<String>) {

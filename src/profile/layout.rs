@@ -1,14 +1,18 @@
 //! Compiles where values stand in a record: CSV fields, and fixed-width positions.
 
+use std::collections::{HashMap, VecDeque};
+
 use super::compiler::Compiler;
 use super::records::Specs;
-use super::spec::{ColumnSpec, ExtraColumns, HeaderSpec, Positions, ProfileSpec, ShortRecords};
-use super::table::{CsvOptions, FixedOptions, Header, TypeLayout};
+use super::spec::{ColumnSpec, ExtraColumns, FooterSpec, HeaderSpec, Positions, ProfileSpec, ShortRecords};
+use super::table::{CsvOptions, FixedOptions, Header, HeaderName, TypeLayout};
 use crate::format::MAX_RECORD_BYTES;
 use crate::format::csv::Dialect;
 use crate::format::encoding::Encoding;
 use crate::format::fixed::Framing;
 use crate::format::stored::{Storage, Stored};
+
+const NEEDS_HEADER: &str = "aliases and optional go with a column that a CSV header names";
 
 impl Compiler<'_> {
     /// One ASCII character that can play a part in a CSV dialect.
@@ -22,63 +26,68 @@ impl Compiler<'_> {
     }
 
     pub fn csv_layout(&mut self, spec: &ProfileSpec, specs: &[Specs], types: &mut [TypeLayout]) -> CsvOptions {
-        let header = match &spec.header {
-            Some(HeaderSpec::Names(names)) => Header::Stated(names.clone()),
-            Some(HeaderSpec::Present(false)) => Header::None,
-            _ if spec.records.is_none() => {
-                Header::ByName { ignore_extra: spec.extra_columns == Some(ExtraColumns::Ignore) }
+        let is_typed = spec.records.is_some();
+        let has_names = !is_typed && !matches!(spec.header, Some(HeaderSpec::Present(false)));
+        for (specs, layout) in specs.iter().zip(&mut *types) {
+            let has_length = specs.record.record_length.is_some();
+            self.refuse(has_length, &specs.pointer, "recordLength", "a csv profile has no recordLength");
+            for (index, column) in specs.record.columns.iter().enumerate() {
+                let pointer = self.place(specs, index);
+                let message = "start, length, storage, signed, sign and byteOrder are for fixed-width columns";
+                self.refuse(is_placed(column), &pointer, "name", message);
+                let is_computed = column.computed == Some(true);
+                self.refuse(is_in_header(column) && (is_computed || !has_names), &pointer, "name", NEEDS_HEADER);
+                if !is_computed {
+                    layout.cells[index].span = layout.width..layout.width + 1;
+                    layout.width += 1;
+                }
             }
-            present => {
+            self.refuse(layout.width == 0, &specs.pointer, "columns", "at least one column must be in the file");
+        }
+        let header = match (&spec.header, specs, types) {
+            (Some(HeaderSpec::Present(false)), ..) => Header::None,
+            (Some(HeaderSpec::Names(names)), [specs], [layout]) if !is_typed => {
+                Header::Stated(self.stated_header(names, specs, layout))
+            }
+            (Some(HeaderSpec::Names(names)), ..) => {
+                Header::Stated(names.iter().map(|name| HeaderName::plain(name)).collect())
+            }
+            (_, [specs], _) if !is_typed => Header::ByName(header_names(specs).collect()),
+            (present, ..) => {
                 self.refuse(present.is_some(), "", "header", "with records, a header is a list of names, or false");
                 Header::None
             }
         };
-        let by_name = matches!(header, Header::ByName { .. });
-        let ignores = spec.extra_columns == Some(ExtraColumns::Ignore);
-        self.refuse(
-            ignores && !by_name,
-            "",
-            "extraColumns",
-            "extra columns can be ignored only where header is left out",
-        );
-
-        for (specs, layout) in specs.iter().zip(types) {
-            self.refuse(
-                specs.record.record_length.is_some(),
-                &specs.pointer,
-                "recordLength",
-                "a csv profile has no recordLength",
-            );
-            let names =
-                if let Header::Stated(names) = &header { Some(names).filter(|_| spec.records.is_none()) } else { None };
-            let names: Option<Vec<_>> = names.map(|names| names.iter().map(String::as_str).collect());
-            for (index, column) in specs.record.columns.iter().enumerate() {
-                let pointer = self.place(specs, index);
-                self.refuse(
-                    is_placed(column),
-                    &pointer,
-                    "name",
-                    "start, length, storage, signed and sign are for fixed-width columns",
-                );
-                if column.computed == Some(true) {
-                    continue;
-                }
-                let field = match &names {
-                    Some(names) => self.find(
-                        &pointer,
-                        "name in the header for the column",
-                        &layout.record.columns[index].name,
-                        names,
-                    ),
-                    None => Some(layout.width),
-                };
-                layout.cells[index].span = field.map_or(0..0, |field| field..field + 1);
-                layout.width += 1;
-            }
-            layout.width = names.map_or(layout.width, |names| names.len());
-            self.refuse(layout.width == 0, &specs.pointer, "columns", "at least one column must be in the file");
+        CsvOptions {
+            dialect: self.dialect(spec),
+            delimiter_is_stated: spec.delimiter.is_some(),
+            header,
+            pads_short_rows: spec.short_records == Some(ShortRecords::Pad),
+            ignores_extra: spec.extra_columns == Some(ExtraColumns::Ignore),
         }
-        CsvOptions { dialect: self.dialect(spec), delimiter_is_stated: spec.delimiter.is_some(), header }
+    }
+
+    /// Gives each column the first free place that has its name, or else one of its aliases.
+    fn stated_header(&mut self, names: &[String], specs: &Specs, layout: &mut TypeLayout) -> Vec<HeaderName> {
+        let mut header: Vec<_> = names.iter().map(|name| HeaderName::plain(name)).collect();
+        let mut free = HashMap::<_, VecDeque<_>>::new();
+        names.iter().enumerate().for_each(|(place, name)| free.entry(name).or_default().push_back(place));
+        for wanted in header_names(specs) {
+            let column = wanted.column.unwrap_or_default();
+            let Some(place) = wanted.spellings().find_map(|spelling| free.get_mut(spelling)?.pop_front()) else {
+                let names: Vec<_> = names.iter().map(String::as_str).filter(|name| *name != wanted.name).collect();
+                self.find(&self.place(specs, column), "name in the header for the column", &wanted.name, &names);
+                continue;
+            };
+            layout.cells[column].span = place..place + 1;
+            header[place] =
+                HeaderName { name: names[place].clone(), aliases: wanted.spellings().cloned().collect(), ..wanted };
+        }
+        layout.width = names.len();
+        layout
+            .output_order
+            .sort_by_key(|&column| (layout.cells[column].span.is_empty(), layout.cells[column].span.start));
+        header
     }
 
     fn dialect(&mut self, spec: &ProfileSpec) -> Dialect {
@@ -125,13 +134,19 @@ impl Compiler<'_> {
                         self.problem(&pointer, "a fixed-width column needs a start and a length, each from 1 to 16 MiB")
                     }
                 }
-                cell.stored = self.stored(&pointer, column, encoding);
+                self.refuse(is_in_header(column), &pointer, "name", NEEDS_HEADER);
+                cell.stored = Stored {
+                    byte_order: column.byte_order.or(spec.byte_order).unwrap_or_default(),
+                    has_decimal_comma: layout.record.columns[index].numbers.point() == b',',
+                    has_stated_groups: layout.record.columns[index].numbers.group.is_some(),
+                    ..self.stored(&pointer, column, encoding)
+                };
             }
             layout.width = self.record_length(specs, layout, specs.record.record_length.or(spec.record_length));
         }
         let framing = spec.framing.unwrap_or_default();
         let binary = types.iter().flat_map(|layout| &layout.cells).any(|cell| cell.stored.storage.is_binary());
-        let needs_bytes = binary || matches!(framing, Framing::Rdw | Framing::RdwExclusive);
+        let needs_bytes = binary || framing.has_descriptors();
         let in_chars = spec.positions == Some(Positions::Characters) && !encoding.is_single_byte();
         self.refuse(
             needs_bytes && in_chars,
@@ -146,14 +161,23 @@ impl Compiler<'_> {
             "encoding",
             "fields cannot be cut by bytes in this encoding",
         );
-        let needs_lines = spec.skip_lines.is_some() || spec.comment.is_some() || spec.final_newline.is_some();
+        let has_footer = matches!(spec.footer, Some(FooterSpec::Lines { .. } | FooterSpec::From { .. }));
+        self.refuse(
+            has_footer && binary,
+            "",
+            "footer",
+            "lines cannot be told apart among packed and binary fields; use records",
+        );
+        let needs_lines =
+            spec.skip_lines.is_some() || spec.comment.is_some() || spec.final_newline.is_some() || has_footer;
         self.refuse(
             needs_lines && framing != Framing::Lines,
             "",
             "framing",
-            "skipLines, comment and finalNewline need lines",
+            "skipLines, comment, footer and finalNewline need lines",
         );
-        FixedOptions { framing, raw, binary, pad: spec.short_records == Some(ShortRecords::Pad) }
+        let (pad, byte_order) = (spec.short_records == Some(ShortRecords::Pad), spec.byte_order.unwrap_or_default());
+        FixedOptions { framing, raw, binary, pad, byte_order }
     }
 
     fn stored(&mut self, pointer: &str, column: &ColumnSpec, encoding: Encoding) -> Stored {
@@ -181,11 +205,19 @@ impl Compiler<'_> {
             "sign",
             "sign goes with zoned storage",
         );
+        let has_order = column.byte_order.is_some();
+        self.refuse(
+            has_order && storage != Storage::Binary,
+            pointer,
+            "byteOrder",
+            "byteOrder goes with binary storage",
+        );
         Stored {
             storage,
             signed: column.signed.unwrap_or(column.sign.is_some()),
             sign: column.sign,
             ebcdic: encoding.is_ebcdic(),
+            ..Stored::default()
         }
     }
 
@@ -230,4 +262,20 @@ pub fn is_placed(column: &ColumnSpec) -> bool {
         || column.storage.is_some()
         || column.signed.is_some()
         || column.sign.is_some()
+        || column.byte_order.is_some()
+}
+
+pub fn is_in_header(column: &ColumnSpec) -> bool {
+    column.aliases.is_some() || column.optional.is_some()
+}
+
+/// Of the columns that are in the file.
+fn header_names(specs: &Specs) -> impl Iterator<Item = HeaderName> {
+    let in_file = specs.record.columns.iter().enumerate().filter(|(_, column)| column.computed != Some(true));
+    in_file.map(|(index, column)| HeaderName {
+        name: column.name.clone().unwrap_or_default(),
+        aliases: column.aliases.clone().unwrap_or_default(),
+        optional: column.optional == Some(true),
+        column: Some(index),
+    })
 }

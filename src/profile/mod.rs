@@ -2,6 +2,7 @@
 //! found here, with its place, before any file is read.
 
 mod action;
+mod century;
 mod column;
 mod compiler;
 mod layout;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::action::ActionSpec;
 use super::compiler::Compiler;
-use super::spec::{ColumnSpec, Literal, OnInvalidRow, OutputSpec, ProfileSpec};
+use super::spec::{BaseYear, ColumnSpec, FooterSpec, Literal, OnInvalidRow, OutputSpec, ProfileSpec};
 use super::table::{Header, Reading, Table};
 use super::{Body, Document, Problems};
 use crate::format::MAX_COLUMNS;
@@ -28,6 +28,9 @@ struct PipelineSpec {
     #[serde(rename = "maxInvalid")]
     max_invalid: Option<Literal>,
     output: Option<OutputSpec>,
+    footer: Option<FooterSpec>,
+    #[serde(rename = "baseYear")]
+    base_year: Option<BaseYear>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -83,6 +86,8 @@ impl Pipeline {
             on_invalid_row: Some(OnInvalidRow::Reject),
             max_invalid: spec.max_invalid,
             output: spec.output,
+            footer: spec.footer,
+            base_year: spec.base_year,
             ..ProfileSpec::default()
         };
         let header = spec.header.unwrap_or_default();

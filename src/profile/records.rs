@@ -46,7 +46,8 @@ pub fn specs(spec: &ProfileSpec, compiler: &mut Compiler<'_>) -> Vec<Specs> {
     let mut columns = spec.columns.clone().unwrap_or_default();
     // A name in the header with no column of its own is text, and reaches the output too.
     if let Some(HeaderSpec::Names(names)) = &spec.header {
-        let mut known: HashSet<_> = columns.iter().filter_map(|column| column.name.clone()).collect();
+        let spellings = columns.iter().flat_map(|column| column.name.iter().chain(column.aliases.iter().flatten()));
+        let mut known: HashSet<_> = spellings.cloned().collect();
         let others = names.iter().filter(|name| !name.is_empty() && known.insert((*name).clone()));
         columns.extend(others.map(|name| ColumnSpec { name: Some(name.clone()), ..ColumnSpec::default() }));
     }
@@ -137,6 +138,7 @@ impl Compiler<'_> {
             screen: Screen::of(compiled),
             span: 0..0,
             trim: column.trim.or(spec.trim) != Some(false),
+            trims_quoted: column.trim.or(spec.trim) == Some(true),
             stored: Stored::default(),
         };
         let width_key = if spec.format == Format::FixedWidth { "recordLength" } else { "columns" };
@@ -147,7 +149,7 @@ impl Compiler<'_> {
             record,
             width: 0,
             width_rule: self.book.add(format!("{owner}/{width_key}"), width_key, None, false),
-            follows_header: matches!(spec.header, Some(HeaderSpec::Names(_))) && spec.records.is_none(),
+            output_order: (0..count).collect(),
             selector,
             roles: Vec::new(),
         }

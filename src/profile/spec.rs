@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::action::ActionSpec;
 use super::{Format, OutputFormat};
 use crate::format::fixed::Framing;
-use crate::format::stored::{Sign, Storage};
+use crate::format::stored::{ByteOrder, Sign, Storage};
 use crate::rules::check::Operator;
 use crate::rules::kind::Type;
 
@@ -50,12 +50,14 @@ pub struct ProfileSpec {
     pub escape: Option<char>,
     /// CSV: these names in this order, or false for no header. Left out, columns are found by name.
     pub header: Option<HeaderSpec>,
-    /// CSV: what a column in the header that the profile doesn't name is.
+    /// CSV: what a column or field that the profile doesn't name is.
     pub extra_columns: Option<ExtraColumns>,
     /// Lines that start with this are skipped.
     pub comment: Option<String>,
     /// So many physical lines at the start are skipped.
     pub skip_lines: Option<u64>,
+    /// What stands below the records, or false if nothing does.
+    pub footer: Option<FooterSpec>,
     /// What a blank line or a row of empty fields is.
     pub blank_rows: Option<BlankRows>,
     /// Whether the last record must have a line end.
@@ -66,8 +68,10 @@ pub struct ProfileSpec {
     pub framing: Option<Framing>,
     /// Fixed-width: what positions and lengths count.
     pub positions: Option<Positions>,
-    /// Fixed-width: what a record that is too short is.
+    /// What a record that is too short, or has too few fields, is.
     pub short_records: Option<ShortRecords>,
+    /// Fixed-width: that of descriptor words, and the default for all binary columns.
+    pub byte_order: Option<ByteOrder>,
 
     /// The default for all columns.
     pub decimal_separator: Option<char>,
@@ -77,6 +81,8 @@ pub struct ProfileSpec {
     pub missing_values: Option<Vec<String>>,
     /// The default for all columns.
     pub trim: Option<bool>,
+    /// The default for all columns and actions.
+    pub base_year: Option<BaseYear>,
 
     pub columns: Option<Vec<ColumnSpec>>,
     /// Several types of record, in place of `columns`.
@@ -112,6 +118,33 @@ pub enum HeaderSpec {
     Present(bool),
 }
 
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = r#"a footer is {"lines": 2}, {"from": "pattern"} or false"#)]
+pub enum FooterSpec {
+    /// The last so many lines that aren't blank.
+    Lines {
+        lines: usize,
+    },
+    /// All from the first line that starts with this pattern.
+    From {
+        from: String,
+    },
+    Present(bool),
+}
+
+/// A year of two digits falls in the hundred years from this one.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "i16")]
+pub struct BaseYear(pub i16);
+
+impl TryFrom<i16> for BaseYear {
+    type Error = &'static str;
+
+    fn try_from(year: i16) -> Result<Self, Self::Error> {
+        (1000..=9900).contains(&year).then_some(Self(year)).ok_or("baseYear is a year of four digits, such as 1940")
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ExtraColumns {
@@ -137,7 +170,7 @@ pub enum Positions {
 #[serde(rename_all = "lowercase")]
 pub enum ShortRecords {
     Reject,
-    /// The sender trims trailing spaces.
+    /// The sender trims trailing spaces, or leaves out trailing fields.
     Pad,
 }
 
@@ -196,6 +229,10 @@ pub struct ColumnSpec {
     pub name: Option<String>,
     #[serde(rename = "description")]
     pub _description: Option<String>,
+    /// CSV: other spellings of its name in the header, which may be empty or repeat another column's.
+    pub aliases: Option<Vec<String>>,
+    /// CSV: the header may lack the column, which then reads as empty.
+    pub optional: Option<bool>,
     /// Fixed-width: its first position, from 1.
     pub start: Option<usize>,
     /// Fixed-width: how many positions it takes.
@@ -204,11 +241,13 @@ pub struct ColumnSpec {
     /// Whether a stored number may be negative.
     pub signed: Option<bool>,
     pub sign: Option<Sign>,
+    pub byte_order: Option<ByteOrder>,
 
     #[serde(rename = "type")]
     pub kind: Option<Type>,
     /// Dates and times: Java-style patterns. Booleans: the words for true and for false.
     pub format: Option<OneOrMore>,
+    pub base_year: Option<BaseYear>,
     /// The value is not empty. An empty optional value skips every other rule.
     pub required: Option<bool>,
     /// In code points.
@@ -236,7 +275,7 @@ pub struct ColumnSpec {
     pub group_separator: Option<char>,
     /// Texts that count as empty.
     pub missing_values: Option<Vec<String>>,
-    /// Whether spaces around the value are dropped. They are by default.
+    /// Whether spaces around the value are dropped. By default they are, except within quotes.
     pub trim: Option<bool>,
     /// May stand before or after a number, such as "€".
     pub unit: Option<String>,
@@ -294,6 +333,9 @@ pub struct EqualsSpec {
     pub modulo: Option<Literal>,
     /// Count blocks of so many records, rounded up.
     pub per: Option<std::num::NonZeroU64>,
+    /// Count no further than this. With 1, the column is a flag that says whether there are any.
+    #[serde(rename = "upTo")]
+    pub up_to: Option<std::num::NonZeroU64>,
     /// Sum only so many leading digits of each value.
     pub prefix: Option<std::num::NonZeroUsize>,
 }

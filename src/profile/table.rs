@@ -4,15 +4,16 @@ use std::ops::Range;
 
 use super::OutputFormat;
 use super::compiler::Compiler;
-use super::spec::{BlankRows, Formulas, Literal, OnInvalidRow, ProfileSpec};
-use super::{Format, records};
+use super::spec::{BlankRows, FooterSpec, Formulas, Literal, OnInvalidRow, ProfileSpec};
+use super::{Format, records, totals};
 use crate::format::csv::Dialect;
 use crate::format::fixed::Framing;
-use crate::format::stored::Stored;
+use crate::format::stored::{ByteOrder, Stored};
 use crate::rules::check::Condition;
 use crate::rules::decimal::Decimal;
 use crate::rules::fault::{RuleBook, RuleId};
-use crate::rules::record::RecordType;
+use crate::rules::pattern::Pattern;
+use crate::rules::record::{Column, RecordType};
 use crate::rules::screen::Screen;
 use crate::rules::sequence::Sequence;
 use crate::rules::total::{Role, Total};
@@ -28,6 +29,7 @@ pub struct Table {
     pub reading: Reading,
     pub comment: Option<String>,
     pub skip_lines: u64,
+    pub footer: Footer,
     pub final_newline: bool,
     pub sequence: Option<(RuleId, Sequence)>,
     pub totals: Vec<Total>,
@@ -35,6 +37,11 @@ pub struct Table {
     pub blank_rule: Option<RuleId>,
     pub record_type_rule: RuleId,
     pub header_rule: RuleId,
+    pub footer_rule: RuleId,
+    /// The warning for a footer line that is skipped though it looks like data.
+    pub skipped_record_rule: RuleId,
+    /// The warning for ignored values that the header has no name for.
+    pub unnamed_rule: RuleId,
     pub formula_rule: RuleId,
     /// `None` where one bad row quarantines the file.
     pub max_invalid: Option<MaxInvalid>,
@@ -51,8 +58,8 @@ pub struct TypeLayout {
     pub width: usize,
     /// Broken by a record of another width.
     pub width_rule: RuleId,
-    /// Whether a stated header gives the order of its columns.
-    pub follows_header: bool,
+    /// Its columns as an output has them, wherever a file does.
+    pub output_order: Vec<usize>,
     /// Its `const` columns.
     pub selector: Vec<Condition>,
     /// What it does to which total, in the order of doing.
@@ -62,9 +69,11 @@ pub struct TypeLayout {
 /// Where a column's value is: one field of a CSV record, or positions of a fixed-width one.
 #[derive(Clone, Debug)]
 pub struct Cell {
-    /// Empty for a computed column.
+    /// Empty for a column that is computed, or that the file lacks.
     pub span: Range<usize>,
     pub trim: bool,
+    /// Also within quotes, as where the profile states `trim`.
+    pub trims_quoted: bool,
     pub stored: Stored,
     pub screen: Screen,
 }
@@ -80,15 +89,48 @@ pub struct CsvOptions {
     pub dialect: Dialect,
     pub delimiter_is_stated: bool,
     pub header: Header,
+    /// Missing fields at the end of a row read as empty.
+    pub pads_short_rows: bool,
+    pub ignores_extra: bool,
+}
+
+/// What stands below the records.
+#[derive(Clone, Debug)]
+pub enum Footer {
+    /// What looks like a footer is a finding.
+    Unstated,
+    None,
+    /// The last so many lines that aren't blank.
+    Lines(usize),
+    /// All from the first line that this matches.
+    From(Pattern),
+}
+
+/// A name that a header must have.
+#[derive(Clone, Debug, Default)]
+pub struct HeaderName {
+    pub name: String,
+    pub aliases: Vec<String>,
+    pub optional: bool,
+    /// The column that is read from under it.
+    pub column: Option<usize>,
+}
+
+impl HeaderName {
+    pub fn plain(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    pub fn spellings(&self) -> impl Iterator<Item = &String> {
+        [&self.name].into_iter().chain(&self.aliases)
+    }
 }
 
 #[derive(Clone, Debug)]
 pub enum Header {
     None,
-    Stated(Vec<String>),
-    ByName {
-        ignore_extra: bool,
-    },
+    Stated(Vec<HeaderName>),
+    ByName(Vec<HeaderName>),
     /// A pipeline config's: the first names of the header line, of which the last may be cut
     /// short. With `names_fields`, there is a header line even if no name is given.
     Start {
@@ -105,6 +147,8 @@ pub struct FixedOptions {
     /// Some field is not text.
     pub binary: bool,
     pub pad: bool,
+    /// Of descriptor words.
+    pub byte_order: ByteOrder,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -123,6 +167,10 @@ pub struct OutputOptions {
 }
 
 impl Table {
+    pub fn mends_utf8(&self) -> bool {
+        self.types.iter().flat_map(|layout| &layout.record.columns).any(Column::mends_utf8)
+    }
+
     pub fn widest_row(&self) -> usize {
         self.types.iter().map(|layout| layout.cells.len()).max().unwrap_or(0)
     }
@@ -153,13 +201,16 @@ impl MaxInvalid {
 impl Compiler<'_> {
     pub fn table(&mut self, spec: &ProfileSpec) -> Table {
         let typed = spec.records.is_some();
+        self.default_base_year = spec.base_year;
         let specs = records::specs(spec, self);
         let mut types = self.record_types(spec, &specs);
         let reading = match spec.format {
             Format::FixedWidth => Reading::Fixed(self.fixed_layout(spec, &specs, &mut types)),
             _ => Reading::Csv(self.csv_layout(spec, &specs, &mut types)),
         };
-        let totals = self.totals(&specs, &mut types);
+        let mut totals = self.totals(&specs, &mut types);
+        specs.iter().zip(&mut types).for_each(|(specs, layout)| self.guard_centuries(specs, layout));
+        let declared: Vec<_> = types.iter().map(|layout| layout.record.name.clone()).collect();
         // The type with no `const` column takes what all others leave.
         types.sort_by_key(|layout| layout.selector.is_empty());
 
@@ -170,6 +221,8 @@ impl Compiler<'_> {
             .as_ref()
             .filter(|_| typed)
             .and_then(|source| self.accept("/sequence", Sequence::new(source, &names)));
+
+        totals::place(&mut totals, &mut types, sequence.as_ref(), &declared);
 
         let rejects = spec.on_invalid_row == Some(OnInvalidRow::Reject);
         self.refuse(
@@ -201,16 +254,31 @@ impl Compiler<'_> {
             reading,
             comment: spec.comment.clone(),
             skip_lines: spec.skip_lines.unwrap_or(0),
+            footer: self.footer(spec),
             final_newline: spec.final_newline == Some(true),
             sequence: sequence.map(|sequence| (self.book.add_top("sequence"), sequence)),
             totals,
             blank_rule: (spec.blank_rows == Some(BlankRows::Reject)).then(|| self.book.add_top("blankRows")),
             record_type_rule: self.book.add("/records".into(), "recordType", None, false),
             header_rule: self.book.add_top("header"),
+            footer_rule: self.book.add_top("footer"),
+            skipped_record_rule: self.book.add("/footer".into(), "footer", None, true),
+            unnamed_rule: self.book.add("/extraColumns".into(), "extraColumns", None, true),
             formula_rule: self.book.add("/output/formulas".into(), "formulas", None, true),
             max_invalid: rejects.then(|| max_invalid.unwrap_or(MaxInvalid::Count(u64::MAX))),
             book: std::mem::take(&mut self.book),
         }
+    }
+
+    fn footer(&mut self, spec: &ProfileSpec) -> Footer {
+        let footer = match &spec.footer {
+            None => Ok(Footer::Unstated),
+            Some(FooterSpec::Present(false)) => Ok(Footer::None),
+            Some(FooterSpec::Lines { lines: lines @ 0..=1000 }) => Ok(Footer::Lines(*lines)),
+            Some(FooterSpec::From { from }) if !from.is_empty() => Pattern::starting_with(from).map(Footer::From),
+            Some(_) => Err("a footer is false, up to 1,000 lines, or all from a pattern that is not empty".into()),
+        };
+        self.accept("/footer", footer).unwrap_or(Footer::None)
     }
 
     fn output(&mut self, spec: &ProfileSpec, types: &[TypeLayout], rejects: bool) -> OutputOptions {

@@ -6,7 +6,8 @@ use super::spec::{EqualsSpec, Severity};
 use super::table::TypeLayout;
 use crate::report::escape::segment;
 use crate::rules::decimal::Decimal;
-use crate::rules::total::{Role, Total};
+use crate::rules::sequence::Sequence;
+use crate::rules::total::{Position, Role, Total};
 
 impl Compiler<'_> {
     pub fn totals(&mut self, specs: &[Specs], types: &mut [TypeLayout]) -> Vec<Total> {
@@ -35,8 +36,10 @@ impl Compiler<'_> {
                     noun: noun(equals),
                     modulo: modulo.flatten(),
                     per: equals.per.map(Into::into),
+                    up_to: equals.up_to.map(Into::into),
                     sensitive,
                     copies: equals.value.is_some(),
+                    position: Position::After,
                 });
             }
         }
@@ -67,7 +70,7 @@ impl Compiler<'_> {
             compiler.conditions(&format!("{pointer}/where"), spec.filter.as_ref(), &types[kind].record)
         };
         let claim = (owner, Role::Claim { column: claimed });
-        let mut roles = Vec::new();
+        let mut roles = vec![(owner, Role::Open)];
         match (&spec.value, &spec.count, &spec.sum) {
             (Some(name), None, None) => {
                 let adds_up = spec.filter.is_some() || spec.modulo.is_some();
@@ -103,14 +106,41 @@ impl Compiler<'_> {
             "a count or sum needs a column of type integer or decimal",
         );
         self.refuse(spec.per.is_some() && spec.count.is_none(), pointer, "per", "per goes with count");
+        self.refuse(spec.up_to.is_some() && spec.count.is_none(), pointer, "upTo", "upTo goes with count");
         self.refuse(spec.prefix.is_some() && spec.sum.is_none(), pointer, "prefix", "prefix goes with sum");
         roles.push(claim);
         if let Some(since) = &spec.since {
             // A record that opens a span counts in it; one that closes its own span is judged first.
             let kind = self.find(&format!("{pointer}/since"), "record type", since, &names)?;
-            roles.insert(if kind == owner { roles.len() } else { 0 }, (kind, Role::Reset));
+            if kind == owner { roles.push((kind, Role::Close)) } else { roles.insert(0, (kind, Role::Reset)) }
         }
         Some((roles, sensitive))
+    }
+}
+
+/// Finds where each total stands. `declared` has the types' names as the profile lists them.
+pub fn place(totals: &mut [Total], types: &mut [TypeLayout], sequence: Option<&Sequence>, declared: &[String]) {
+    for (index, total) in totals.iter_mut().enumerate() {
+        let with_role = |is_wanted: fn(&Role) -> bool| {
+            let plays = |kind: &usize| types[*kind].roles.iter().any(|(own, role)| *own == index && is_wanted(role));
+            (0..types.len()).filter(plays).collect::<Vec<_>>()
+        };
+        let [owner] = with_role(|role| matches!(role, Role::Open))[..] else { continue };
+        let mut operands =
+            with_role(|role| matches!(role, Role::Count { .. } | Role::Sum { .. } | Role::Remember { .. }));
+        operands.retain(|kind| *kind != owner);
+        let listed_at = |kind: usize| declared.iter().position(|name| *name == types[kind].record.name);
+        total.position = match sequence {
+            Some(sequence) if operands.iter().any(|&kind| !sequence.may_precede(kind, owner)) => Position::Before,
+            None if !operands.is_empty() => {
+                let is_listed_first = operands.iter().any(|&kind| listed_at(owner) < listed_at(kind));
+                Position::Unknown { operands, is_listed_first }
+            }
+            _ => Position::After,
+        };
+        if total.position == Position::After {
+            types[owner].roles.retain(|(own, role)| *own != index || !matches!(role, Role::Open));
+        }
     }
 }
 
@@ -127,6 +157,9 @@ fn noun(spec: &EqualsSpec) -> String {
     };
     if let Some(since) = &spec.since {
         noun.extend([" since the last ", since]);
+    }
+    if let Some(most) = spec.up_to {
+        noun.push_str(&format!(", counted up to {most},"));
     }
     noun
 }

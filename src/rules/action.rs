@@ -16,6 +16,9 @@ use super::row::{Row, State};
 use crate::report::escape::{quoted, shown};
 use crate::report::{Failure, FailureKind};
 
+const DOUBTFUL_CENTURY: &str = "has a year of two digits that would lie more than 20 years ahead; \
+                                state the first year that it can mean as baseYear, such as 1940";
+
 #[derive(Clone, Debug)]
 pub enum Action {
     Upper,
@@ -33,13 +36,21 @@ pub enum Action {
     KeepLettersAndDigits,
     EmptyIf(Pattern),
     IsAlpha,
-    /// `isNumeric` and `isValidDate`: the test of a column's type.
+    /// It asks for plain digits, however many, and not for a number that arithmetic can hold.
+    IsNumeric,
+    /// `isValidDate`: the test of a column's type.
     Is(Kind),
     /// `matchesRegex` and the two lengths: the test of a column's constraint.
     Holds(Constraint),
     NotFuture(Kind),
     After(Kind, Moment, String),
+    /// Follows the actions of a column whose dates are compared, if their century is assumed.
+    KnownCentury(DateFormat),
     Add(Decimal),
+    Multiply {
+        by: Decimal,
+        places: Option<u8>,
+    },
     Divide {
         by: Decimal,
         places: Option<u8>,
@@ -59,6 +70,10 @@ pub enum Action {
     AddFields {
         fields: Vec<usize>,
         negate: bool,
+    },
+    MultiplyFields {
+        fields: Vec<usize>,
+        places: Option<u8>,
     },
 }
 
@@ -89,20 +104,29 @@ enum Effect {
 
 impl Action {
     pub fn changes_values(&self) -> bool {
-        !matches!(self, Self::IsAlpha | Self::Is(_) | Self::Holds(_) | Self::NotFuture(_) | Self::After(..))
+        !matches!(
+            self,
+            Self::IsAlpha
+                | Self::IsNumeric
+                | Self::Is(_)
+                | Self::Holds(_)
+                | Self::NotFuture(_)
+                | Self::After(..)
+                | Self::KnownCentury(_)
+        )
     }
 
     /// The columns that it reads.
     pub fn fields(&self) -> &[usize] {
         match self {
-            Self::Join { fields, .. } | Self::AddFields { fields, .. } => fields,
+            Self::Join { fields, .. } | Self::AddFields { fields, .. } | Self::MultiplyFields { fields, .. } => fields,
             _ => &[],
         }
     }
 
     /// Whether it can make a value of none. All others pass over an empty value.
     pub fn fills(&self) -> bool {
-        matches!(self, Self::Fill { .. } | Self::Join { .. } | Self::AddFields { .. })
+        matches!(self, Self::Fill { .. } | Self::Join { .. } | Self::AddFields { .. } | Self::MultiplyFields { .. })
     }
 }
 
@@ -180,16 +204,28 @@ impl Step {
             Action::IsAlpha if !text.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
                 return fail(faults, &|| say("has characters other than a to z and A to Z"));
             }
-            Action::Is(kind) if kind.parse(text, numbers).is_none() && !is_long_number(kind, text) => {
-                return not_a(faults, kind);
+            Action::IsNumeric if numbers.parse(text).is_none() && !text.bytes().all(|byte| byte.is_ascii_digit()) => {
+                return not_a(faults, &Kind::Decimal);
             }
+            Action::Is(kind) if kind.parse(text, numbers).is_none() => return not_a(faults, kind),
             Action::Holds(constraint) if !constraint.holds(text, &Value::Text) => {
                 return fail(faults, &|| constraint.explain(text, is_masked()));
             }
-            Action::EmptyIf(_) | Action::IsAlpha | Action::Is(_) | Action::Holds(_) => return Effect::Kept,
+            Action::KnownCentury(format)
+                if format.parse(text).is_some_and(|moment| moment.has_doubtful_century(*today)) =>
+            {
+                return fail(faults, &|| say(DOUBTFUL_CENTURY));
+            }
+            Action::EmptyIf(_)
+            | Action::IsAlpha
+            | Action::IsNumeric
+            | Action::Is(_)
+            | Action::Holds(_)
+            | Action::KnownCentury(_) => return Effect::Kept,
             Action::NotFuture(kind) | Action::After(kind, ..) => {
                 let Some(Value::Moment(moment)) = kind.parse(text, numbers) else { return not_a(faults, kind) };
                 return match &self.action {
+                    _ if moment.has_doubtful_century(*today) => fail(faults, &|| say(DOUBTFUL_CENTURY)),
                     Action::NotFuture(_) if moment.date() > *today => fail(faults, &|| say("is in the future")),
                     Action::After(_, bound, name) if moment.instant() <= bound.instant() => {
                         fail(faults, &|| say(&format!("is not after {name}")))
@@ -198,11 +234,15 @@ impl Step {
                 };
             }
             Action::Add(addend) => {
-                let Some(number) = numbers.parse(text) else { return not_a(faults, &Kind::Decimal) };
+                let Some(number) = numbers.parse_decimal(text) else { return not_a(faults, &Kind::Decimal) };
                 return computed(faults, out, number.checked_add(*addend));
             }
+            Action::Multiply { by, places } => {
+                let Some(number) = numbers.parse_decimal(text) else { return not_a(faults, &Kind::Decimal) };
+                return computed(faults, out, number.checked_mul(*by).and_then(|product| product.rounded(*places)));
+            }
             Action::Divide { by, places } => {
-                let Some(number) = numbers.parse(text) else { return not_a(faults, &Kind::Decimal) };
+                let Some(number) = numbers.parse_decimal(text) else { return not_a(faults, &Kind::Decimal) };
                 if by.is_zero() {
                     faults.add(self.warning, || say("was left as it is: the divisor is zero"));
                     return computed(faults, out, Some(number));
@@ -215,6 +255,9 @@ impl Step {
             }
             Action::Replace { pattern, replacement } => out.push_str(&pattern.regex.replace_all(text, replacement)),
             Action::RewriteDate { from, to } => match from.parse(text) {
+                Some(moment) if moment.has_doubtful_century(*today) && to.writes_century() => {
+                    return fail(faults, &|| say(DOUBTFUL_CENTURY));
+                }
                 Some(moment) => to.write(moment, out),
                 None => {
                     faults.add(self.warning, || say(&format!("was left as it is: it is no date in {}", from.name)));
@@ -241,27 +284,41 @@ impl Step {
                 }
                 return Effect::Rewritten(state);
             }
-            Action::AddFields { fields, negate } => {
-                let start = if text.trim().is_empty() { Some(Decimal::default()) } else { numbers.parse(text) };
-                let Some(start) = start else { return not_a(faults, &Kind::Decimal) };
-                let mut sum = Some(start);
-                for &field in fields {
-                    let (other, part) = (&columns[field], row.text(field));
-                    match other.numbers(row.state(field)).parse(part) {
-                        Some(number) => {
-                            sum = sum.and_then(|sum| sum.checked_add(if *negate { number.negated() } else { number }))
-                        }
-                        None if part.trim().is_empty() => {}
-                        None => faults.add(self.warning, || {
-                            let part = shown(part, other.rules.is_masked(part, masking));
-                            format!("{part} in {} is no number and was left out", quoted(&other.name))
-                        }),
-                    }
+            Action::AddFields { fields, .. } | Action::MultiplyFields { fields, .. } => {
+                let own = numbers.parse_decimal(text);
+                if own.is_none() && !text.trim().is_empty() {
+                    return not_a(faults, &Kind::Decimal);
                 }
-                return computed(faults, out, sum);
+                let mut operands = fields.iter().filter_map(|&field| self.operand(&columns[field], field, row, faults));
+                let result = match self.action {
+                    Action::MultiplyFields { places, .. } => {
+                        // With no factor at all there is no product.
+                        let Some(first) = own.or_else(|| operands.next()) else { return Effect::Kept };
+                        operands.try_fold(first, Decimal::checked_mul).and_then(|product| product.rounded(places))
+                    }
+                    Action::AddFields { negate: true, .. } => {
+                        operands.map(Decimal::negated).try_fold(own.unwrap_or_default(), Decimal::checked_add)
+                    }
+                    _ => operands.try_fold(own.unwrap_or_default(), Decimal::checked_add),
+                };
+                return computed(faults, out, result);
             }
         }
         Effect::Rewritten(state)
+    }
+
+    /// The number in another column. What is no number is left out, with a warning unless it is blank.
+    #[inline]
+    fn operand(&self, column: &Column, index: usize, row: &Row<'_>, faults: &mut Faults) -> Option<Decimal> {
+        let (text, masking) = (row.text(index), faults.masking);
+        let number = column.numbers(row.state(index)).parse_decimal(text);
+        if number.is_none() && !text.trim().is_empty() {
+            faults.add(self.warning, || {
+                let text = shown(text, column.rules.is_masked(text, masking));
+                format!("{text} in {} is no number and was left out", quoted(&column.name))
+            });
+        }
+        number
     }
 }
 
@@ -272,11 +329,6 @@ fn too_slow(column: &Column) -> Failure {
         column.name
     );
     Failure::new(FailureKind::Limit, message)
-}
-
-/// `isNumeric` asks for digits, not for a number that arithmetic can hold.
-fn is_long_number(kind: &Kind, text: &str) -> bool {
-    kind.is_number() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// Letters of any script with their accents, and digits.

@@ -14,14 +14,21 @@ const AMBIGUOUS: Refusal = "is ambiguous: its separator could group thousands or
                             state decimalSeparator in the profile";
 const FRACTION: Refusal = "is not a whole number";
 
+const UNCLEAR_SIGN: Refusal = "has more than one sign, or a bracket that is not closed";
 const CHANGED: Refusal = "has a word or sign beside it that may change its value";
 
-/// Words and signs beside a number that change its value, so they cannot just be dropped.
-const MEANINGFUL: &str = "k m b bn mn mio mill mln mrd tsd thousand million billion lakh crore cr dr db s h";
+/// Words beside a count that change its value. Any other is taken for its unit, as in `12 pcs`.
+const MEANINGFUL: &str = "k m b t mm bn tn mn mil mils mio mill mln mld mrd bil tsd hundred hundreds thousand thousands \
+    tausend mille million millions millionen millones milliarde milliarden billion billions trillion grand lakh lakhs \
+    lac crore crores dozen dozens doz dz dutzend half cr dr db s h debit credit neg negative minus less more over under \
+    above below approx ca circa about not 百 千 万 萬 億 亿 тыс млн";
 const MEANINGFUL_SIGNS: [char; 9] = ['%', '‰', '<', '>', '≤', '≥', '~', '≈', '±'];
 
-/// Besides currency signs and codes of three letters; some stand before a `$`.
-const CURRENCIES: &str = "rs re kr zł kč ft fr r rm rp us a au c ca hk nz euro euros dollar dollars 円 元 руб";
+/// Currency signs that are letters. Only the commonest codes count in lower case, as many are words too.
+const LETTER_SIGNS: &str = "rs re kr zł kč ft fr sfr r rm rp lei лв руб грн 円 元 원 usd eur gbp chf jpy inr cad aud";
+
+/// These are currency signs only before a `$`.
+const DOLLAR_PREFIXES: &str = "us u a au c ca can hk nz s sg nt mx ar";
 
 fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known.chars().eq(word.chars().flat_map(char::to_lowercase)))
@@ -29,6 +36,11 @@ fn is_among(list: &str, word: &str) -> bool {
 
 fn is_minus(c: char) -> bool {
     c == '-' || c == '−' || !c.is_ascii() && c.general_category() == GeneralCategory::DashPunctuation
+}
+
+/// Not the cent sign: `50¢` is no 50.
+pub fn is_currency_sign(c: char) -> bool {
+    c == '$' || !c.is_ascii() && !matches!(c, '¢' | '￠') && c.general_category() == GeneralCategory::CurrencySymbol
 }
 
 /// A text taken apart around its first and last digit.
@@ -54,7 +66,9 @@ impl<'a> Parts<'a> {
         if has_sign(parts.before) || has_sign(parts.after) || parts.words().any(|word| is_among(MEANINGFUL, word)) {
             return Err(CHANGED);
         }
-        Ok(parts)
+        let count = |is_one: fn(char) -> bool| parts.affixes().filter(|&c| is_one(c)).count();
+        let signs = count(is_minus) - usize::from(parts.has_no_cents_mark()) + usize::from(parts.is_bracketed());
+        if signs > 1 || count(|c| c == '(') != count(|c| c == ')') { Err(UNCLEAR_SIGN) } else { Ok(parts) }
     }
 
     fn words(&self) -> impl Iterator<Item = &'a str> {
@@ -62,11 +76,38 @@ impl<'a> Parts<'a> {
         words(self.before).chain(words(self.after)).filter(|word| !word.is_empty())
     }
 
+    fn affixes(&self) -> impl Iterator<Item = char> {
+        self.before.chars().chain(self.after.chars())
+    }
+
+    /// In `12,-` and `500/-`, the dash stands for no cents.
+    fn has_no_cents_mark(&self) -> bool {
+        self.after.strip_prefix([',', '.', '/']).is_some_and(|rest| rest.starts_with(is_minus))
+    }
+
+    fn is_bracketed(&self) -> bool {
+        self.before.rfind('(') > self.before.rfind(')') && self.after.contains(')')
+    }
+
     fn is_negative(&self) -> bool {
-        // In `12,-` the dash stands for no cents.
         let trailing =
-            (self.after.starts_with(is_minus) || self.after.ends_with(is_minus)) && !self.after.starts_with([',', '.']);
-        self.before.contains(is_minus) || trailing || self.before.contains('(') && self.after.contains(')')
+            (self.after.starts_with(is_minus) || self.after.ends_with(is_minus)) && !self.has_no_cents_mark();
+        self.before.contains(is_minus) || trailing || self.is_bracketed()
+    }
+
+    /// Whether nothing but a currency and a sign stands beside the number.
+    fn is_amount(&self) -> bool {
+        let is_currency = |word: &str| {
+            let is_before_dollar = |affix: &str| affix.split_once(word).is_some_and(|(_, rest)| rest.starts_with('$'));
+            iso_currency::Currency::from_code(word).is_some()
+                || is_among(LETTER_SIGNS, word)
+                || is_among(DOLLAR_PREFIXES, word) && (is_before_dollar(self.before) || is_before_dollar(self.after))
+        };
+        let is_known = |c: char| {
+            c.is_alphabetic() || c.is_whitespace() || is_minus(c) || "+().,".contains(c) || is_currency_sign(c)
+        };
+        let mut others = self.affixes().filter(|&c| !is_known(c));
+        others.all(|c| c == '/' && self.has_no_cents_mark()) && self.words().all(is_currency)
     }
 
     /// The digits before the decimal separator, still grouped, and those after it.
@@ -107,13 +148,19 @@ fn push_digits(negative: bool, text: &str, out: &mut String) {
     out.extend(text.chars().filter(char::is_ascii_digit));
 }
 
+/// Whether `text` is one amount, in any of its spellings.
+pub fn is_amount(text: &str) -> bool {
+    [b'.', b',']
+        .into_iter()
+        .any(|point| format_amount(text, Some(point), NumberFormat::PLAIN, &mut String::new()).is_ok())
+}
+
 /// Appends the amount in `text` as a plain decimal.
 pub fn format_amount(text: &str, point: Option<u8>, format: &NumberFormat, out: &mut String) -> Result<(), Refusal> {
-    let parts = Parts::of(text)?;
-    let is_currency = |word: &str| {
-        word.len() == 3 && word.is_ascii() || is_among(CURRENCIES, word) || format.unit.as_deref() == Some(word)
-    };
-    if !parts.words().all(is_currency) {
+    let without_unit =
+        format.unit.as_deref().filter(|unit| text.contains(unit)).map(|unit| text.replacen(unit, " ", 1));
+    let parts = Parts::of(without_unit.as_deref().unwrap_or(text))?;
+    if !parts.is_amount() {
         return Err(CHANGED);
     }
     let (whole, fraction) = parts.split(point.map(char::from).or(stated_point(format)))?;
@@ -139,9 +186,10 @@ pub fn format_integer(text: &str, format: &NumberFormat, out: &mut String) -> Re
     // `1,234` is read as people mostly mean it; `1.234` has no such majority.
     let commas_group = || is_well_grouped(parts.core, |c| c == ',').then_some('.');
     let (whole, fraction) = parts.split(stated_point(format).or_else(commas_group))?;
-    if fraction.contains(|c| c != '0') || whole.contains('/') || whole.contains(['.', ',']) && !is_grouped_number(whole)
-    {
+    if fraction.contains(|c| c != '0') || whole.contains('/') {
         return Err(FRACTION);
+    } else if !is_grouped_number(whole) {
+        return Err("is not one number; to keep only the digits of a code, use removeNonNumeric");
     }
     // The dash of `No-12` joins; it is no sign.
     let hyphen = parts.before.strip_suffix('-').is_some_and(|word| word.ends_with(char::is_alphabetic));

@@ -99,6 +99,19 @@ impl Decimal {
         }
     }
 
+    pub fn checked_mul(self, other: Self) -> Option<Self> {
+        let (mut units, mut scale) = (I256::from(self.units) * other.units, self.scale + other.scale);
+        while scale > MAX_DIGITS && units % 10 == 0 {
+            (units, scale) = (units / 10, scale - 1);
+        }
+        Self::narrow(units, scale)
+    }
+
+    /// At exactly `places`, if there are any. Rounds half to even.
+    pub fn rounded(self, places: Option<u8>) -> Option<Self> {
+        if places.is_some() { self.checked_div(Self::from(1), places) } else { Some(self) }
+    }
+
     /// The remainder, with the sign of `self`.
     pub fn checked_rem(self, modulus: Self) -> Option<Self> {
         let scale = self.scale.max(modulus.scale);

@@ -4,9 +4,9 @@
 use std::sync::LazyLock;
 
 use super::date::{DateFormat, Temporal, common_patterns};
-use super::decimal::{Decimal, MAX_DIGITS};
+use super::decimal::MAX_DIGITS;
 use super::kind::Kind;
-use super::number::{NumberFormat, SPELLINGS};
+use super::number::{NumberFormat, Rounded, SPELLINGS};
 use crate::report::escape::is_invisible;
 
 const PLACEHOLDERS: [&str; 10] = ["null", "n/a", "na", "nan", "none", "nil", "-", "--", r"\n", "(null)"];
@@ -48,10 +48,16 @@ fn for_number(kind: &Kind, text: &str, numbers: &NumberFormat) -> Option<String>
     if numbers.implied != 0 && text.contains(['.', ',']) {
         return Some("the column has impliedDecimals, so no point may be written".into());
     }
-    if text.contains(['e', 'E']) && Decimal::from_json(&text.replace(',', ".")).is_some() {
-        return Some(
-            "it was saved in scientific notation, which may have lost digits; export the column in full".into(),
-        );
+    match numbers.parse_scientific(text).or_else(|| NumberFormat::PLAIN.parse_scientific(&text.replace(',', "."))) {
+        Some(Err(Rounded)) => {
+            let hint = "a spreadsheet has rounded it to scientific notation, and its last digits are lost; \
+                        format the column as text or with all its digits, and export it again";
+            return Some(hint.into());
+        }
+        Some(Ok(_)) if numbers.parse_scientific(text).is_some() => {
+            return Some("it is in scientific notation, which only a column of type decimal reads".into());
+        }
+        _ => {}
     }
     for (point, group) in SPELLINGS {
         let other = NumberFormat { point: Some(point), group, ..numbers.clone() };

@@ -70,21 +70,27 @@ pub fn uuid(text: &str) -> Option<u128> {
     })
 }
 
-/// The lengths of the countries in the SEPA area. Others are held to the check digits alone.
-const IBAN_LENGTHS: [(usize, &str); 13] = [
+/// The countries of the ISO 13616 registry, by the length of their IBANs. After a `+` stand those
+/// whose banks issue IBANs that are not in the registry.
+const IBAN_LENGTHS: [(usize, &str); 18] = [
     (15, "NO"),
     (16, "BE"),
-    (18, "DK FI FO GL NL"),
+    (18, "DK FI FK FO GL NL SD"),
     (19, "MK SI"),
-    (20, "AT EE LT LU"),
+    (20, "AT BA EE KZ LT LU MN XK"),
     (21, "CH HR LI LV"),
-    (22, "BG DE GB IE ME RS VA"),
-    (23, "GI"),
-    (24, "AD CZ ES MD RO SE SK"),
-    (25, "PT"),
-    (26, "IS"),
-    (27, "FR GR IT MC SM"),
-    (28, "AL CY HU PL"),
+    (22, "BG BH CR DE GB GE IE ME RS VA"),
+    (23, "AE GI IL IQ OM SO TL"),
+    (24, "AD CZ ES MD PK RO SA SE SK TN VG"),
+    (25, "LY PT ST + AO CV GW MZ"),
+    (26, "IS TR + DZ IR"),
+    (27, "BI DJ FR GR IT MC MR SM + CF CG CM GA GQ KM MG TD"),
+    (28, "AL AZ BY CY DO GT HN HU LB NI PL SV + BF BJ CI MA ML NE SN TG"),
+    (29, "BR EG PS QA UA"),
+    (30, "JO KW MU YE"),
+    (31, "MT SC"),
+    (32, "LC"),
+    (33, "RU"),
 ];
 
 /// An IBAN without the spaces of its printed form.
@@ -96,17 +102,18 @@ pub fn iban(text: &str) -> Option<Iban> {
         iban.try_push(c.is_ascii_alphanumeric().then_some(c.to_ascii_uppercase())?).ok()?;
     }
     let [b'A'..=b'Z', b'A'..=b'Z', b'0'..=b'9', b'0'..=b'9', ..] = iban.as_bytes() else { return None };
-    let known = IBAN_LENGTHS.iter().find(|(_, countries)| countries.contains(&iban[..2]));
+    IBAN_LENGTHS.iter().find(|(length, countries)| *length == iban.len() && countries.contains(&iban[..2]))?;
     let remainder = iban[4..].chars().chain(iban[..4].chars()).filter_map(|c| c.to_digit(36));
     let remainder = remainder.fold(0, |rest, digit| (rest * if digit < 10 { 10 } else { 100 } + digit) % 97);
-    (remainder == 1 && known.map_or(iban.len() >= 15, |(length, _)| iban.len() == *length)).then_some(iban)
+    // 00, 01 and 99 leave the same remainders as 97, 98 and 02, but are never issued.
+    (remainder == 1 && ("02"..="98").contains(&&iban[2..4])).then_some(iban)
 }
 
-/// A US routing number: nine digits whose sum, weighted 3, 7, 1, ends in 0.
+/// A US routing number: nine digits whose sum, weighted 3, 7, 1, ends in 0. Nine zeros are a blank.
 pub fn is_aba(text: &str) -> bool {
     let weighted = |(byte, weight): (u8, u32)| Some(char::from(byte).to_digit(10)? * weight);
     let sum: Option<u32> = text.bytes().zip([3, 7, 1, 3, 7, 1, 3, 7, 1]).map(weighted).sum();
-    text.len() == 9 && sum.is_some_and(|sum| sum % 10 == 0)
+    text.len() == 9 && sum.is_some_and(|sum| sum > 0 && sum % 10 == 0)
 }
 
 #[cfg(test)]

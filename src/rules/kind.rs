@@ -91,7 +91,7 @@ impl Kind {
         match self {
             Self::String => Some(Value::Text),
             Self::Integer => numbers.parse(text).filter(|number| number.scale() == 0).map(Value::Number),
-            Self::Decimal => numbers.parse(text).map(Value::Number),
+            Self::Decimal => numbers.parse_decimal(text).map(Value::Number),
             Self::Boolean(None) => boolean(text).map(Value::Boolean),
             Self::Boolean(Some([yes, no])) => (text == yes || text == no).then(|| Value::Boolean(text == yes)),
             Self::Temporal(_, format) => format.parse(text).map(Value::Moment),
@@ -135,7 +135,7 @@ impl Kind {
             Self::Temporal(Temporal::DateTime, format) => format!("a date and time ({})", format.name),
             Self::Email => "an email address".into(),
             Self::Uuid => "a UUID".into(),
-            Self::Iban => "an IBAN with the right length and check digits".into(),
+            Self::Iban => "an IBAN with a known country, its length and the right check digits".into(),
             Self::Aba => "a routing number of nine digits with the right check digit".into(),
         }
     }

@@ -1,8 +1,9 @@
 //! Types, constraints, actions and totals: what it means for a value, a record or a file to be
 //! right. Nothing here does I/O or knows where a value came from.
 
+pub mod accounts;
 pub mod action;
-mod amount;
+pub mod amount;
 pub mod check;
 pub mod constraint;
 pub mod date;

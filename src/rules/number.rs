@@ -13,6 +13,13 @@ pub const SPELLINGS: [(u8, Option<char>); 7] = [
     (b'.', Some('\'')),
 ];
 
+/// A spreadsheet shows a number of twelve places or more as `1.23457E+11`, and saves what it shows.
+const SHORTEST_ROUNDED: u64 = 100_000_000_000;
+
+/// A long number whose digits stop short of its units.
+#[derive(Clone, Copy, Debug)]
+pub struct Rounded;
+
 #[derive(Clone, Debug, Default)]
 pub struct NumberFormat {
     /// The decimal separator, where the profile states one. Otherwise it is a point.
@@ -25,7 +32,7 @@ pub struct NumberFormat {
 
 impl NumberFormat {
     /// The spelling of computed numbers.
-    pub const PLAIN: &Self = &Self { point: None, group: None, unit: None, implied: 0 };
+    pub const PLAIN: &Self = &Self { point: Some(b'.'), group: None, unit: None, implied: 0 };
 
     #[inline]
     pub fn parse(&self, text: &str) -> Option<Decimal> {
@@ -39,6 +46,23 @@ impl NumberFormat {
             _ if number.scale() > 0 => None,
             places => number.shift(places),
         }
+    }
+
+    /// Like [`NumberFormat::parse`], and also reads an exponent, unless the number has been rounded.
+    #[inline]
+    pub fn parse_decimal(&self, text: &str) -> Option<Decimal> {
+        self.parse(text).or_else(|| self.parse_scientific(text)?.ok())
+    }
+
+    /// Reads `5.5E-7` exactly. `None` for any other spelling.
+    #[cold]
+    pub fn parse_scientific(&self, text: &str) -> Option<Result<Decimal, Rounded>> {
+        let (digits, exponent) = text.split_once(['e', 'E']).filter(|_| self.implied == 0)?;
+        let (digits, exponent) = (Decimal::parse(digits.as_bytes(), self.point())?, exponent.parse::<i8>().ok()?);
+        let number = digits.shift(exponent.checked_neg()?)?;
+        let stops_short = i16::from(exponent) > i16::from(digits.scale());
+        let is_long = number.max(number.negated()) >= Decimal::from(SHORTEST_ROUNDED);
+        Some(if stops_short && is_long { Err(Rounded) } else { Ok(number) })
     }
 
     pub fn point(&self) -> u8 {

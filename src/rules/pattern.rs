@@ -43,6 +43,12 @@ impl Pattern {
         Ok(Self { source: source.to_owned(), matcher })
     }
 
+    /// One that need only match the start of a value.
+    pub fn starting_with(source: &str) -> Result<Self, String> {
+        compile(&ascii_classes(source))?;
+        Ok(Self { source: source.to_owned(), ..Self::new(&format!("(?:{source})(?s:.*)"))? })
+    }
+
     #[inline]
     pub fn matches(&self, text: &str) -> bool {
         self.matches_bytes(text.as_bytes())

@@ -1,6 +1,6 @@
 //! A type of record: its columns, and the checking of one row against them.
 
-use super::action::{Context, Step};
+use super::action::{Action, Context, Step};
 use super::check::Check;
 use super::constraint::{Breach, ValueRules};
 use super::decimal::Decimal;
@@ -21,6 +21,10 @@ pub struct Column {
 }
 
 impl Column {
+    pub fn mends_utf8(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::MendUtf8))
+    }
+
     #[inline(always)]
     pub fn numbers(&self, state: State) -> &NumberFormat {
         if state == State::Plain { NumberFormat::PLAIN } else { &self.numbers }

@@ -70,6 +70,18 @@ impl Sequence {
         self.states[state].may_end
     }
 
+    /// Whether a record of the type `kind` may come before the first of the type `other`.
+    pub fn may_precede(&self, kind: usize, other: usize) -> bool {
+        let (mut reached, mut open) = (vec![false; self.states.len()], vec![0]);
+        while let Some(state) = open.pop() {
+            if !std::mem::replace(&mut reached[state], true) {
+                let next = self.states[state].next.iter().enumerate();
+                open.extend(next.filter(|(taken, _)| *taken != other).filter_map(|(_, next)| *next));
+            }
+        }
+        self.states.iter().zip(reached).any(|(state, is_reached)| is_reached && state.next[kind].is_some())
+    }
+
     /// The types that may come next.
     pub fn expected(&self, state: usize) -> impl Iterator<Item = usize> {
         self.states[state].next.iter().enumerate().filter_map(|(kind, next)| next.map(|_| kind))

@@ -1,4 +1,4 @@
-//! Control totals: `equals`. Any thread turns a record into [`Entry`]s; [`Accounts`] takes them
+//! Control totals: `equals`. Any thread turns a record into [`Entry`]s; [`Accounts`](super::accounts::Accounts) takes them
 //! in file order, so a total is the same however the file was cut into chunks.
 
 use super::check::Condition;
@@ -8,7 +8,6 @@ use super::kind::Value;
 use super::masking::Masking;
 use super::record::RecordType;
 use super::row::{Row, State};
-use crate::report::escape::shown;
 
 /// One `equals`.
 #[derive(Clone, Debug)]
@@ -18,14 +17,36 @@ pub struct Total {
     pub noun: String,
     pub modulo: Option<Decimal>,
     pub per: Option<u64>,
+    pub up_to: Option<u64>,
     pub sensitive: bool,
     /// Whether it repeats one value, rather than adding up.
     pub copies: bool,
+    pub position: Position,
+}
+
+/// Where a total stands in relation to its operands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Position {
+    /// In a trailer, so it is compared at once.
+    After,
+    /// In a header, so it is compared when its scope ends.
+    Before,
+    /// The profile has no `sequence`, so the first record that states the total decides.
+    Unknown {
+        /// The other record types that it takes from.
+        operands: Vec<usize>,
+        /// Whether the profile lists its record type above one of those.
+        is_listed_first: bool,
+    },
 }
 
 /// What a record of some type does to a total.
 #[derive(Clone, Debug)]
 pub enum Role {
+    /// The first thing that the record which states the total does.
+    Open,
+    /// The last thing that it does, where `since` names its own type.
+    Close,
     Reset,
     Count {
         filter: Vec<Condition>,
@@ -47,13 +68,15 @@ pub enum Role {
 /// A value that outlives its row.
 #[derive(Clone, Debug)]
 pub struct Stated {
-    text: String,
-    value: Option<Value>,
-    masking: Masking,
+    pub text: String,
+    pub value: Option<Value>,
+    pub masking: Masking,
 }
 
 #[derive(Clone, Debug)]
 pub enum Entry {
+    Open,
+    Close,
     Reset,
     Count,
     Add(Decimal),
@@ -88,10 +111,12 @@ impl Role {
             if text.is_empty() {
                 Some(Decimal::default())
             } else {
-                record.columns[column].numbers(row.state(column)).parse(text)
+                record.columns[column].numbers(row.state(column)).parse_decimal(text)
             }
         };
         let entry = match self {
+            Self::Open => Some(Entry::Open),
+            Self::Close => Some(Entry::Close),
             Self::Reset => Some(Entry::Reset),
             Self::Claim { column } => return stated(*column).map(Entry::Claim),
             Self::Remember { column } => stated(*column).map(Entry::Remember),
@@ -103,87 +128,5 @@ impl Role {
             },
         };
         Some(entry.unwrap_or(if faults.failed() { Entry::Spoil } else { Entry::Doubt }))
-    }
-}
-
-#[derive(Clone, Debug)]
-enum Balance {
-    Sum(Decimal),
-    Remembered(Box<Stated>),
-    Spoiled,
-    Doubtful,
-    Overflowed,
-}
-
-/// The running state of every total.
-#[derive(Debug)]
-pub struct Accounts<'a> {
-    totals: &'a [Total],
-    balances: Vec<Balance>,
-}
-
-impl<'a> Accounts<'a> {
-    pub fn new(totals: &'a [Total]) -> Self {
-        Self { totals, balances: vec![Balance::Sum(Decimal::default()); totals.len()] }
-    }
-
-    /// After a record of no known type, any total may be off for that reason alone.
-    pub fn spoil_all(&mut self) {
-        self.balances.fill(Balance::Spoiled);
-    }
-
-    #[inline]
-    pub fn enter(&mut self, index: usize, entry: Entry, faults: &mut Faults) {
-        let balance = &mut self.balances[index];
-        let mut add = |amount| {
-            if let Balance::Sum(sum) = balance {
-                *balance = sum.checked_add(amount).map_or(Balance::Overflowed, Balance::Sum);
-            }
-        };
-        match entry {
-            Entry::Count => add(Decimal::from(1)),
-            Entry::Add(amount) => add(amount),
-            Entry::Reset => *balance = Balance::Sum(Decimal::default()),
-            Entry::Spoil => *balance = Balance::Spoiled,
-            Entry::Doubt => *balance = Balance::Doubtful,
-            Entry::Remember(stated) => *balance = Balance::Remembered(stated),
-            Entry::Claim(stated) => self.totals[index].settle(&stated, balance, faults),
-        }
-    }
-}
-
-impl Total {
-    fn settle(&self, stated: &Stated, balance: &Balance, faults: &mut Faults) {
-        // As the profile reads it: `0000012345` says less than `123.45`.
-        let show = |stated: &Stated| {
-            let text = if let Some(Value::Number(number)) = stated.value { &number.to_string() } else { &stated.text };
-            shown(text, self.sensitive || stated.masking.hides(text))
-        };
-        let agree = |other: &Stated| {
-            let order = stated.value.zip(other.value).and_then(|(a, b)| a.order(&b));
-            order.map_or(stated.text == other.text, |order| order.is_eq())
-        };
-        let actual = match balance {
-            Balance::Spoiled => return,
-            // An empty optional value skips this rule like every other.
-            _ if stated.text.is_empty() => return,
-            Balance::Remembered(other) if agree(other) => return,
-            Balance::Remembered(other) => show(other),
-            Balance::Sum(_) if self.copies => "missing, as no such record came before".to_owned(),
-            Balance::Sum(sum) => match self.reduce(*sum) {
-                Some(total) if matches!(stated.value, Some(Value::Number(number)) if number == total) => return,
-                total => shown(&total.unwrap_or(*sum).to_string(), self.sensitive),
-            },
-            Balance::Doubtful => "unknown, as a value in it cannot be read".to_owned(),
-            Balance::Overflowed => "more than 38 digits long".to_owned(),
-        };
-        faults.add(self.rule, || format!("the file states {}, but {} is {actual}", show(stated), self.noun));
-    }
-
-    fn reduce(&self, mut total: Decimal) -> Option<Decimal> {
-        if let Some(per) = self.per {
-            total = u64::try_from(total.canonical().0).ok()?.div_ceil(per).into();
-        }
-        self.modulo.map_or(Some(total), |modulo| total.checked_rem(modulo))
     }
 }

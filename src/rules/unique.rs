@@ -76,14 +76,19 @@ impl Seen {
     }
 
     /// Takes keys with their lines, and gives for each the line on which it stood before, if any.
+    /// A key without a line is only looked up.
     /// A loop that does nothing else lets the processor wait for many cache misses at once.
-    pub fn insert_all(&mut self, keys: impl Iterator<Item = (Option<u128>, u64)>, firsts: &mut Vec<Option<u64>>) {
+    pub fn insert_all(
+        &mut self,
+        keys: impl Iterator<Item = (Option<u128>, Option<u64>)>,
+        firsts: &mut Vec<Option<u64>>,
+    ) {
         firsts.clear();
         firsts.extend(keys.map(|(hash, line)| self.insert(hash?, line)));
     }
 
     #[inline(always)]
-    fn insert(&mut self, hash: u128, line: u64) -> Option<u64> {
+    fn insert(&mut self, hash: u128, line: Option<u64>) -> Option<u64> {
         let shard = &mut self.shards[Self::shard(hash)];
         let table_hash = |entry: &u128| (entry >> 64) as u64;
         let key = hash >> LINE_BITS;
@@ -91,7 +96,7 @@ impl Seen {
         match shard.entry(table_hash(&hash), |entry| entry >> LINE_BITS == key, table_hash) {
             Entry::Occupied(first) => Some(*first.get() as u64 & line_mask),
             Entry::Vacant(slot) => {
-                slot.insert(key << LINE_BITS | u128::from(line & line_mask));
+                slot.insert(key << LINE_BITS | u128::from(line? & line_mask));
                 None
             }
         }

@@ -149,3 +149,10 @@ fn inbounds_hold_large_documents_one_at_a_time() {
     site.await_events("delivery.accepted", names.len());
     assert!(daemon.peak_mib() < 130, "{} MiB", daemon.peak_mib());
 }
+
+#[test]
+fn backtracking_has_one_budget_for_a_document_and_a_leading_look_ahead_needs_none() {
+    let texts = json!(vec!["b".repeat(20_000); 3]).to_string();
+    check(&json!({ "items": { "pattern": "(?=b)b" } }), &texts).has(&["limit@1"]);
+    check(&json!({ "items": { "pattern": "^(?!\\s*$).+" } }), &texts).has(&[]);
+}

@@ -213,7 +213,12 @@ fn nacha_files_get_their_verdicts() {
     let valid = files(&corpus("moov-ach/valid"), ".ach");
     assert_eq!(valid.len(), 7);
     for path in valid {
-        let text = fs::read_to_string(&path).unwrap();
+        let mut text = fs::read_to_string(&path).unwrap();
+        // This file balances, but its destination's check digit is wrong.
+        if text.starts_with("101 100067554") {
+            check(&nacha, &text).has(&["/records/0/immediateDestination type"]);
+            text.replace_range(12..13, "8");
+        }
         check(&nacha, &text).has(&[]);
         let records =
             text.lines().flat_map(|line| line.as_bytes().chunks(94)).take_while(|record| !record.starts_with(b"99"));

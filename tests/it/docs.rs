@@ -92,7 +92,7 @@ fn each_row_of_the_rule_tables_holds() {
         assert_eq!(result + if checked.report["warningCount"] == 1 { " ⚠" } else { "" }, cells[4], "{row}");
         rules.insert(cells[1].clone());
     }
-    assert_eq!(rules.len(), 25);
+    assert_eq!(rules.len(), 27);
 }
 
 #[test]

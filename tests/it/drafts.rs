@@ -1,8 +1,8 @@
-//! `profile infer` and `profile import`.
+//! `profile import`, but for SQL.
 
 use crate::support::*;
 
-fn draft(command: &str, name: &str, text: &str, options: &[&str]) -> Ran {
+pub fn draft(command: &str, name: &str, text: &str, options: &[&str]) -> Ran {
     let site = Site::new("");
     site.write(name, text);
     run(intaked().args(["profile", command]).arg(site.path(name)).args(options))
@@ -18,32 +18,6 @@ pub fn columns(profile: &Value, keys: &[&str]) -> Vec<String> {
             .join(" ")
     };
     profile["columns"].as_array().unwrap().iter().map(line).collect()
-}
-
-#[test]
-fn infer_finds_the_layout_and_stays_cautious() {
-    let sample = "Export\n\nid;zip;code;day;either;amount;mail;note\n1;10115;007;31.01.2027;01/02/2027;1.234,5;a@example.org;x\n2;80331;120;01.02.2027;03/04/2027;7;b@example.org;\n";
-    let ran = draft("infer", "a.csv", sample, &[]).ok();
-    let profile = ran.json();
-    assert_eq!(
-        columns(&profile, &["name", "type", "format", "required"]),
-        [
-            "id integer true",
-            "zip true",
-            "code true",
-            "day date dd.MM.yyyy true",
-            "either true",
-            "amount decimal true",
-            "mail email true",
-            "note"
-        ]
-    );
-    assert_eq!(["delimiter", "decimalSeparator", "groupSeparator"].map(|key| &profile[key]), [";", ",", "."]);
-    assert_says(&ran.err, "'either' is ambiguous and stays text: its dates could be day-first");
-    assert_eq!(ran.out.lines().filter(|line| line.contains("\"name\"")).count(), 8);
-    assert_says(draft("infer", "a.csv", "n;m\n1.000;x\n", &[]).err, "could start decimals or group thousands");
-    assert_eq!(draft("infer", "a.csv", "1,5;2,5\n3,5;4,5\n", &[]).json()["delimiter"], ";");
-    assert_eq!(draft("infer", "a.csv", "1,x\n2,y\n", &[]).json()["header"], false);
 }
 
 const COPYBOOK: &str = "
@@ -112,19 +86,6 @@ fn an_rpg_data_structure_is_laid_out() {
 }
 
 #[test]
-fn a_table_is_found_in_a_script() {
-    let script = "SET nonsense!; -- CREATE TABLE ghost (a int);\nCREATE TABLE other (a int);\nCREATE TABLE IF NOT EXISTS shop.orders (\n  id varchar(8),\n  n smallint NOT NULL CHECK (n > 0),\n  state text CHECK (state IN ('a', 'b')) DEFAULT 'a'\n) ENGINE=x;\nALTER TABLE ONLY shop.orders ADD CONSTRAINT k PRIMARY KEY (id);\n";
-    assert_says(draft("import", "a.sql", script, &[]).err, "--table: 'other', 'shop.orders'");
-    let ran = draft("import", "a.sql", script, &["--table", "ORDERS"]).ok();
-    assert_eq!(
-        columns(&ran.json(), &["name", "maxLength", "minimum", "enum", "required"]),
-        ["id 8 true", "n 1 true", "state [a,b]"]
-    );
-    assert_eq!(ran.json()["uniqueBy"], json!(["id"]));
-    assert_says(ran.err, "line 6: DEFAULT 'a' is not carried over");
-}
-
-#[test]
 fn a_table_schema_keeps_its_constraints() {
     let schema = json!({ "primaryKey": "id", "missingValues": ["", "-"], "foreignKeys": [], "fields": [
         { "name": "id", "type": "integer", "constraints": { "minimum": 1 } },
@@ -135,4 +96,71 @@ fn a_table_schema_keeps_its_constraints() {
     check(&ran.json(), "id;at;sum\n1;5.01.2027T6:30;1,5\n0;-;-\n1;;\n")
         .has(&["/rows/1/id minimum", "/rows/2 uniqueBy"]);
     assert_says(ran.err, "line 7: foreignKeys is not carried over");
+}
+
+#[test]
+fn copybooks_are_read_as_their_tools_write_them() {
+    let keys = ["name", "start", "length", "storage", "enum", "minimum"];
+    let tagged = format!(
+        "CHG-01 01  ACCOUNT EXTERNAL.\n2.10A      05  CLASS PIC X.\nJSMITH         88  IS-VIP VALUE 'Y'.\n{:72}00000040\n\
+         \x20          05  AGE PIC 99.\n               88  IS-SENIOR VALUE 65 THRU 99.\n",
+        format!("03.004{:>66}", "05  CODE PIC S9(3)V COMP-3.")
+    );
+    let ran = draft("import", "a.cpy", &tagged, &[]).ok();
+    assert_eq!(columns(&ran.json(), &keys), ["CLASS 1 1", "CODE 2 2 packed", "AGE 4 2 zoned"]);
+    assert_says(ran.err, "IS-VIP is the only 88 level");
+
+    for period in ["", "."] {
+        let declared = format!(
+            "           EXEC SQL DECLARE A.B TABLE\n           ( N DECIMAL(5, 2) NOT NULL\n           ) END-EXEC{period}\n\
+             \x20      01  DCLB.\n           10 N PIC S9(3)V99 USAGE COMP-3.\n"
+        );
+        assert_eq!(columns(&draft("import", "a.cpy", &declared, &[]).ok().json(), &keys), ["N 1 3 packed"]);
+    }
+}
+
+#[test]
+fn a_draft_says_what_it_assumes_of_commas_and_byte_order() {
+    let read = |clauses: &str, options: &[&str], data: &[u8]| {
+        let ran = draft("import", "a.cpy", &format!("{clauses}\n"), options).ok();
+        (convert(&ran.json(), data).has(&[]).rows()[0]["N"].to_string(), ran.err)
+    };
+    for (picture, data, value, note) in [
+        ("+9999,999", "+0012,500", "12.500", "start the decimals"),
+        ("Z.ZZ9,99-", "1.012,50-", "-1012.50", "start the decimals"),
+        ("ZZ9,999", " 12,500", "12500", "group thousands"),
+        ("ZZ,ZZ9.99", " 1,012.50", "1012.50", ""),
+        ("$$,$$9", "$1,012", "1012", ""),
+    ] {
+        let (found, notes) = read(&format!("01 R.\n05 N PIC {picture}."), &[], data.as_bytes());
+        assert_eq!((&*found, notes.is_empty()), (value, note.is_empty()), "{picture}: {notes}");
+        assert_says(notes, note);
+    }
+    let stated = "SPECIAL-NAMES.\nDECIMAL-POINT IS COMMA.\n01 R.\n05 N PIC ZZ9,999.";
+    assert_eq!(read(stated, &[], b" 12,500"), ("12.500".into(), String::new()));
+
+    let native = "01 R.\n05 N PIC S9(4) COMP-5.";
+    for (encoding, data, note) in [("ASCII", b"\x01\0", "little-endian"), ("IBM037", b"\0\x01", "big-endian")] {
+        let (found, notes) = read(native, &["--encoding", encoding, "--framing", "fixed"], data);
+        assert_eq!(found, "1");
+        assert_says(notes, note);
+    }
+}
+
+#[test]
+fn dds_dates_and_times_are_read_as_ibm_i_means_them() {
+    let field = |name: &str, kind: &str, keywords: &str| {
+        format!("     A            {name:<10}      {kind}         {keywords}\n")
+    };
+    let fields = [
+        field("BORN", "L", "DATFMT(*DMY)"),
+        field("ISO", "T", ""),
+        field("HMS", "T", "TIMFMT(*HMS)"),
+        field("AT", "Z", ""),
+    ];
+    let profile = draft("import", "a.pf", &format!("     A          R REC\n{}", fields.concat()), &[]).ok().json();
+    assert_eq!(profile["columns"][0]["baseYear"], 1940);
+    check(&profile, "16/07/6824.00.0024:00:009999-12-31-24.00.00.000000").has(&[]);
+    check(&profile, "16/07/6824.00.0124:01:002027-12-31-23.00.00.000000")
+        .has(&["/records/0/ISO type", "/records/0/HMS type"]);
 }

@@ -61,3 +61,34 @@ fn numbers_are_exact() {
         check(&serde_json::from_str(schema).unwrap(), number).has(&[keyword]);
     }
 }
+
+#[test]
+fn a_format_is_asserted_in_every_draft_or_refused() {
+    let draft7 = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "items": { "format": "uuid" } });
+    check(&draft7, r#"["6f9619ff-8b86-d011-b42d-00c04fc964ff", "x"]"#).has(&["/1 format"]);
+    check(&json!({ "items": { "format": "datetime" } }), "[]")
+        .has(&["profile@null"])
+        .says("did you mean \"date-time\"");
+    check(&json!({ "properties": { "format": { "format": "int32" } } }), "{}").has(&[]);
+}
+
+#[test]
+fn a_failed_alternative_names_its_nearest_branch() {
+    let kind = |name: &str, key: &str| json!({ "type": "object", "properties": { "kind": { "const": name }, key: { "type": "integer", "minimum": 1 } } });
+    for keyword in ["oneOf", "anyOf"] {
+        let schema =
+            json!({ "items": { keyword: [{ "type": "string" }, kind("card", "cvc"), kind("bank", "branch")] } });
+        let checked = check(&schema, r#"[{ "kind": "bank", "branch": 0 }]"#);
+        checked
+            .has(&[&format!("/0 {keyword}")])
+            .says(&format!("{keyword}/2, where at /branch, 0 is less than the minimum of 1"));
+    }
+}
+
+#[test]
+fn schemas_hear_what_is_ignored_and_no_more() {
+    check(&json!({ "type": "string", "nullable": true }), "null")
+        .has(&["type"])
+        .says("nullable is OpenAPI's and is ignored");
+    check(&json!({ "uniqueItems": true }), "[1, 1]").has(&["uniqueItems"]);
+}

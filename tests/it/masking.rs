@@ -71,3 +71,22 @@ fn a_json_schema_can_mark_a_value_or_a_whole_object() {
     let old_draft = with(&schema, json!({ "$schema": "http://json-schema.org/draft-07/schema#" }));
     check(&old_draft, "{}").has(&["profile@null"]).says("ignores every key beside $ref");
 }
+
+#[test]
+fn a_mark_that_validation_never_reaches_still_masks() {
+    let (integer, mark) = (
+        json!({ "c": { "type": "integer" }, "z": { "items": { "type": "string" } } }),
+        json!({ "properties": { "c": { "sensitive": true } } }),
+    );
+    for schema in [
+        json!({ "properties": integer, "allOf": [mark] }),
+        json!({ "properties": integer, "anyOf": [{ "required": ["c"] }, mark] }),
+        json!({ "properties": { "c": { "type": "array", "items": { "$ref": "#/$defs/s" } } }, "$defs": { "s": { "sensitive": true } } }),
+    ] {
+        for items in [0, 70_000] {
+            let messages = check(&schema, json!({ "c": "SECRET", "z": vec![1; items] }).to_string()).messages();
+            assert!(messages.contains("***") && !messages.contains("SECRET"), "{schema}");
+        }
+    }
+    check(&json!({ "type": "string", "sensitive": "true" }), "1").has(&["profile@null"]);
+}

@@ -69,7 +69,20 @@ proptest! {
     }
 
     #[test]
+    fn a_footer_is_the_same_however_it_is_cut(
+        odd in pieces(&[b"a,1\n", b"a,1\n", b"Total,3\n", b"End of the file\n", b"\n", b",\r\n", b"\"b\nEnd\",2\n"]),
+        footer in prop::sample::select(vec![json!(null), json!({ "lines": 3 }), json!({ "from": "End" })]),
+        chunk_bytes in 1..50_usize,
+    ) {
+        let two = with(&csv(json!([{ "name": "s" }, { "name": "n", "type": "integer" }])), json!({ "footer": footer, "onInvalidRow": "reject" }));
+        assert_same_however_cut(&two, &after("s,n\n", format!("{},1\n", "x".repeat(60)), &odd), chunk_bytes);
+    }
+
+    #[test]
     fn totals_are_the_same_however_they_are_cut(odd in pieces(&[b"H,1\n", b"D,0.5\n", b"D,x\n", b"T,1,1,0.5\n", b"X\n", b"\n"]), chunk_bytes in 1..50_usize) {
+        let mut profile = crate::batch::batches();
+        profile["records"][0]["columns"][1] = json!({ "name": "batch", "type": "integer", "equals": { "count": "item" } });
+        assert_same_however_cut(&profile, &after("", "H,1\nD,0.5\nT,1,1,0.5\n", &odd), chunk_bytes);
         assert_same_however_cut(&crate::batch::batches(), &after("", format!("H,{0}\nT,{0},0,0\n", "b".repeat(30)), &odd), chunk_bytes);
     }
 
@@ -78,7 +91,7 @@ proptest! {
         odd in pieces(&[b"ab12", b"ab12", b"\xc3\xa9b12", b"ab1", b"\n", b"\r\n", b"\r", b"    ", b"\0\x08\0\0", b"\x1a", b"\x12\x3c"]),
         keys in prop::sample::select(vec![json!({}), json!({ "positions": "bytes", "shortRecords": "pad" }), json!({ "encoding": "ISO-8859-1" })]),
         storage in prop::sample::select(&["text", "zoned", "packed"][..]),
-        (framing, good) in prop::sample::select(&[("lines", "ab1<\n"), ("fixed", "ab1<"), ("rdw", "\0\x08\0\0ab1<")][..]),
+        (framing, good) in prop::sample::select(&[("lines", "ab1<\n"), ("fixed", "ab1<"), ("rdw", "\0\x08\0\0ab1<"), ("bdw", "\0\x0c\0\0\0\x08\0\0ab1<")][..]),
         chunk_bytes in 1..50_usize,
     ) {
         let columns = json!([{ "name": "s", "start": 1, "length": 2 }, { "name": "n", "start": 3, "length": 2, "storage": storage }]);

@@ -82,6 +82,9 @@ fn what_cannot_be_read_names_its_cause() {
         (b"id,name,amount\n1,x,2\n\xef\xbb\xbf\"ID\",name,amount\n", &["/rows/1 header"], "joined"),
         (b"id,name,amount\n1,x,2\nid,amount,name\n", &["malformed@3"], "another order"),
         (b"x,\"y\n1,2\n", &["malformed@1"], "never closed"),
+        (b"\x85\x01\x0c\x03\x9a\x11", &["malformed@1"], "PGP"),
+        (b"\xc1\x5e\x03\x9a\x11", &["malformed@1"], "PGP"),
+        (b"\x8c\x0d\x04\x09\x03", &["malformed@1"], "PGP"),
         (b"%PDF-1.7\n", &["malformed@1"], "PDF"),
         (b"\n<!DOCTYPE html>\n<html>", &["malformed@1"], "HTML"),
     ] {
@@ -157,6 +160,17 @@ fn archives_are_checked_unpacked() {
     }
     check_as(&open(), "a.zip", zip(&["a.csv", "b.csv"]), None).says("holds 2 files");
     check_as(&open(), "a.csv", &packed, None).says("name it *.gz");
+
+    let mut twice = zip(&["a.csv", "b.csv"]);
+    while let Some(name) = memchr::memmem::find(&twice, b"b.csv") {
+        twice[name] = b'a';
+    }
+    check_as(&open(), "a.zip", twice, None).says("several files of the same name");
+    let long_reach = check_as(&open(), "a.zip", fixture("archives/deflate64.zip"), None);
+    assert_eq!(long_reach.has(&[]).report["records"]["total"], 4080);
+    let padded = [packed, vec![0; 512]].concat();
+    check_as(&open(), "a.gz", &padded, None).has(&[]);
+    check_as(&open(), "a.gz", [padded, gzip("3,Wu,\n")].concat(), None).says("NUL bytes between");
 }
 
 #[test]

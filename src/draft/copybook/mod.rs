@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use self::parse::{Item, Word};
+use self::parse::{Copybook, Item, Word};
+use self::picture::Comma;
 use super::layout::{self, Shape};
 use super::{Draft, Import, Keys, at_line};
 use crate::format::fixed::Framing;
@@ -30,6 +31,7 @@ struct Field<'a> {
 struct Layout<'a> {
     /// The definition to take in place of the first.
     chosen: Option<&'a Item>,
+    is_ebcdic: bool,
     fields: Vec<Field<'a>>,
     /// Where the last item ends, FILLER included.
     end: usize,
@@ -39,17 +41,17 @@ struct Layout<'a> {
 }
 
 pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
-    let mut renames = Vec::new();
-    let mut top = parse::parse(text, &mut renames)?;
+    let Copybook { mut top, renames, states_decimal_comma } = parse::parse(text)?;
     if import.table.is_some() || top.is_empty() {
         top = vec![import.choose("01 level", top.into_iter().map(|item| (item.name.clone(), item)).collect())?];
     }
     // The records of a file all start at its first byte.
     let first = top[0].name.clone();
     top.iter_mut().skip(1).filter(|item| item.level == 1).for_each(|item| item.redefines = Some(first.clone()));
-    let (root, framing) = (Item { children: top, ..Item::default() }, import.framing.unwrap_or_default());
+    let (mut root, framing) = (Item { children: top, ..Item::default() }, import.framing.unwrap_or_default());
+    let point_note = settle_decimal_point(&mut root, states_decimal_comma);
 
-    let plain = Layout::of(&root, None)?;
+    let plain = Layout::of(&root, None, import)?;
     let types = import
         .chosen_by
         .as_ref()
@@ -61,7 +63,7 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
     }
     let mut draft = layout::fixed_width("COBOL", import, layouts.iter().flat_map(|(_, columns)| columns));
     let length = size(&root)?;
-    let is_variable = matches!(framing, Framing::Rdw | Framing::RdwExclusive);
+    let is_variable = framing.has_descriptors();
     // Lines lose the blanks at their end, and records with a descriptor word end where their data does.
     let ends_blank =
         |layout: &Layout<'_>| layout.fields.last().is_none_or(|last| last.start + last.shape.length < length);
@@ -70,6 +72,15 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
         Framing::Lines => ends_blank(layout) && !import.encoding.is_some_and(|encoding| encoding.is_ebcdic()),
         _ => layout.varying.is_some() || types.is_none() && has_redefines(&root),
     };
+    draft.notes.extend(point_note);
+    if let Some(native) = find(&root, &|item| item.usage.as_deref() == Some("COMP-5")) {
+        let assumed =
+            if plain.is_ebcdic { "big-endian, as on a mainframe" } else { "little-endian, as on Intel machines" };
+        draft.note(
+            native.line,
+            format_args!("COMP-5 has its machine's byte order, and is assumed to be {assumed}; see byteOrder"),
+        );
+    }
     draft.profile.set("recordLength", length);
     draft.profile.set("shortRecords", layouts.iter().any(|(layout, _)| may_be_short(layout)).then_some("pad"));
     draft.notes.extend(layouts.iter().flat_map(|(layout, _)| &layout.notes).cloned().collect::<IndexSet<_>>());
@@ -86,6 +97,33 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
         None => draft.profile.set("columns", plain.columns()),
     }
     Ok(draft)
+}
+
+/// Returns a note, where it has to assume.
+fn settle_decimal_point(root: &mut Item, is_stated: bool) -> Option<String> {
+    fn mark(item: &mut Item) {
+        item.has_decimal_comma = true;
+        item.children.iter_mut().for_each(mark);
+    }
+    let showing = |wanted| find(root, &|item| item.picture.as_deref().and_then(picture::comma) == Some(wanted));
+    let note = |item: &Item, role: &str| {
+        let picture = item.picture.as_deref().unwrap_or_default();
+        at_line(
+            item.line,
+            format_args!(
+                "the comma in {picture} is assumed to {role}; see DECIMAL-POINT in the program, and decimalSeparator"
+            ),
+        )
+    };
+    let (has_decimal_comma, note) = match (showing(Comma::StartsDecimals), showing(Comma::MayDoEither)) {
+        _ if is_stated => (true, None),
+        (Some(item), _) => (true, Some(note(item, "start the decimals"))),
+        (None, doubtful) => (false, doubtful.map(|item| note(item, "group thousands"))),
+    };
+    if has_decimal_comma {
+        mark(root);
+    }
+    note
 }
 
 fn has_redefines(item: &Item) -> bool {
@@ -116,9 +154,10 @@ fn find<'a>(item: &'a Item, is_wanted: &impl Fn(&Item) -> bool) -> Option<&'a It
 }
 
 impl<'a> Layout<'a> {
-    fn of(root: &'a Item, chosen: Option<&'a Item>) -> Result<Self, String> {
+    fn of(root: &'a Item, chosen: Option<&'a Item>, import: &Import) -> Result<Self, String> {
         size(root)?;
-        let mut layout = Self { chosen, ..Self::default() };
+        let mut layout =
+            Self { chosen, is_ebcdic: import.encoding.is_some_and(|encoding| encoding.is_ebcdic()), ..Self::default() };
         layout.place(root, 0, &[], "")?;
         Ok(layout)
     }
@@ -201,6 +240,7 @@ impl<'a> Layout<'a> {
             return Err(at_line(item.line, "the record has more than the limit of 16,384 columns"));
         }
         let mut shape = picture::shape(item)?;
+        shape.keys.set("byteOrder", (item.usage.as_deref() == Some("COMP-5") && !self.is_ebcdic).then_some("little"));
         if shape.is_unchecked() {
             self.note(
                 item,
@@ -212,15 +252,17 @@ impl<'a> Layout<'a> {
             |(value, end): &&(Word, Option<Word>)| if end.is_none() { literal(&shape.keys, value) } else { None };
         match (values.as_slice(), values.iter().map(listed).collect::<Option<Vec<_>>>()) {
             ([], _) => {}
+            // It names the one case that the program asks about, not all that the field can hold.
+            _ if let [only] = &item.conditions[..] => {
+                self.note(
+                    only,
+                    format_args!("{} is the only 88 level of {}, so it is not made an enum", only.name, item.name),
+                );
+            }
             (_, Some(mut allowed)) => {
                 let mut seen = IndexSet::new();
                 allowed.retain(|value| seen.insert(value.to_string()));
                 shape.keys.set("enum", allowed);
-            }
-            ([(from, Some(to))], _) if shape.keys.is_number() => {
-                let (from, to) = (literal(&shape.keys, from), literal(&shape.keys, to));
-                shape.keys.set("minimum", from);
-                shape.keys.set("maximum", to);
             }
             _ => self.note(
                 &item.conditions[0],
@@ -307,7 +349,7 @@ fn record_types<'a>(
     for (value, name) in &choices {
         let group = find(root, &|item| item.name.eq_ignore_ascii_case(name))
             .ok_or_else(|| format!("there is no group {name}; the groups are {known}"))?;
-        let layout = Layout::of(root, Some(group))?;
+        let layout = Layout::of(root, Some(group), import)?;
         let mut columns = layout.columns();
         // In a record of its own, the chooser may have another name, or be FILLER.
         let index = layout.fields.iter().position(|other| other.start == field.start).unwrap_or_else(|| {

@@ -20,6 +20,8 @@ pub struct Item {
     pub usage: Option<String>,
     /// As profiles name it.
     pub sign: Option<&'static str>,
+    /// `DECIMAL-POINT IS COMMA` holds for its picture.
+    pub has_decimal_comma: bool,
     pub occurs: Option<usize>,
     pub depends_on: Option<String>,
     /// Each with the end of its range, if it starts one.
@@ -64,7 +66,7 @@ const CLAUSES: [&str; 18] = [
 fn usage(word: &str) -> Option<String> {
     let word = word.replace("COMPUTATIONAL", "COMP");
     match word.as_str() {
-        "BINARY" | "COMP-0" | "COMP-4" | "COMP-5" => Some("COMP".into()),
+        "BINARY" | "COMP-0" | "COMP-4" => Some("COMP".into()),
         "PACKED-DECIMAL" => Some("COMP-3".into()),
         "DISPLAY" | "DISPLAY-1" | "NATIONAL" | "INDEX" | "POINTER" | "COMP" => Some(word),
         _ => word.strip_prefix("COMP-").is_some_and(|rest| rest.len() == 1).then_some(word),
@@ -75,10 +77,20 @@ fn is_clause(word: &str) -> bool {
     CLAUSES.contains(&word) || usage(word).is_some()
 }
 
+/// Whether every line keeps its first six columns and its seventh free of code. The six may then hold anything.
+fn is_fixed_form(text: &str) -> bool {
+    let starts_entry =
+        |area: &str| area.split_whitespace().next().is_some_and(|word| word.len() <= 2 && word.parse::<u8>().is_ok());
+    text.lines().filter_map(|line| line.split_at_checked(6)).all(|(area, rest)| {
+        !area.contains('\t') && !starts_entry(area) && (rest.is_empty() || rest.starts_with([' ', '*', '/', '-']))
+    })
+}
+
 /// The code of a line, and whether it continues the line before.
-fn code(line: &str) -> (&str, bool) {
+fn code(line: &str, is_fixed_form: bool) -> (&str, bool) {
     let is_sequence = |area: &str| {
-        area.trim().is_empty()
+        is_fixed_form && !area.starts_with('*')
+            || area.trim().is_empty()
             || area.bytes().all(|byte| byte.is_ascii_alphanumeric()) && area.contains(|c: char| c.is_ascii_digit())
     };
     let Some((_, rest)) = line.split_at_checked(6).filter(|(area, _)| !area.contains('\t') && is_sequence(area)) else {
@@ -107,8 +119,9 @@ fn entries(text: &str) -> Result<Vec<Vec<Word>>, String> {
         Regex::new(r#"\*>.*|[XxNn]?(?:'(?:[^']|'')*'|"(?:[^"]|"")*")|\S+"#).expect("the pattern is valid")
     });
     let mut lines: Vec<(usize, String)> = Vec::new();
+    let is_fixed_form = is_fixed_form(text);
     for (number, line) in (1..).zip(text.lines()) {
-        match (code(line), lines.last_mut()) {
+        match (code(line, is_fixed_form), lines.last_mut()) {
             ((code, true), Some((_, before))) => before.push_str(code.trim_start().trim_start_matches(['\'', '"'])),
             ((code, _), _) if !code.trim().is_empty() => lines.push((number, code.to_owned())),
             _ => {}
@@ -237,8 +250,17 @@ fn occurs(words: &mut Words, item: &mut Item) -> Result<(), String> {
     Ok(())
 }
 
-/// The top items of the copybook. 66 levels go to `renames`.
-pub fn parse(text: &str, renames: &mut Vec<Item>) -> Result<Vec<Item>, String> {
+#[derive(Default)]
+pub struct Copybook {
+    pub top: Vec<Item>,
+    /// Its 66 levels.
+    pub renames: Vec<Item>,
+    /// It says `DECIMAL-POINT IS COMMA`.
+    pub states_decimal_comma: bool,
+}
+
+pub fn parse(text: &str) -> Result<Copybook, String> {
+    let mut copybook = Copybook::default();
     // The open items, from a root of level 0 down to the latest.
     let mut open = vec![Item::default()];
     let close_down_to = |open: &mut Vec<Item>, level| {
@@ -246,11 +268,26 @@ pub fn parse(text: &str, renames: &mut Vec<Item>) -> Result<Vec<Item>, String> {
             open.last_mut().into_iter().for_each(|parent| parent.children.push(done.clone()));
         }
     };
-    for words in entries(text)? {
-        let line = words[0].line;
+    for mut words in entries(text)? {
+        let position = |words: &[Word], text: &str| words.iter().position(|word| !word.is_quoted && word.text == text);
+        // DCLGEN declares the table above its record, with or without a period.
+        while position(&words, "EXEC") == Some(0)
+            && let Some(end) = position(&words, "END-EXEC")
+        {
+            words.drain(..=end);
+        }
+        copybook.states_decimal_comma |= position(&words, "DECIMAL-POINT").is_some();
+        let is_heading = ["DIVISION", "SECTION", "SPECIAL-NAMES", "DECIMAL-POINT"]
+            .iter()
+            .any(|word| position(&words, word).is_some());
+        let Some(line) =
+            words.first().filter(|first| !is_heading || first.text.parse::<u8>().is_ok()).map(|first| first.line)
+        else {
+            continue;
+        };
         let mut item = Item { line, ..item(words).map_err(|why| at_line(line, why))? };
         match item.level {
-            66 => renames.push(item),
+            66 => copybook.renames.push(item),
             88 => open.last_mut().into_iter().for_each(|parent| parent.conditions.push(item.clone())),
             _ => {
                 item.level = if item.level == 77 { 1 } else { item.level };
@@ -271,5 +308,5 @@ pub fn parse(text: &str, renames: &mut Vec<Item>) -> Result<Vec<Item>, String> {
         }
     }
     close_down_to(&mut open, 1);
-    Ok(open.remove(0).children)
+    Ok(Copybook { top: open.remove(0).children, ..copybook })
 }

@@ -23,6 +23,33 @@ fn total(symbols: &[(char, usize)], among: &str) -> usize {
     symbols.iter().filter(|(symbol, _)| among.contains(*symbol)).map(|(_, times)| times).sum()
 }
 
+/// What an edited picture shows of `DECIMAL-POINT IS COMMA`, a clause that stands outside the copybook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comma {
+    StartsDecimals,
+    Groups,
+    /// As in `ZZ9,999`.
+    MayDoEither,
+}
+
+pub fn comma(picture: &str) -> Option<Comma> {
+    let all = symbols(picture).ok().filter(|all| total(all, "XAVB/") == 0)?;
+    let groups: Vec<_> = all.split(|(symbol, _)| matches!(symbol, ',' | '.')).collect();
+    let last = all.iter().rfind(|(symbol, _)| matches!(symbol, ',' | '.'))?.0;
+    let (first, decimals) = (groups.first()?, groups.last()?);
+    // A floating sign stands for digits too, and a last one may be a trailing sign.
+    let is_group = |symbols| {
+        (total(symbols, "9Z*")..=total(symbols, "9Z*$+-")).contains(&3)
+            && !(total(symbols, "9") == 2 && total(symbols, "9Z*$") == 2)
+    };
+    match (last, total(&all, ","), total(&all, ".")) {
+        ('.', 0, 2..) | (',', 1, 1..) => Some(Comma::StartsDecimals),
+        (',', 1, 0) if total(first, "9Z*") > 3 || !is_group(decimals) => Some(Comma::StartsDecimals),
+        (',', 1, 0) if total(decimals, "9") == 3 => Some(Comma::MayDoEither),
+        _ => Some(Comma::Groups),
+    }
+}
+
 pub fn shape(item: &Item) -> Result<Shape, String> {
     let usage = item.usage.as_deref().unwrap_or("DISPLAY");
     let storage = match usage {
@@ -30,7 +57,7 @@ pub fn shape(item: &Item) -> Result<Shape, String> {
         "COMP-2" => return Ok(Shape::unchecked(8)),
         "DISPLAY" | "DISPLAY-1" | "NATIONAL" => Storage::Zoned,
         "COMP-3" => Storage::Packed,
-        "COMP" => Storage::Binary,
+        "COMP" | "COMP-5" => Storage::Binary,
         other => return Err(format!("the size of {other} depends on the compiler; write it as PIC X of that size")),
     };
     let picture = item.picture.as_deref().ok_or("this item has neither a picture nor items of its own")?;
@@ -69,8 +96,9 @@ pub fn shape(item: &Item) -> Result<Shape, String> {
     }
     let mut shape = Shape::number(Storage::Edited, width, places, total(&all, "S+-CD") > 0)?;
     shape.length += usize::from(item.sign.is_some_and(|sign| sign.ends_with("separate")));
-    if total(&all, ".") > 0 {
+    if total(&all, if item.has_decimal_comma { "," } else { "." }) > 0 {
         shape.keys.set("type", "decimal");
     }
+    shape.keys.set("decimalSeparator", item.has_decimal_comma.then_some(","));
     Ok(shape)
 }

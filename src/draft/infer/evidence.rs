@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use crate::draft::Keys;
+use crate::rules::amount::{is_amount, is_currency_sign};
 use crate::rules::date::{DateFormat, Temporal, common_patterns};
 use crate::rules::kind::{Kind, Type};
 use crate::rules::number::{NumberFormat, SPELLINGS};
@@ -11,7 +12,8 @@ use crate::rules::number::{NumberFormat, SPELLINGS};
 /// Longer runs of digits are identifiers; spreadsheets and many programs would round them.
 const MAX_NUMBER_DIGITS: usize = 15;
 
-const PLACEHOLDERS: [&str; 9] = ["NULL", "null", "N/A", "n/a", "NA", "NaN", "#N/A", "--", r"\N"];
+const PLACEHOLDERS: [&str; 13] =
+    ["NULL", "null", "N/A", "n/a", "NA", "NaN", "#N/A", "-", "--", "–", "$-", "$ -", r"\N"];
 
 /// In a column's name: its digits are no number, its numbers have cents, its digits are a date.
 const CODE_WORDS: [&str; 12] =
@@ -58,7 +60,40 @@ impl Guess {
 
 /// Whether it is something that no header would hold.
 pub fn is_typed(text: &str) -> bool {
+    let text = Dressed::of(text).map_or(text, |dressed| dressed.digits);
     GUESSES.iter().any(|guess| guess.name != Type::Boolean && guess.fits(text))
+}
+
+pub fn is_number(text: &str) -> bool {
+    let text = Dressed::of(text).map_or(text, |dressed| dressed.digits);
+    GUESSES[..SPELLINGS.len()].iter().any(|guess| guess.fits(text))
+}
+
+pub fn is_placeholder(text: &str) -> bool {
+    PLACEHOLDERS.contains(&text)
+}
+
+/// A number with a currency, or with its sign as accountants write it.
+struct Dressed<'a> {
+    digits: &'a str,
+    currency: &'a str,
+    /// Its sign is a pair of brackets, or stands after it.
+    has_odd_sign: bool,
+}
+
+impl<'a> Dressed<'a> {
+    fn of(text: &'a str) -> Option<Self> {
+        let (start, end) = (text.find(|c: char| c.is_ascii_digit())?, text.rfind(|c: char| c.is_ascii_digit())? + 1);
+        let bare = |affix: &'a str| affix.trim_matches(|c: char| c.is_whitespace() || "-−()".contains(c));
+        let (before, after) = (&text[..start], &text[end..]);
+        let currency = [bare(before), bare(after)].into_iter().find(|affix| !affix.is_empty()).unwrap_or_default();
+        let has_odd_sign = after.contains([')', '-', '−']);
+        // `EUR-1` and `ALL001` are codes.
+        let is_currency = currency.chars().any(is_currency_sign)
+            || currency.len() == 3 && (before.ends_with(' ') || after.starts_with(' '));
+        let is_dressed = if currency.is_empty() { has_odd_sign } else { is_currency };
+        (is_dressed && is_amount(text)).then(|| Self { digits: &text[start..end], currency, has_odd_sign })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +105,9 @@ pub struct Evidence {
     has_separators: bool,
     /// Some value is a number only by its looks: `007`, `+4930123`, twenty digits.
     is_code: bool,
+    has_odd_signs: bool,
+    /// The first two. With more than one, dropping them would lose something.
+    currencies: BTreeSet<String>,
     placeholders: BTreeSet<&'static str>,
 }
 
@@ -82,6 +120,8 @@ impl Default for Evidence {
             has_gaps: false,
             has_separators: false,
             is_code: false,
+            has_odd_signs: false,
+            currencies: BTreeSet::new(),
             placeholders: BTreeSet::new(),
         }
     }
@@ -89,7 +129,7 @@ impl Default for Evidence {
 
 impl Evidence {
     #[inline]
-    pub fn see(&mut self, text: &str) {
+    pub fn see(&mut self, mut text: &str) {
         self.has_gaps |= text.is_empty();
         if text.is_empty() || self.open.is_empty() {
             return;
@@ -101,11 +141,24 @@ impl Evidence {
             return;
         }
         self.has_values = true;
+        let may_be_dressed = self.open[0] < SPELLINGS.len()
+            && !(text.starts_with(|c: char| c.is_ascii_digit()) && text.ends_with(|c: char| c.is_ascii_digit()));
+        if let Some(dressed) = may_be_dressed.then(|| Dressed::of(text)).flatten() {
+            self.open.retain(|&index| index < SPELLINGS.len());
+            self.has_odd_signs |= dressed.has_odd_sign;
+            if !dressed.currency.is_empty() && self.currencies.len() < 2 && !self.currencies.contains(dressed.currency)
+            {
+                self.currencies.insert(dressed.currency.to_owned());
+            }
+            (text, self.has_separators) = (dressed.digits, true);
+        }
         let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
         let is_bare = digits.iter().all(u8::is_ascii_digit);
         self.has_separators |= !is_bare;
         self.is_code |=
             matches!(digits, [b'0', b'0'..=b'9', ..] | [b'+', ..]) || is_bare && digits.len() > MAX_NUMBER_DIGITS;
+        // `12E3` is likelier a code than 12000.
+        self.is_code |= !is_bare && self.open.first() == Some(&0) && digits.iter().all(u8::is_ascii_alphanumeric);
         // Bare digits are a number in every spelling.
         let is_number = is_bare && (1..=MAX_NUMBER_DIGITS).contains(&digits.len());
         let guesses = &*GUESSES;
@@ -118,7 +171,14 @@ impl Evidence {
         self.has_gaps |= other.has_gaps;
         self.has_separators |= other.has_separators;
         self.is_code |= other.is_code;
+        self.has_odd_signs |= other.has_odd_signs;
+        self.currencies.extend(other.currencies.iter().cloned());
         self.placeholders.extend(&other.placeholders);
+    }
+
+    /// Whether the two could be one column.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.open.iter().any(|index| other.open.contains(index)) || self.open.is_empty() && other.open.is_empty()
     }
 
     /// The indexes of the [`SPELLINGS`] that it can be in, if its numbers have separators.
@@ -152,6 +212,9 @@ impl Evidence {
             (Some(guess), _) => {
                 column = column.with("type", <&str>::from(guess.name)).with("format", guess.pattern.clone())
             }
+            (_, Some(_)) if self.currencies.len() > 1 => {
+                doubt = Some("its amounts are in several currencies".to_owned())
+            }
             (_, Some(_)) if !self.has_separators => {
                 column.set("type", if is_named(&MONEY_WORDS) { "decimal" } else { "integer" })
             }
@@ -169,6 +232,13 @@ impl Evidence {
                 }
             },
             (None, None) => {}
+        }
+        if column.is_number() {
+            column.set("unit", self.currencies.first().cloned());
+            let point = shared.or_else(|| decided(&self.spellings()?)).map_or(b'.', |spelling| SPELLINGS[spelling].0);
+            let action =
+                Keys::default().with("rule", "formatAmount").with("decimalSeparator", char::from(point).to_string());
+            column.set("actions", self.has_odd_signs.then(|| vec![action]));
         }
         // In a column of text, a placeholder is one more text.
         let placeholders: Vec<_> =

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::evidence::is_typed;
+use super::evidence::{is_number, is_placeholder, is_typed};
 use crate::engine::window::{Candidate, Window, fold};
 use crate::format::csv::{DELIMITERS, Dialect};
 
@@ -10,13 +10,12 @@ use crate::format::csv::{DELIMITERS, Dialect};
 pub struct Layout {
     pub dialect: Dialect,
     pub names: Vec<String>,
-    /// Whether the header's names are all there and all different, so that it can be matched.
-    pub by_name: bool,
+    /// For each name, what the header has in its place, if that is empty or repeated.
+    pub aliases: Vec<Option<String>>,
+    pub has_header: bool,
     /// Whether values beneath the first line show it to be a header.
     pub is_evident: bool,
     pub titles: u64,
-    /// Whether a title is as wide as the header, and so would be taken for data.
-    pub has_wide_title: bool,
     /// The lines and the bytes above the first record.
     pub data_line: u64,
     pub data_start: usize,
@@ -39,7 +38,7 @@ impl Layout {
                 layout.names.len() > 1,
                 layout.regularity,
                 layout.typed_tenths,
-                layout.by_name,
+                layout.has_header && layout.aliases.iter().all(Option::is_none),
                 layout.names.len(),
             ))
         })
@@ -57,15 +56,24 @@ impl Layout {
             .filter(|found| !found.named().is_empty())
             .collect();
         let count = |width: usize| records.iter().filter(|record| record.values.len() == width).count();
-        let total = records.iter().map(|record| record.values.len()).max_by_key(|&width| (count(width), width))?;
+        // Titles and notes may outnumber the rows of a short table, but have fewer fields.
+        let weight = |width: usize| if count(width) > 1 { count(width) * width } else { 1 };
+        let total = records.iter().map(|record| record.values.len()).max_by_key(|&width| (weight(width), width))?;
         let width =
             records.iter().filter(|record| record.values.len() == total).map(|record| record.named().len()).max()?;
         let filled = |record: &Candidate| record.values.iter().filter(|value| !value.is_empty()).count();
 
         // A spreadsheet pads its titles to the table's width, but leaves most of them empty.
-        let first = records.iter().position(|record| record.values.len() == total && filled(record) * 2 > width);
+        // The header and the rows need not end with the same number of delimiters.
+        let is_as_wide = |record: &Candidate| record.values.len() == total || record.named().len() == width;
+        let first = records.iter().position(|record| is_as_wide(record) && filled(record) * 2 > width);
         let first = first.or_else(|| records.iter().position(|record| record.values.len() == total))?;
         let is_text = |record: &Candidate| !record.values.iter().any(|value| is_typed(value));
+        // A title with a value, such as `Version;4;`, may be as wide as the table, but is not as full.
+        let is_header = |index: &usize| is_text(&records[*index]) && filled(&records[*index]) == width;
+        let first_full = (first..records.len()).find(|&index| filled(&records[index]) == width);
+        let heads_values = |index: &usize| records.get(index + 1).is_some_and(|next| !is_text(next));
+        let first = first_full.filter(is_header).filter(heads_values).unwrap_or(first);
         let texts = records[first..].iter().take_while(|record| is_text(record)).count();
         // Of several lines of text above typed values, the first with a name for each column.
         let full = (first..first + texts)
@@ -73,18 +81,32 @@ impl Layout {
             .filter(|_| first + texts < records.len());
         let start = full.unwrap_or(first);
         let (top, below) = (&records[start], &records[start + 1..]);
-        let heads_typed_values = |column: usize| {
-            let mut values = below
-                .iter()
-                .filter_map(|record| record.values.get(column))
-                .filter(|value| !value.is_empty())
-                .peekable();
-            !top.values[column].is_empty()
-                && !is_typed(&top.values[column])
-                && values.peek().is_some()
-                && values.all(|value| is_typed(value))
+        let column = |index: usize| {
+            let rows = below.iter().filter(|record| record.values.len() >= width);
+            rows.map(move |record| &record.values[index]).filter(|value| !value.is_empty() && !is_placeholder(value))
         };
-        let is_evident = (0..width).any(heads_typed_values);
+        let all_below = |index, test: &dyn Fn(&str) -> bool| {
+            column(index).next().is_some() && column(index).all(|value| test(value))
+        };
+        let heads_typed_values = |index: usize| {
+            let name = &top.values[index];
+            // A date can name a column of numbers.
+            !name.is_empty()
+                && !is_placeholder(name)
+                && all_below(index, if is_typed(name) { &is_number } else { &is_typed })
+                && !is_number(name)
+        };
+        let years: Vec<_> = (0..width).filter_map(|index| Some((index, year(&top.values[index])?))).collect();
+        let are_in_step = years.windows(2).all(|pair| (1..=10).contains(&pair[0].1.abs_diff(pair[1].1)));
+        let heads_figures = |&(index, _): &(usize, u16)| {
+            all_below(index, &|value| is_number(value) && (years.len() > 1 || value.contains(['.', ','])))
+                && !all_below(index, &|value| year(value).is_some())
+        };
+        let has_years = !years.is_empty()
+            && are_in_step
+            && years.iter().all(heads_figures)
+            && top.values.iter().filter(|value| is_number(value)).count() == years.len();
+        let is_evident = has_years || (0..width).any(heads_typed_values);
         let has_header = is_evident || is_text(top);
 
         let mut seen = HashSet::new();
@@ -108,16 +130,32 @@ impl Layout {
         };
         let names: Vec<_> = top.values[..width].iter().enumerate().map(&mut name).collect();
         Some(Self {
-            by_name: has_header && names == top.named(),
+            aliases: names
+                .iter()
+                .zip(&top.values)
+                .map(|(name, own)| (has_header && name != own).then(|| own.clone()))
+                .collect(),
+            has_header,
             names,
             is_evident,
             titles: top.line,
-            has_wide_title: records[..start].iter().any(|title| filled(title) >= width),
             data_line: top.line + if has_header { top.lines.max(1) } else { 0 },
             data_start: if has_header { top.next } else { top.start },
             regularity: 1000 * count(total) / records.len(),
-            typed_tenths: 10 * records.last()?.values.iter().filter(|value| is_typed(value)).count() / total,
+            typed_tenths: 10
+                * records
+                    .iter()
+                    .rfind(|record| record.values.len() == total)?
+                    .values
+                    .iter()
+                    .filter(|value| is_typed(value))
+                    .count()
+                / total,
             dialect,
         })
     }
+}
+
+fn year(text: &str) -> Option<u16> {
+    text.parse().ok().filter(|year| (1900..=2100).contains(year))
 }

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use crate::engine::window::{Candidate, Window};
 use crate::format::csv::DELIMITERS;
-use crate::profile::table::CsvOptions;
+use crate::profile::table::{CsvOptions, HeaderName};
 use crate::report::escape::{listed, quoted};
 use crate::report::{Failure, Finding, counted};
 use crate::rules::masking::may_hold_several_values;
 
 pub struct Expectation<'a> {
-    pub names: &'a [String],
+    pub names: &'a [HeaderName],
     /// Whether the profile states the header, so that its line, order and case count too.
     pub in_order: bool,
     pub options: &'a CsvOptions,
@@ -71,6 +71,10 @@ impl Expectation<'_> {
         Ok(Finding::on_file("header", causes.join("; also, ")).at_line(line))
     }
 
+    fn listed_names(&self) -> String {
+        listed(self.names.iter().map(|name| &name.name))
+    }
+
     fn no_header(&self, window: &Window) -> Result<Finding, Failure> {
         // Quotes around other names under another delimiter are no fault of quoting.
         let others = DELIMITERS.map(|other| self.options.dialect.with_delimiter(other));
@@ -82,7 +86,7 @@ impl Expectation<'_> {
         let found = if self.masks { String::new() } else { format!(", but the file starts with {}", quoted(first)) };
         let message = format!(
             "the header is missing: expected {}{found}; for a file with none, state \"header\": false",
-            listed(self.names)
+            self.listed_names()
         );
         Ok(Finding::on_file("header", message).at_line(window.first_line))
     }
@@ -90,8 +94,13 @@ impl Expectation<'_> {
     fn differences(&self, header: &Candidate) -> Vec<String> {
         let positions = header.positions(self.names);
         let taken: HashSet<_> = positions.iter().flatten().collect();
-        let missing: Vec<_> =
-            self.names.iter().zip(&positions).filter(|(_, place)| place.is_none()).map(|(name, _)| name).collect();
+        let missing: Vec<_> = self
+            .names
+            .iter()
+            .zip(&positions)
+            .filter(|(name, place)| place.is_none() && !name.optional)
+            .map(|(name, _)| &name.name)
+            .collect();
         let others: Vec<_> = header
             .named()
             .iter()
@@ -116,13 +125,15 @@ impl Expectation<'_> {
             let found = || {
                 self.names.iter().zip(&positions).filter_map(|(name, place)| Some((name, &header.values[(*place)?])))
             };
-            if let Some((name, spelled)) = found().find(|(name, spelled)| name != spelled) {
+            if let Some((HeaderName { name, .. }, spelled)) =
+                found().find(|(name, spelled)| name.spellings().all(|own| own != *spelled))
+            {
                 let what =
                     if spelled.to_lowercase() == name.to_lowercase() { "letter case" } else { "spaces or accents" };
                 causes.push(format!("the header differs in {what}: it has {} for {}", quoted(spelled), quoted(name)));
             }
             if !positions.iter().flatten().is_sorted() {
-                causes.push(format!("the header's columns are in another order than {}", listed(self.names)));
+                causes.push(format!("the header's columns are in another order than {}", self.listed_names()));
             }
         }
         causes

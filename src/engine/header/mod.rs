@@ -3,6 +3,7 @@
 
 mod mismatch;
 mod repeated;
+mod width;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -12,14 +13,15 @@ use super::csv::{CsvRecords, Width};
 use super::empty_file;
 use super::table::Top;
 use super::window::{self, Candidate, Window};
-use crate::format::csv::{DELIMITERS, Dialect, is_blank};
+use crate::format::csv::{DELIMITERS, Dialect};
 use crate::format::lines::LineEnds;
 use crate::profile::pipeline::Named;
-use crate::profile::table::{CsvOptions, Header, Table};
+use crate::profile::table::{CsvOptions, Header, HeaderName, Table};
 use crate::profile::{Body, Profile};
 use crate::report::escape::{listed, quoted, shown};
 use crate::report::{Failure, FailureKind, Finding};
 use crate::rules::kind::Kind;
+use crate::rules::screen::Screen;
 
 enum Refusal {
     Finding(Finding),
@@ -52,16 +54,16 @@ pub fn read<'a>(
             table: Cow::Borrowed(table),
             dialect: options.dialect.clone(),
             width: Width::Own { extra: 0 },
+            pads_short_rows: options.pads_short_rows,
+            ignores_extra: options.ignores_extra,
             header: HeaderNames::default(),
             skipped_start: None,
         },
     };
     let result = match &options.header {
-        Header::Stated(_) | Header::ByName { .. } if window.text.is_empty() => {
-            Err(Refusal::Finding(empty_file("header")))
-        }
+        Header::Stated(_) | Header::ByName(_) if window.text.is_empty() => Err(Refusal::Finding(empty_file("header"))),
         Header::Stated(names) => reading.stated(names),
-        Header::ByName { ignore_extra } => reading.by_name(*ignore_extra),
+        Header::ByName(names) => reading.by_name(names),
         Header::Start { names, names_fields } => reading.pipeline(profile, names, *names_fields),
         Header::None => reading.headless(),
     };
@@ -102,7 +104,7 @@ impl<'a> Reading<'_, 'a, '_, '_> {
         Refusal::Finding(Finding::on_file("header", message).at_line(self.window.first_line + candidate.line))
     }
 
-    fn mismatch(&self, expected: &[String], in_order: bool) -> Refusal {
+    fn mismatch(&self, expected: &[HeaderName], in_order: bool) -> Refusal {
         let expectation = mismatch::Expectation {
             names: expected,
             in_order,
@@ -122,8 +124,19 @@ impl<'a> Reading<'_, 'a, '_, '_> {
         self.records.dialect = header.dialect;
     }
 
-    fn stated(&mut self, names: &[String]) -> Result<(), Refusal> {
-        let is_match = |found: &Candidate| found.values.starts_with(names) && found.named().len() <= names.len();
+    fn stated(&mut self, names: &[HeaderName]) -> Result<(), Refusal> {
+        let ignores_extra = self.options.ignores_extra;
+        let in_order = |found: Candidate| {
+            let mut values = found.values.iter().enumerate().peekable();
+            let place = |name: &HeaderName| match values.next_if(|(_, value)| name.spellings().any(|own| own == *value))
+            {
+                Some((position, _)) => Some(Some(position)),
+                None => name.optional.then_some(None),
+            };
+            let positions = names.iter().map(place).collect::<Option<Vec<_>>>()?;
+            let count = positions.iter().flatten().count();
+            (count > 0 && (ignores_extra || found.named().len() <= count)).then_some((positions, found))
+        };
         let first = |dialect| {
             self.window
                 .candidates(std::slice::from_ref(dialect))
@@ -131,43 +144,66 @@ impl<'a> Reading<'_, 'a, '_, '_> {
                 .filter(|found| !found.follows_text)
         };
         let dialects = self.dialects();
-        let header = dialects.iter().filter_map(first).find(is_match).ok_or_else(|| self.mismatch(names, true))?;
-        let (extra, start) = (header.values.len() - names.len(), header.next);
-        self.take(header);
-        self.records.width = if self.records.table.typed { self.sampled_width(start) } else { Width::Own { extra } };
+        let (positions, header) =
+            dialects.iter().filter_map(first).find_map(in_order).ok_or_else(|| self.mismatch(names, true))?;
+        if self.records.table.typed {
+            let start = header.next;
+            self.take(header);
+            self.records.width = self.sampled_width(start);
+        } else {
+            self.bind(names, &positions, header);
+        }
         Ok(())
     }
 
-    fn by_name(&mut self, ignore_extra: bool) -> Result<(), Refusal> {
-        let layout = &self.records.table.types[0];
-        let in_file: Vec<_> = (0..layout.cells.len()).filter(|&column| !layout.cells[column].span.is_empty()).collect();
-        let names: Vec<_> = in_file.iter().map(|&column| layout.record.columns[column].name.clone()).collect();
-        let dialects = self.dialects();
-        let complete =
-            |found: Candidate| Some((found.positions(&names).into_iter().collect::<Option<Vec<_>>>()?, found));
-        let (positions, header) =
-            self.window.candidates(&dialects).find_map(complete).ok_or_else(|| self.mismatch(&names, false))?;
-
-        let (taken, known): (HashSet<_>, HashSet<_>) =
-            (positions.iter().collect(), names.iter().map(|name| window::fold(name)).collect());
+    fn by_name(&mut self, names: &[HeaderName]) -> Result<(), Refusal> {
+        let (positions, header) = self.find_by_name(names).ok_or_else(|| self.mismatch(names, false))?;
+        let taken: HashSet<_> = positions.iter().flatten().collect();
+        let known: HashSet<_> = names.iter().flat_map(HeaderName::spellings).map(|name| window::fold(name)).collect();
         let others = header.named().iter().enumerate().filter(|(index, _)| !taken.contains(index));
         let others: Vec<_> = others.map(|(_, name)| name).collect();
-        if let Some(name) = others.iter().find(|name| known.contains(&window::fold(name))) {
-            return Err(self.refuse(&header, format!("the header has {} twice", quoted(name))));
+        if let Some(name) = others.iter().find(|name| !name.is_empty() && known.contains(&window::fold(name))) {
+            let advice = "if both are meant, add a column with that name among its aliases";
+            return Err(self.refuse(&header, format!("the header has the column {} twice; {advice}", quoted(name))));
         }
-        if !others.is_empty() && !ignore_extra {
+        if !others.is_empty() && !self.options.ignores_extra {
             let advice = "remove them, or state \"extraColumns\": \"ignore\"";
             let others = mismatch::extra_names(&others, names.len(), self.records.table.has_sensitive);
             return Err(
                 self.refuse(&header, format!("the header has columns that the profile lacks: {others}; {advice}"))
             );
         }
-        let above =
-            self.window.candidates(std::slice::from_ref(&header.dialect)).take_while(|found| found.line < header.line);
-        // Filled as wide as the header, or with a gap but with values of the columns' types.
+        if let Some(line) = self.data_above(names, &positions, &header) {
+            let message = "this line stands above the header but looks like data; remove it, or state skipLines";
+            self.top.report.add(Finding::on_file("header", message).at_line(line));
+        }
+        self.bind(names, &positions, header);
+        Ok(())
+    }
+
+    /// The first line that has all the names, or else the one with most that lacks only optional ones.
+    fn find_by_name(&self, names: &[HeaderName]) -> Option<(Vec<Option<usize>>, Candidate)> {
+        let (dialects, mut best, mut most) = (self.dialects(), None, 0);
+        for found in self.window.candidates(&dialects) {
+            let positions = found.positions(names);
+            let count = positions.iter().flatten().count();
+            if count > most && names.iter().zip(&positions).all(|(name, position)| name.optional || position.is_some())
+            {
+                (best, most) = (Some((positions, found)), count);
+            }
+            if most == names.len() {
+                break;
+            }
+        }
+        best
+    }
+
+    /// The first line above the header that is filled as wide as it, or has a gap but values of the columns' types.
+    fn data_above(&self, names: &[HeaderName], positions: &[Option<usize>], header: &Candidate) -> Option<u64> {
         let is_data = |found: &Candidate| {
-            let typed = in_file.iter().zip(&positions).filter_map(|(&column, &position)| {
-                let (column, value) = (&layout.record.columns[column], found.values.get(position)?);
+            let typed = names.iter().zip(positions).filter_map(|(name, position)| {
+                let (column, value) =
+                    (&self.records.table.types[0].record.columns[name.column?], found.values.get((*position)?)?);
                 let is_typed = !value.is_empty() && !matches!(column.rules.kind, Kind::String);
                 is_typed.then(|| column.rules.kind.parse(value, &column.numbers).is_some())
             });
@@ -177,20 +213,29 @@ impl<'a> Reading<'_, 'a, '_, '_> {
                     && found.values.len() == header.values.len()
                     && typed.reduce(|all, fits| all && fits) == Some(true)
         };
-        if let Some(data) =
-            above.filter(|found| found.line > 0 || self.window.announced_delimiter().is_none()).find(is_data)
+        let above =
+            self.window.candidates(std::slice::from_ref(&header.dialect)).take_while(|found| found.line < header.line);
+        let data = above.filter(|found| found.line > 0 || self.window.announced_delimiter().is_none()).find(is_data)?;
+        Some(self.window.first_line + data.line)
+    }
+
+    /// Has each column read from under its name, and takes the header.
+    fn bind(&mut self, names: &[HeaderName], positions: &[Option<usize>], header: Candidate) {
+        for (column, position) in
+            names.iter().zip(positions).filter_map(|(name, position)| Some((name.column?, position)))
         {
-            let message = "this line stands above the header but looks like data; remove it, or state skipLines";
-            self.top.report.add(Finding::on_file("header", message).at_line(self.window.first_line + data.line));
+            let span = position.map_or(0..0, |position| position..position + 1);
+            if self.records.table.types[0].cells[column].span != span {
+                let cell = &mut self.records.table.to_mut().types[0].cells[column];
+                if span.is_empty() {
+                    cell.screen = Screen::default();
+                }
+                cell.span = span;
+            }
         }
-        if in_file.iter().zip(&positions).any(|(&column, &position)| layout.cells[column].span.start != position) {
-            let cells = &mut self.records.table.to_mut().types[0].cells;
-            in_file.iter().zip(positions).for_each(|(&column, position)| cells[column].span = position..position + 1);
-        }
-        let total = header.values.len();
-        self.records.width = Width::Header { named: if ignore_extra { total } else { header.named().len() }, total };
+        let named = positions.iter().flatten().map(|position| position + 1).fold(header.named().len(), usize::max);
+        self.records.width = Width::Header { named, total: self.row_width(&header, named) };
         self.take(header);
-        Ok(())
     }
 
     fn pipeline(&mut self, profile: &Profile, start: &'a [String], names_fields: bool) -> Result<(), Refusal> {
@@ -207,7 +252,7 @@ impl<'a> Reading<'_, 'a, '_, '_> {
         let dialects = self.dialects();
         let Some(header) = self.window.candidates(&dialects).find(is_header) else {
             return if names_fields && !self.window.text.is_empty() {
-                Err(self.mismatch(start, true))
+                Err(self.mismatch(&start.iter().map(|name| HeaderName::plain(name)).collect::<Vec<_>>(), true))
             } else {
                 self.check_delimiter()
             };
@@ -240,7 +285,8 @@ impl<'a> Reading<'_, 'a, '_, '_> {
                 self.refuse(&header, format!("the header has {total} fields, but the field metadata needs {needed}"))
             );
         }
-        self.records.width = Width::Header { named: needed.max(header.named().len()), total };
+        let named = needed.max(header.named().len());
+        self.records.width = Width::Header { named, total: self.row_width(&header, named) };
         self.records.header = HeaderNames::new(header.named());
         // Further down, the rows above it are data, and the readers skip it in its turn.
         if header.line == 0 {
@@ -257,44 +303,5 @@ impl<'a> Reading<'_, 'a, '_, '_> {
             self.records.header = HeaderNames::new(&in_file.map(|(column, _)| column.name.clone()).collect::<Vec<_>>());
         }
         self.check_delimiter()
-    }
-
-    /// Empty fields count as padding only if every record in sight has the same.
-    fn sampled_width(&self, start: usize) -> Width {
-        let text = &self.window.text[start..];
-        let sample = self.window.sample(start, &self.records.dialect).into_iter();
-        let sample: Vec<_> = sample
-            .filter_map(|fields| Some((self.records.table.types[self.records.kind(text, &fields)?].width, fields)))
-            .collect();
-        let guesses = sample.first().map(|(own, fields)| {
-            [Width::Own { extra: fields.len().saturating_sub(*own) }, Width::Padded(fields.len())]
-        });
-        let fits_all = |width: &Width| sample.iter().all(|(own, fields)| width.fits(*own, text, fields));
-        guesses.into_iter().flatten().find(fits_all).unwrap_or(Width::Own { extra: 0 })
-    }
-
-    /// With no header to tell, another delimiter shows in that it alone makes records fit.
-    fn check_delimiter(&self) -> Result<(), Refusal> {
-        let (text, table) = (&self.window.text, &self.records.table);
-        let fit = |dialect: &Dialect| {
-            self.window.sample(0, dialect).iter().any(|fields| {
-                let reaches = |own| {
-                    fields.len() >= own
-                        && (matches!(self.records.width, Width::AtLeast) || is_blank(text, &fields[own..]))
-                };
-                self.records.kind(text, fields).is_some_and(|kind| reaches(table.types[kind].width))
-            })
-        };
-        let own = &self.records.dialect;
-        let is_split = |dialect: &Dialect| self.window.sample(0, dialect).iter().any(|fields| fields.len() > 1);
-        match (!fit(own)).then(|| {
-            DELIMITERS.into_iter().map(|other| own.with_delimiter(other)).find(|other| is_split(other) && fit(other))
-        }) {
-            Some(Some(other)) => {
-                let message = mismatch::other_delimiter(&other.delimiter, &own.delimiter);
-                Err(Refusal::Finding(Finding::on_file("delimiter", message).at_line(self.window.first_line)))
-            }
-            _ => Ok(()),
-        }
     }
 }

@@ -5,21 +5,13 @@ use std::collections::BTreeMap;
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::json::{Array, JsonText, JsonTextNode, Node, Object};
-use serde_json::Value;
 
+use super::wording::{MAX_PATH_BYTES, Wording, shortened};
 use crate::format::csv::Stop;
 use crate::format::json::{self, ErrorSite, Exceeded, Meter, MeteredNode};
 use crate::format::lines;
 use crate::profile::Schema;
-use crate::report::escape::cut;
 use crate::report::{Failure, FailureKind, Finding};
-use crate::rules::masking::may_hold_several_values;
-
-/// A schema can put a whole list of values or keys into a message.
-const MAX_MESSAGE_BYTES: usize = 400;
-
-/// A partner chooses the keys, so a path can be as long as the document.
-const MAX_PATH_BYTES: usize = 1000;
 
 /// What is wrong with one document.
 #[derive(Default)]
@@ -104,7 +96,7 @@ fn past_limit(exceeded: Exceeded, text: &str) -> Option<Stop> {
         Exceeded::Exponent(offset) => ("the number's exponent is past the limit of 400", offset),
         Exceeded::Backtracking(offset) => (
             "a pattern with look-around or a back-reference is past its limit on this value: \
-             32 KiB of text, or a million steps back",
+             32 KiB of text in the document, or a million steps back",
             offset,
         ),
     };
@@ -116,61 +108,6 @@ fn distinct_keys(node: JsonTextNode<'_>) -> usize {
         (Some(object), _) => object.members().map(|(_, value)| 1 + distinct_keys(value)).sum(),
         (_, Some(array)) => array.elements().map(distinct_keys).sum(),
         _ => 0,
-    }
-}
-
-fn shortened(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
-        text.to_owned()
-    } else {
-        format!("{}…", &text[..text.floor_char_boundary(max_bytes)])
-    }
-}
-
-struct Wording<'a> {
-    text: &'a str,
-    meter: &'a Meter<'a>,
-    schema: &'a Schema,
-}
-
-impl Wording<'_> {
-    fn finding(&self, error: &ValidationError<'_>) -> Finding {
-        Finding {
-            instance_path: shortened(error.instance_path().as_str(), MAX_PATH_BYTES),
-            schema_path: error.schema_path().to_string(),
-            keyword: error.kind().keyword().to_owned(),
-            message: shortened(&self.message(error), MAX_MESSAGE_BYTES),
-            line: None,
-        }
-    }
-
-    fn message(&self, error: &ValidationError<'_>) -> String {
-        use ValidationErrorKind as Kind;
-        let span = ErrorSite::of(error).span;
-        let is_sensitive = self.meter.is_sensitive(span.start);
-        let value = self.shown(&self.text[span], is_sensitive);
-        match error.kind() {
-            Kind::AdditionalProperties { .. } | Kind::UnevaluatedProperties { .. } | Kind::PropertyNames { .. }
-                if is_sensitive =>
-            {
-                "the object has a key that is not allowed".to_owned()
-            }
-            Kind::AdditionalItems { limit } => format!("{value} has items past the {limit} that the schema lists"),
-            Kind::Custom { message, .. } => format!("{value} {message}"),
-            _ => error.masked_with(value).to_string(),
-        }
-    }
-
-    fn shown(&self, literal: &str, is_sensitive: bool) -> String {
-        if literal.starts_with(['{', '[']) {
-            return if literal.starts_with('{') { "the object" } else { "the array" }.to_owned();
-        }
-        let value: Value = serde_json::from_str(literal).unwrap_or_default();
-        // A record that was encoded twice is one string, with its sensitive values inside.
-        if is_sensitive || self.schema.has_sensitive && may_hold_several_values(value.as_str().unwrap_or(literal)) {
-            return "\"***\"".to_owned();
-        }
-        cut(&value.to_string()).into_owned()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod document;
 mod memory;
+mod wording;
 
 use std::collections::BTreeMap;
 use std::io::{Read, Seek};

@@ -6,7 +6,7 @@
 //! returns at once.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde_json::Value;
@@ -18,8 +18,11 @@ const MAX_ERROR_BYTES: usize = 16 << 20;
 const BYTES_PER_ERROR: usize = 256;
 
 /// A pattern with look-around or a back-reference can take quadratic time, so it is tried only on
-/// a string of up to this length.
-pub const MAX_BACKTRACKING_BYTES: usize = 32 << 10;
+/// one string of up to this length in a document, or on shorter ones that take as long together.
+const MAX_BACKTRACKING_BYTES: usize = 32 << 10;
+
+/// Strings up to this length don't count towards that.
+const FREE_BACKTRACKING_BYTES: usize = 1 << 10;
 
 /// What the bounds for a document depend on, besides its own size.
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,6 +52,8 @@ pub struct Meter<'a> {
     steps_left: Cell<usize>,
     exceeded: Cell<Option<Exceeded>>,
     error_bytes: Cell<usize>,
+    /// The offsets of the long strings that have been charged for backtracking, and the sum of their squares.
+    backtracked: RefCell<(BTreeSet<usize>, usize)>,
     /// The number of errors on the value at each offset.
     errors_by_value: RefCell<BTreeMap<usize, usize>>,
     /// For each byte of the text, whether it is in a sensitive value. `None` until that matters.
@@ -64,6 +69,7 @@ impl<'a> Meter<'a> {
             steps_left: Cell::new((text.len() + 256).saturating_mul(schema.bytes + 256)),
             exceeded: Cell::new(None),
             error_bytes: Cell::new(0),
+            backtracked: RefCell::default(),
             errors_by_value: RefCell::default(),
             sensitive: RefCell::default(),
         }
@@ -92,6 +98,14 @@ impl<'a> Meter<'a> {
     #[inline]
     pub(super) fn allows_key(&self, key: &str) -> bool {
         key.len() <= MAX_BACKTRACKING_BYTES || !self.schema.backtracks
+    }
+
+    pub(super) fn allows_backtracking(&self, offset: usize, bytes: usize) -> bool {
+        let (charged, squares) = &mut *self.backtracked.borrow_mut();
+        if bytes > FREE_BACKTRACKING_BYTES && charged.insert(offset) {
+            *squares = squares.saturating_add(bytes.saturating_mul(bytes));
+        }
+        *squares <= MAX_BACKTRACKING_BYTES.pow(2)
     }
 
     /// Where `value` stands in the document, unless it is from elsewhere.

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-pub use self::meter::{ErrorSite, Exceeded, MAX_BACKTRACKING_BYTES, Meter, SchemaCost};
+pub use self::meter::{ErrorSite, Exceeded, Meter, SchemaCost};
 pub use self::node::{Metered, MeteredNode};
 use crate::report::escape::segment;
 

@@ -70,6 +70,11 @@ impl<'a> MeteredNode<'a> {
         }
     }
 
+    /// Charges the document for a pattern that may take quadratic time on so many bytes.
+    pub fn may_backtrack_over(&self, bytes: usize) -> bool {
+        self.meter.allows_backtracking(self.offset(), bytes)
+    }
+
     /// Stops validation, as a pattern cannot be tried on this value.
     pub fn give_up_on_pattern(&self) {
         self.meter.stop(Exceeded::Backtracking(self.offset()));

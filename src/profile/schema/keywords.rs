@@ -1,12 +1,15 @@
 //! The keywords that we add to JSON Schema, or replace in it.
 
+use std::sync::LazyLock;
+
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::json::{Json, Node};
 use jsonschema::paths::Location;
 use jsonschema::{Keyword, PatternOptions, ValidationError, Validator};
+use regex::Regex;
 use serde_json::{Map, Value, json};
 
-use crate::format::json::{MAX_BACKTRACKING_BYTES, Metered, MeteredNode};
+use crate::format::json::{Metered, MeteredNode};
 
 type Compiled<'a> = Result<Box<dyn for<'i> Keyword<'i, Metered>>, ValidationError<'a>>;
 
@@ -39,12 +42,23 @@ pub fn bounded_pattern<'a>(_: &'a Map<String, Value>, source: &'a Value, _: Loca
     let backtracks = linear.is_err();
     let validator = linear.or_else(|_| jsonschema::options_for::<Metered>().build(&schema))?;
     let complaint = format!("does not match \"{}\"", source.as_str().unwrap_or_default());
-    Ok(Box::new(BoundedPattern { validator, backtracks, complaint }))
+    let is_tried_once = source.as_str().is_some_and(looks_ahead_once);
+    Ok(Box::new(BoundedPattern { validator, backtracks, is_tried_once, complaint }))
+}
+
+/// Whether all its look-aheads stand right after a `^`, as in `^(?!\s*$).+`. Each then reads the
+/// value once. Any other may read the rest of it again from every position.
+fn looks_ahead_once(source: &str) -> bool {
+    static SHAPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\A\^(\(\?[=!]([^()\\]|\\[^1-9k])*\))+([^()|\\]|\\[^1-9k])*\z").expect("the pattern is valid")
+    });
+    SHAPE.is_match(source)
 }
 
 struct BoundedPattern {
     validator: Validator<Metered>,
     backtracks: bool,
+    is_tried_once: bool,
     complaint: String,
 }
 
@@ -55,7 +69,7 @@ impl<'i> Keyword<'i, Metered> for BoundedPattern {
 
     fn is_valid(&self, value: MeteredNode<'i>) -> bool {
         let Some(text) = value.as_string().filter(|_| self.backtracks) else { return self.validator.is_valid(value) };
-        if text.len() <= MAX_BACKTRACKING_BYTES {
+        if self.is_tried_once || value.may_backtrack_over(text.len()) {
             // On a copy, as an error that is only looked at must not count against the document.
             let outcome = Metered::with_string_node(&mut Default::default(), &text, |copy| {
                 let error = self.validator.validate(copy).err();

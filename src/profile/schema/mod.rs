@@ -1,7 +1,10 @@
 //! JSON Schemas as profiles. Formats are asserted, and `$ref` reaches files but never the network.
 
+mod formats;
 mod keywords;
+mod sensitive;
 
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,37 +25,19 @@ const FORMATS: [&str; 4] = ["csv", "fixed-width", "json", "jsonl"];
 const PROFILE_KEYS: [&str; 7] = ["columns", "records", "header", "delimiter", "recordLength", "schema", "fields"];
 
 /// A schema needs one of these at its top to refuse anything.
-const ASSERTING_KEYS: [&str; 24] = [
-    "type",
-    "properties",
-    "required",
-    "items",
-    "prefixItems",
-    "$ref",
-    "$dynamicRef",
-    "allOf",
-    "anyOf",
-    "oneOf",
-    "not",
-    "if",
-    "enum",
-    "const",
-    "additionalProperties",
-    "patternProperties",
-    "propertyNames",
-    "dependentRequired",
-    "dependentSchemas",
-    "dependencies",
-    "contains",
-    "minItems",
-    "minProperties",
-    "pattern",
-];
+const ASSERTING_KEYS: &str = "$ref $dynamicRef $recursiveRef allOf anyOf oneOf not if type enum const \
+    properties required additionalProperties patternProperties propertyNames unevaluatedProperties minProperties \
+    maxProperties dependentRequired dependentSchemas dependencies items prefixItems unevaluatedItems contains minItems \
+    maxItems uniqueItems pattern minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum multipleOf";
 
 pub struct Schema {
     pub validator: Validator<Metered>,
     pub cost: SchemaCost,
     pub has_sensitive: bool,
+    /// The names of the properties that it marks as sensitive, wherever it does.
+    pub sensitive_keys: HashSet<String>,
+    /// Whether it has OpenAPI's `"nullable": true`, which means nothing in JSON Schema.
+    pub has_nullable: bool,
 }
 
 impl fmt::Debug for Schema {
@@ -68,6 +53,7 @@ pub fn is_bare(value: &Value) -> Result<bool, String> {
     let format = value.get("format").map(|format| format.as_str().unwrap_or_default());
     let declared = value.get("$schema").and_then(Value::as_str).is_some_and(|draft| draft.contains("json-schema.org"));
     let is_schema_format = |format| jsonschema::options().is_known_format(Draft::Draft202012, format);
+    let asserts = ASSERTING_KEYS.split(' ').any(|key| value.get(key).is_some());
     match format {
         Some(format) if format.parse::<Format>().is_ok() => Ok(false),
         Some(format) if has(&PROFILE_KEYS) || !is_schema_format(format) => {
@@ -78,9 +64,7 @@ pub fn is_bare(value: &Value) -> Result<bool, String> {
             Err("this looks like a Table Schema; `intaked profile import` makes a profile of it".into())
         }
         None if has(&PROFILE_KEYS) => Err(format!("a profile needs a \"format\": one of {}", FORMATS.join(", "))),
-        _ if value.is_boolean() || has(&ASSERTING_KEYS) || format.is_some() || declared && !has(&["version"]) => {
-            Ok(true)
-        }
+        _ if value.is_boolean() || asserts || format.is_some() || declared && !has(&["version"]) => Ok(true),
         _ => Err("this is no profile, as it has no \"format\", and as a JSON Schema it would accept everything".into()),
     }
 }
@@ -111,41 +95,67 @@ impl Schema {
         let base = Url::from_file_path(&path).map_err(|()| Problems::of_file(&path, "this path makes no URL"))?;
         let id = schema.get("$id").and_then(Value::as_str).and_then(|id| base.join(id).ok());
         let beside = Beside { base: base.clone(), id, read: Arc::default() };
-        let options = || {
-            beside.read.lock().clear();
-            jsonschema::options_for::<Metered>()
-                .should_validate_formats(true)
-                .with_base_uri(base.as_str())
-                .with_retriever(beside.clone())
-                .with_keyword("sensitive", keywords::sensitive)
-        };
-        let linear = options().with_pattern_options(PatternOptions::regex()).build(schema);
-        let backtracks = linear.is_err();
-        let validator = linear
-            .or_else(|_| options().with_keyword("pattern", keywords::bounded_pattern).build(schema))
-            .map_err(|error| {
+        let build = |newer_formats: &BTreeSet<String>| {
+            let options = || {
+                beside.read.lock().clear();
+                let options = jsonschema::options_for::<Metered>()
+                    .should_validate_formats(true)
+                    .with_base_uri(base.as_str())
+                    .with_retriever(beside.clone())
+                    .with_keyword("sensitive", keywords::sensitive);
+                newer_formats.iter().fold(options, |options, name| options.with_format(name, formats::check(name)))
+            };
+            let linear = options().with_pattern_options(PatternOptions::regex()).build(schema);
+            let backtracks = linear.is_err();
+            let built = linear.or_else(|_| options().with_keyword("pattern", keywords::bounded_pattern).build(schema));
+            built.map(|validator| (validator, backtracks)).map_err(|error| {
                 let pointer = format!("{pointer}{}", error.instance_path());
                 document.problem(&pointer, &format!("this is no valid JSON Schema: {error}"))
-            })?;
-
-        let mut compiled = Self { validator, cost: SchemaCost { bytes: 0, backtracks }, has_sensitive: false };
-        let mut problems = compiled.inspect(schema, document, pointer);
+            })
+        };
+        let mut newer_formats = BTreeSet::new();
+        let (validator, backtracks) = build(&newer_formats)?;
+        let cost = SchemaCost { bytes: 0, backtracks };
+        let mut compiled =
+            Self { validator, cost, has_sensitive: false, sensitive_keys: HashSet::new(), has_nullable: false };
+        let mut problems = compiled.inspect(schema, document, pointer, &mut newer_formats);
         for (document, schema) in &*beside.read.lock() {
-            problems.add(compiled.inspect(schema, document, ""));
+            problems.add(compiled.inspect(schema, document, "", &mut newer_formats));
+        }
+        if !newer_formats.is_empty() {
+            compiled.validator = build(&newer_formats)?.0;
         }
         problems.or(Box::new(compiled))
     }
 
     /// Takes note of one of the schema's files, and finds what would not work in it as it is meant.
-    fn inspect(&mut self, schema: &Value, document: &Document, pointer: &str) -> Problems {
+    /// Adds the formats that it uses and that only a later draft defines to `newer_formats`.
+    fn inspect(
+        &mut self,
+        root: &Value,
+        document: &Document,
+        pointer: &str,
+        newer_formats: &mut BTreeSet<String>,
+    ) -> Problems {
         self.cost.bytes += document.text.len();
-        let ignores_keys_beside_ref = self.validator.draft().detect(schema) <= Draft::Draft7;
-        let mut problems = Problems::default();
-        each_subschema(schema, pointer, &mut |schema, pointer| {
+        let (draft, mut problems) = (self.validator.draft().detect(root), Problems::default());
+        each_subschema(root, pointer, &mut |schema, pointer| {
+            let mut refuse = |key, message: &str| problems.add(document.problem(&format!("{pointer}/{key}"), message));
             self.has_sensitive |= schema["sensitive"] == true;
-            if schema["sensitive"] == true && schema["$ref"].is_string() && ignores_keys_beside_ref {
-                let message = "this draft ignores every key beside $ref; put sensitive where $ref leads, or use allOf";
-                problems.add(document.problem(&format!("{pointer}/sensitive"), message));
+            self.has_nullable |= schema["nullable"] == true;
+            self.sensitive_keys.extend(sensitive::marked_keys(schema, root).cloned());
+            if schema.get("sensitive").is_some_and(|flag| !flag.is_boolean() && !flag.is_object()) {
+                refuse("sensitive", "sensitive is true or false");
+            } else if schema["sensitive"] == true && schema["$ref"].is_string() && draft <= Draft::Draft7 {
+                refuse(
+                    "sensitive",
+                    "this draft ignores every key beside $ref; put sensitive where $ref leads, or use allOf",
+                );
+            }
+            match schema["format"].as_str().map(|name| (name, formats::is_newer_than(draft, name))) {
+                Some((name, Ok(true))) => _ = newer_formats.insert(name.to_owned()),
+                Some((_, Err(message))) => refuse("format", &message),
+                _ => {}
             }
         });
         problems
@@ -159,7 +169,8 @@ fn each_subschema(schema: &Value, pointer: &str, visit: &mut impl FnMut(&Value, 
         ["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
     let Some(keywords) = schema.as_object() else { return };
     visit(schema, pointer);
-    for (keyword, value) in keywords.iter().filter(|(keyword, _)| !HOLD_DATA.contains(&keyword.as_str())) {
+    let holds_schemas = |keyword: &str| !HOLD_DATA.contains(&keyword) && !keyword.starts_with("x-");
+    for (keyword, value) in keywords.iter().filter(|(keyword, _)| holds_schemas(keyword)) {
         let pointer = format!("{pointer}/{}", segment(keyword));
         let children: Vec<_> = match value {
             Value::Array(list) => list.iter().enumerate().map(|(index, child)| (format!("/{index}"), child)).collect(),

@@ -33,17 +33,37 @@ pub(super) fn compile(pattern: &str) -> Result<Vec<Item>, String> {
     } else if has(&items, &[Unit::ClockHour]) && !items.contains(&Item::HalfDay) {
         "'h' counts to 12 and needs 'a' for AM or PM; the hour of the day is 'H'"
     } else {
+        reserve_digits(&mut items);
         return Ok(items);
     };
     Err(mistake.into())
 }
 
+/// Keeps a field of varying width from taking the digits of fixed-width fields that follow it at once.
+fn reserve_digits(items: &mut [Item]) {
+    let mut following = 0_u8;
+    for item in items.iter_mut().rev() {
+        following = match item {
+            Item::Digits { min, max, .. } | Item::Fraction { min, max } if min == max => following.saturating_add(*min),
+            Item::Digits { reserved, .. } => {
+                *reserved = following;
+                0
+            }
+            Item::Optional(section) => {
+                reserve_digits(section);
+                0
+            }
+            _ => 0,
+        };
+    }
+}
+
 fn letters(letter: u8, count: usize) -> Result<Item, String> {
     let min = u8::try_from(count).unwrap_or(u8::MAX);
-    let digits = |unit, max| Item::Digits { unit, min, max };
+    let digits = |unit, max| Item::Digits { unit, min, max, reserved: 0 };
     Ok(match (letter, count) {
         (b'y' | b'u', 2) => digits(Unit::ShortYear, 2),
-        (b'y' | b'u', 1 | 4) => Item::Digits { unit: Unit::Year, min: 4, max: 4 },
+        (b'y' | b'u', 1 | 4) => Item::Digits { unit: Unit::Year, min: 4, max: 4, reserved: 0 },
         (b'M', 1 | 2) => digits(Unit::Month, 2),
         (b'M', 3 | 4) => Item::MonthName { long: count == 4 },
         (b'd', 1 | 2) => digits(Unit::Day, 2),

@@ -27,6 +27,7 @@ const MONTHS: [&str; 12] = [
     "December",
 ];
 const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+const MAX_YEARS_AHEAD: i16 = 20;
 const EPOCH: Date = Date::constant(1970, 1, 1);
 
 /// A date, a time of day or both. One without an offset is compared as if it were in UTC.
@@ -35,11 +36,18 @@ pub struct Moment {
     date: Date,
     time: Time,
     offset_seconds: i32,
+    /// Its year had two digits, and no base year said which century they are in.
+    is_century_assumed: bool,
 }
 
 impl Moment {
     pub fn date(self) -> Date {
         self.date
+    }
+
+    /// Whether it is so far ahead that it may well mean the century before.
+    pub fn has_doubtful_century(self, today: Date) -> bool {
+        self.is_century_assumed && self.date.year() - MAX_YEARS_AHEAD > today.year()
     }
 
     /// Nanoseconds since 1970.
@@ -73,12 +81,27 @@ enum Unit {
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Item {
     Byte(u8),
-    Digits { unit: Unit, min: u8, max: u8 },
-    Fraction { min: u8, max: u8 },
-    MonthName { long: bool },
-    WeekdayName { long: bool },
+    /// `reserved` digits belong to the items right after it, as the last two of `930` do in `Hmm`.
+    Digits {
+        unit: Unit,
+        min: u8,
+        max: u8,
+        reserved: u8,
+    },
+    Fraction {
+        min: u8,
+        max: u8,
+    },
+    MonthName {
+        long: bool,
+    },
+    WeekdayName {
+        long: bool,
+    },
     HalfDay,
-    Offset { colon: bool },
+    Offset {
+        colon: bool,
+    },
     Optional(Vec<Item>),
 }
 
@@ -88,12 +111,16 @@ pub struct DateFormat {
     patterns: Vec<Vec<Item>>,
     /// How messages name it.
     pub name: String,
+    /// A year of two digits falls in the hundred years from this one.
+    base_year: Option<i16>,
+    /// Whether 24:00:00 is the end of a day, as on IBM i.
+    has_hour_24: bool,
 }
 
 impl DateFormat {
     /// ISO 8601, with a space or a `T` between date and time.
     pub fn iso(temporal: Temporal) -> Self {
-        let digits = |unit, width| Item::Digits { unit, min: width, max: width };
+        let digits = |unit, width| Item::Digits { unit, min: width, max: width, reserved: 0 };
         let dash = || Item::Byte(b'-');
         let date = vec![digits(Unit::Year, 4), dash(), digits(Unit::Month, 2), dash(), digits(Unit::Day, 2)];
         let fraction = Item::Optional(vec![Item::Byte(b'.'), Item::Fraction { min: 1, max: 9 }]);
@@ -102,7 +129,7 @@ impl DateFormat {
             Item::Byte(b':'),
             digits(Unit::Minute, 2),
             Item::Optional(vec![Item::Byte(b':'), digits(Unit::Second, 2), fraction]),
-            Item::Optional(vec![Item::Offset { colon: true }]),
+            Item::Optional(vec![Item::Optional(vec![Item::Byte(b' ')]), Item::Offset { colon: true }]),
         ];
         let joined = |between| [&date[..], &[Item::Byte(between)], &time].concat();
         let (patterns, name) = match temporal {
@@ -110,13 +137,29 @@ impl DateFormat {
             Temporal::Date => (vec![date], "yyyy-MM-dd"),
             Temporal::Time => (vec![time], "HH:mm:ss"),
         };
-        Self { patterns, name: name.to_owned() }
+        Self { patterns, name: name.to_owned(), base_year: None, has_hour_24: false }
     }
 
     pub fn new(patterns: &[impl AsRef<str>]) -> Result<Self, String> {
         let names: Vec<_> = patterns.iter().map(AsRef::as_ref).collect();
         let compile = |pattern: &&str| compile(pattern).map_err(|why| format!("in '{pattern}', {why}"));
-        Ok(Self { patterns: names.iter().map(compile).collect::<Result<_, _>>()?, name: names.join(" or ") })
+        let patterns = names.iter().map(compile).collect::<Result<_, _>>()?;
+        Ok(Self { patterns, name: names.join(" or "), base_year: None, has_hour_24: true })
+    }
+
+    pub fn with_base_year(self, base_year: Option<i16>) -> Self {
+        Self { base_year, ..self }
+    }
+
+    /// Whether it can read a year whose century nothing states.
+    pub fn assumes_century(&self) -> bool {
+        self.base_year.is_none() && self.patterns.iter().any(|items| has(items, &[Unit::ShortYear]))
+    }
+
+    /// Whether what it writes depends on the century.
+    pub fn writes_century(&self) -> bool {
+        let is_weekday = |item: &Item| matches!(item, Item::WeekdayName { .. });
+        self.patterns.iter().any(|items| has(items, &[Unit::Year]) || items.iter().any(is_weekday))
     }
 
     /// Whether every pattern has the parts of such a value.
@@ -140,7 +183,7 @@ impl DateFormat {
     pub fn parse(&self, text: &str) -> Option<Moment> {
         self.patterns.iter().find_map(|items| {
             let mut fields = Fields::default();
-            read(items, text.as_bytes(), &mut fields)?.is_empty().then(|| fields.resolve())?
+            read(items, text.as_bytes(), &mut fields)?.is_empty().then(|| fields.resolve(self))?
         })
     }
 
@@ -224,7 +267,7 @@ pub fn common_patterns(temporal: Temporal) -> Vec<String> {
         "MMM d, yyyy",
         "MMMM d, yyyy",
     ];
-    const TIMES: [&str; 6] = ["HH:mm:ss", "HH:mm", "H:mm:ss", "H:mm", "h:mm:ss a", "h:mm a"];
+    const TIMES: [&str; 7] = ["HH:mm:ss", "HH:mm", "H:mm:ss", "H:mm", "h:mm:ss a", "h:mm a", "h.mm a"];
     match temporal {
         Temporal::Date => DATES.map(String::from).into(),
         Temporal::Time => TIMES.map(String::from).into(),

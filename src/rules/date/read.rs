@@ -2,7 +2,7 @@
 
 use jiff::civil::{Date, Time};
 
-use super::{Item, MONTHS, Moment, Unit, WEEKDAYS, spelled};
+use super::{DateFormat, Item, MONTHS, Moment, Unit, WEEKDAYS, spelled};
 
 /// What has been read so far.
 #[derive(Clone, Copy, Default)]
@@ -10,7 +10,7 @@ pub(super) struct Fields {
     units: [Option<u16>; Unit::Second as usize + 1],
     nanosecond: i32,
     offset_seconds: i32,
-    afternoon: bool,
+    afternoon: Option<bool>,
     weekday: Option<u8>,
 }
 
@@ -19,7 +19,12 @@ pub(super) fn read<'a>(items: &[Item], mut text: &'a [u8], fields: &mut Fields) 
     for item in items {
         match *item {
             Item::Byte(byte) => text = text.strip_prefix(&[byte])?,
-            Item::Digits { unit, min, max } => {
+            Item::Digits { unit, min, mut max, reserved } => {
+                if reserved > 0 {
+                    let digits =
+                        text.iter().take(max.saturating_add(reserved).into()).take_while(|byte| byte.is_ascii_digit());
+                    max = (digits.count() as u8).saturating_sub(reserved);
+                }
                 fields.units[unit as usize] = Some(take_digits(&mut text, min, max)? as u16);
             }
             Item::Fraction { min, max } => {
@@ -31,7 +36,7 @@ pub(super) fn read<'a>(items: &[Item], mut text: &'a [u8], fields: &mut Fields) 
                 fields.units[Unit::Month as usize] = Some(u16::from(take_name(&mut text, &MONTHS, long)?) + 1);
             }
             Item::WeekdayName { long } => fields.weekday = Some(take_name(&mut text, &WEEKDAYS, long)?),
-            Item::HalfDay => fields.afternoon = take_name(&mut text, &["AM", "PM"], true)? == 1,
+            Item::HalfDay => fields.afternoon = Some(take_name(&mut text, &["AM", "PM"], true)? == 1),
             Item::Offset { .. } => fields.offset_seconds = take_offset(&mut text)?,
             Item::Optional(ref section) => {
                 let mut tried = *fields;
@@ -56,11 +61,22 @@ fn take_digits(text: &mut &[u8], min: u8, max: u8) -> Option<i32> {
 }
 
 fn take_name(text: &mut &[u8], names: &[&str], long: bool) -> Option<u8> {
-    (0..).zip(names).find_map(|(index, name)| {
-        let name = spelled(name, long);
-        let (start, rest) = text.split_at_checked(name.len())?;
-        start.eq_ignore_ascii_case(name).then(|| *text = rest).map(|()| index)
-    })
+    /// British and Australian locales shorten some names to more than three letters.
+    const LONGER: [&str; 6] = ["Sept", "June", "July", "Tues", "Thurs", "Thur"];
+    let after = |name: &[u8]| {
+        text.split_at_checked(name.len()).filter(|(start, _)| start.eq_ignore_ascii_case(name)).map(|(_, rest)| rest)
+    };
+    let (index, rest) = (0..).zip(names).find_map(|(index, name)| Some((index, after(spelled(name, long))?)))?;
+    let ends_word = !rest.first().is_some_and(u8::is_ascii_alphabetic);
+    // The T of `SepT10` parts a date from its time.
+    let longer = || {
+        LONGER
+            .iter()
+            .find_map(|name| after(name.as_bytes()))
+            .filter(|_| !matches!(rest, [b'T', b'0'..=b'9', _, b':', ..]))
+    };
+    *text = if long || ends_word { rest } else { longer().unwrap_or(rest) };
+    Some(index)
 }
 
 /// `Z`, `+01`, `+0100` or `+01:00`.
@@ -79,22 +95,33 @@ fn take_offset(text: &mut &[u8]) -> Option<i32> {
 
 impl Fields {
     #[inline]
-    pub(super) fn resolve(&self) -> Option<Moment> {
+    pub(super) fn resolve(&self, format: &DateFormat) -> Option<Moment> {
         let get = |unit: Unit| self.units[unit as usize].map(u16::cast_signed);
         let small = |unit, default| get(unit).map_or(default, |value| value as i8);
-        // Without a year, a leap year lets 29 February be real.
-        let year = get(Unit::Year).unwrap_or(2000 + get(Unit::ShortYear).unwrap_or(0));
+        let (year, is_century_assumed) = match (get(Unit::Year), get(Unit::ShortYear), format.base_year) {
+            (Some(year), ..) => (year, false),
+            (None, Some(short), Some(base)) => (base + (short - base).rem_euclid(100), false),
+            // Without a year, a leap year lets 29 February be real.
+            (None, short, _) => (2000 + short.unwrap_or(0), short.is_some()),
+        };
         let date = match get(Unit::DayOfYear) {
             Some(day) => Date::new(year, 1, 1).ok()?.with().day_of_year(day).build().ok()?,
             None => Date::new(year, small(Unit::Month, 1), small(Unit::Day, 1)).ok()?,
         };
         let hour = match get(Unit::ClockHour) {
-            Some(hour @ 1..=12) => hour as i8 % 12 + 12 * i8::from(self.afternoon),
+            Some(hour @ 1..=12) => hour as i8 % 12 + 12 * i8::from(self.afternoon == Some(true)),
             Some(_) => return None,
             None => small(Unit::Hour, 0),
         };
-        let time = Time::new(hour, small(Unit::Minute, 0), small(Unit::Second, 0), self.nanosecond).ok()?;
-        let agrees = self.weekday.is_none_or(|day| day == date.weekday().to_monday_zero_offset().cast_unsigned());
-        (agrees && year > 0).then_some(Moment { date, time, offset_seconds: self.offset_seconds })
+        let agrees = self.weekday.is_none_or(|day| day == date.weekday().to_monday_zero_offset().cast_unsigned())
+            && self.afternoon.is_none_or(|afternoon| afternoon == (12..24).contains(&hour));
+        let (date, time) = match (hour, small(Unit::Minute, 0), get(Unit::Second), self.nanosecond) {
+            // IBM i's highest timestamp is the end of the last day that there is.
+            (24, 0, Some(0), 0) if format.has_hour_24 => {
+                date.tomorrow().map_or((date, Time::MAX), |next| (next, Time::MIN))
+            }
+            (_, minute, _, nanosecond) => (date, Time::new(hour, minute, small(Unit::Second, 0), nanosecond).ok()?),
+        };
+        (agrees && year > 0).then_some(Moment { date, time, offset_seconds: self.offset_seconds, is_century_assumed })
     }
 }

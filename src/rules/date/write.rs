@@ -3,7 +3,7 @@
 use super::{Item, MONTHS, Moment, Unit, WEEKDAYS, spelled};
 
 pub(super) fn write(items: &[Item], moment: Moment, out: &mut Vec<u8>) {
-    let Moment { date, time, offset_seconds } = moment;
+    let Moment { date, time, offset_seconds, .. } = moment;
     for item in items {
         match *item {
             Item::Byte(byte) => out.push(byte),

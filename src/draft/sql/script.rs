@@ -1,0 +1,216 @@
+//! Cuts a script into statements and clauses. Each database's tools add clauses of their own that no
+//! one parser knows, so this works on tokens, and only the condition of a CHECK is ever parsed.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use sqlparser::dialect::{Dialect, GenericDialect, MsSqlDialect, MySqlDialect};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+/// The database that a script is from, where that changes what its words mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Database {
+    Oracle,
+    SqlServer,
+    MySql,
+    /// Only for a script by `pg_dump`, whose data is likely from `COPY`.
+    Postgres,
+    Other,
+}
+
+impl Database {
+    pub fn of(script: &str) -> Self {
+        let signs = [
+            (Self::Postgres, r"pg_catalog\.|PostgreSQL database dump"),
+            (Self::SqlServer, r"(?im)\btable\s+(\w+\.)?\[|^\s*go\s*$"),
+            (Self::MySql, r"(?i)\btable\s+(if\s+not\s+exists\s+)?`"),
+            (Self::Oracle, r"(?i)\bn?varchar2\b|\bnumber\s*\("),
+        ];
+        let is_in_script = |pattern| Regex::new(pattern).is_ok_and(|sign| sign.is_match(script));
+        signs.into_iter().find(|(_, sign)| is_in_script(sign)).map_or(Self::Other, |(database, _)| database)
+    }
+
+    fn dialect(self) -> &'static dyn Dialect {
+        match self {
+            Self::SqlServer => &MsSqlDialect {},
+            Self::MySql => &MySqlDialect {},
+            _ => &GenericDialect,
+        }
+    }
+}
+
+pub struct Script {
+    tokens: Vec<TokenWithSpan>,
+    /// Where each statement starts among the tokens.
+    starts: Vec<usize>,
+    /// The lines on which something could not be cut into tokens, such as a quote that is never closed.
+    pub unreadable_lines: Vec<usize>,
+}
+
+impl Script {
+    pub fn new(text: &str, database: Database) -> Self {
+        static DEFINITION: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?im)^[ \t]*(create|alter)\s").expect("the pattern is valid"));
+        // The rows of a dump and psql's own commands are no SQL. Their line ends stay, for the notes.
+        static NO_SQL: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?m)^COPY .* FROM stdin;\n(?s:.*?)^\\\.$|^\\.*").expect("the pattern is valid")
+        });
+        let text =
+            &*NO_SQL.replace_all(text, |found: &regex::Captures<'_>| "\n".repeat(found[0].matches('\n').count()));
+        let mut script = Self { tokens: Vec::new(), starts: Vec::new(), unreadable_lines: Vec::new() };
+        script.add(text, 0, database);
+        if !script.unreadable_lines.is_empty() {
+            // One stray quote turns all later text inside out, so each definition starts afresh.
+            (script.tokens, script.starts, script.unreadable_lines) = Default::default();
+            let (mut start, mut lines) = (0, 0);
+            for end in DEFINITION.find_iter(text).map(|found| found.start()).chain([text.len()]) {
+                let piece = &text[std::mem::replace(&mut start, end)..end];
+                script.add(piece, lines, database);
+                lines += piece.matches('\n').count() as u64;
+            }
+        }
+        script
+    }
+
+    fn add(&mut self, text: &str, lines_above: u64, database: Database) {
+        let mut tokens = Vec::new();
+        let error = Tokenizer::new(database.dialect(), text).tokenize_with_location_into_buf(&mut tokens).err();
+        self.unreadable_lines.extend(error.map(|error| (lines_above + error.location.line) as usize));
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        self.starts.push(self.tokens.len());
+        for (index, token) in tokens.iter().enumerate() {
+            let rest = Clause(&tokens[index..]);
+            let ends = token.token == Token::SemiColon || token.span.start.column == 1 && rest.starts_with("GO");
+            if ends || rest.starts_with("CREATE") || rest.starts_with("ALTER TABLE") {
+                self.starts.push(self.tokens.len());
+            }
+            if !ends {
+                let mut token = token.clone();
+                token.span.start.line += lines_above;
+                self.tokens.push(token);
+            }
+        }
+    }
+
+    pub fn statements(&self) -> impl Iterator<Item = Clause<'_>> {
+        let ends = self.starts.iter().skip(1).copied().chain([self.tokens.len()]);
+        self.starts
+            .iter()
+            .zip(ends)
+            .map(|(&start, end)| Clause(&self.tokens[start..end]))
+            .filter(|clause| !clause.is_empty())
+    }
+}
+
+/// Some tokens, which are taken from the front.
+#[derive(Clone, Copy, Debug)]
+pub struct Clause<'a>(pub &'a [TokenWithSpan]);
+
+impl<'a> Clause<'a> {
+    pub fn is_empty(self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn line(self) -> usize {
+        self.0.first().map_or(0, |token| token.span.start.line as usize)
+    }
+
+    /// `keywords` are parted by spaces. A quoted name is no keyword.
+    pub fn starts_with(mut self, keywords: &str) -> bool {
+        self.take(keywords)
+    }
+
+    pub fn take(&mut self, keywords: &str) -> bool {
+        let mut rest = self.0;
+        let is_there = keywords.split(' ').all(|keyword| {
+            matches!(rest.split_off_first().map(|token| &token.token), Some(Token::Word(word)) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(keyword))
+        });
+        if is_there {
+            self.0 = rest;
+        }
+        is_there
+    }
+
+    pub fn take_any(&mut self, choices: &[&str]) -> bool {
+        choices.iter().any(|keywords| self.take(keywords))
+    }
+
+    /// A name, with the periods between its parts.
+    pub fn take_name(&mut self) -> Option<String> {
+        let Token::Word(word) = &self.0.first()?.token else { return None };
+        self.0 = &self.0[1..];
+        let mut name = word.value.clone();
+        while let [
+            TokenWithSpan { token: Token::Period, .. },
+            TokenWithSpan { token: Token::Word(part), .. },
+            rest @ ..,
+        ] = self.0
+        {
+            name.extend([".", &part.value]);
+            self.0 = rest;
+        }
+        Some(name)
+    }
+
+    /// What stands in the brackets that come next, if they are closed.
+    pub fn take_bracketed(&mut self) -> Option<Self> {
+        self.0.first().filter(|first| first.token == Token::LParen)?;
+        let end = self.depths().position(|depth| depth == 0)?;
+        let inner = Self(&self.0[1..end]);
+        self.0 = &self.0[end + 1..];
+        Some(inner)
+    }
+
+    /// Passes over one token, or one pair of brackets.
+    pub fn skip(&mut self) {
+        if self.take_bracketed().is_none() {
+            self.0 = self.0.get(1..).unwrap_or_default();
+        }
+    }
+
+    /// What stands in the first pair of brackets, wherever it is.
+    pub fn take_first_bracketed(&mut self) -> Option<Self> {
+        self.0 = &self.0[self.0.iter().position(|token| token.token == Token::LParen)?..];
+        self.take_bracketed()
+    }
+
+    /// What has been taken since it was `earlier`.
+    pub fn taken_since(self, earlier: Self) -> Self {
+        Self(&earlier.0[..earlier.0.len() - self.0.len()])
+    }
+
+    /// Its parts between the commas that stand in no brackets.
+    pub fn items(self) -> Vec<Self> {
+        let mut depths = self.depths();
+        self.0
+            .split(|token| depths.next() == Some(0) && token.token == Token::Comma)
+            .map(Self)
+            .filter(|item| !item.is_empty())
+            .collect()
+    }
+
+    pub fn has_balanced_brackets(self) -> bool {
+        self.depths().last().is_none_or(|depth| depth == 0)
+    }
+
+    /// How many brackets are open after each token.
+    fn depths(self) -> impl Iterator<Item = isize> + 'a {
+        self.0.iter().scan(0, |depth, token| {
+            *depth += isize::from(token.token == Token::LParen) - isize::from(token.token == Token::RParen);
+            Some(*depth)
+        })
+    }
+}
+
+/// Its start, for a note.
+impl fmt::Display for Clause<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut end = None;
+        for token in self.0.iter().take(40) {
+            let is_apart = end.replace(token.span.end.column).is_some_and(|end| end != token.span.start.column);
+            write!(f, "{}{}", if is_apart { " " } else { "" }, token.token)?;
+        }
+        f.write_str(if self.0.len() > 40 { " …" } else { "" })
+    }
+}

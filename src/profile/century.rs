@@ -1,0 +1,48 @@
+//! Guards the comparisons of dates whose year has two digits and no `baseYear`. Where such a date
+//! is only checked for its form, its century doesn't matter.
+
+use std::collections::BTreeMap;
+
+use super::compiler::Compiler;
+use super::records::Specs;
+use super::table::TypeLayout;
+use crate::report::escape::segment;
+use crate::rules::action::{Action, Step};
+use crate::rules::constraint::{Constraint, ValueRules};
+use crate::rules::kind::Kind;
+use crate::rules::screen::Screen;
+use crate::rules::total::Role;
+
+impl Compiler<'_> {
+    pub fn guard_centuries(&mut self, specs: &Specs, layout: &mut TypeLayout) {
+        for (index, kind) in compared_columns(layout) {
+            let (column, Kind::Temporal(_, format)) = (&mut layout.record.columns[index], kind) else { continue };
+            if format.assumes_century() {
+                let path = format!("{}/columns/{}/baseYear", specs.path, segment(&column.name));
+                let rule = self.book.add(path, "baseYear", Some(&column.name), column.rules.type_rule.warning);
+                column.steps.push(Step { action: Action::KnownCentury(format), rule, warning: rule });
+                layout.cells[index].screen = Screen::default();
+            }
+        }
+    }
+}
+
+/// Each column that some rule orders, with the type that the rule reads it as.
+fn compared_columns(TypeLayout { record, roles, .. }: &TypeLayout) -> BTreeMap<usize, Kind> {
+    let has_bound = |rules: &ValueRules| {
+        rules.constraints.iter().any(|(_, rule)| matches!(rule, Constraint::Minimum(..) | Constraint::Maximum(..)))
+    };
+    let filters = roles.iter().flat_map(|(_, role)| match role {
+        Role::Count { filter } | Role::Sum { filter, .. } => &filter[..],
+        _ => &[],
+    });
+    let conditions = record.checks.iter().flat_map(|check| check.when.iter().chain(&check.then)).chain(filters);
+    let columns = record.columns.iter().map(|column| &column.rules).enumerate();
+    let bounded = conditions.map(|condition| (condition.column, &condition.rules)).chain(columns);
+    let compared = record.checks.iter().filter_map(|check| check.compare).flat_map(|(left, _, right)| [left, right]);
+    bounded
+        .filter(|(_, rules)| has_bound(rules))
+        .chain(compared.map(|index| (index, &record.columns[index].rules)))
+        .map(|(index, rules)| (index, rules.kind.clone()))
+        .collect()
+}
