@@ -1,7 +1,9 @@
 //! `cargo bench` generates seeded workloads and times the real binary on them.
 //!
 //! Words after `--` choose the rows whose names hold them. `INTAKED_BENCH_MB` sets the size of a
-//! workload, and `benches/peers/run` adds the peers.
+//! workload, and `benches/peers/run` adds the peers. `INTAKED_BASELINE` names another build of
+//! intaked to time in alternation with this one, and `INTAKED_BENCH_KEEP` a folder to keep the
+//! workloads in, for a profiler.
 
 mod daemon;
 mod peers;
@@ -63,7 +65,11 @@ fn main() {
     );
     println!("|---|--:|--:|--:|--:|--:|---|");
     for workload in workloads::all().iter().filter(|workload| is_wanted(workload.name)) {
-        measure(workload, scratch().path(), megabytes * 1_000_000, peers.as_ref());
+        let (scratch, kept) = (scratch(), std::env::var_os("INTAKED_BENCH_KEEP"));
+        let name = workload.name.replace(|c: char| !c.is_alphanumeric(), "");
+        let folder = kept.map_or_else(|| scratch.path().to_owned(), |kept| Path::new(&kept).join(name));
+        fs::create_dir_all(&folder).unwrap();
+        measure(workload, &folder, megabytes * 1_000_000, peers.as_ref());
     }
     println!();
     for (name, measure) in daemon::MEASURES.into_iter().filter(|(name, _)| is_wanted(name)) {
@@ -92,7 +98,12 @@ fn measure(workload: &Workload, folder: &Path, bytes: u64, peers: Option<&Peers>
         peers.iter().for_each(|(name, peers)| assert_eq!(peers.run(name, &profile, &planted).1, Some(good), "{name}"));
     }
     let (mut times, mut theirs) = (Vec::new(), vec![Vec::new(); peers.len()]);
+    let (baseline, mut baseline_times) = (std::env::var_os("INTAKED_BASELINE"), Vec::new());
     for _ in 0..ROUNDS {
+        if let Some(program) = &baseline {
+            let _ = fs::remove_file(folder.join("out.csv"));
+            baseline_times.push(time(Command::new(program).args(ours(&large).get_args()), workload.code));
+        }
         let _ = fs::remove_file(folder.join("out.csv"));
         times.push(time(&mut ours(&large), workload.code));
         for ((name, peers), times) in peers.iter().zip(&mut theirs) {
@@ -102,9 +113,10 @@ fn measure(workload: &Workload, folder: &Path, bytes: u64, peers: Option<&Peers>
     }
     let (seconds, peak) = (median(times), memory(&mut ours(&large)));
     let small_ms = 1e3 * median((0..50).map(|_| time(&mut ours(&small), workload.code)).collect());
-    let theirs = peers.iter().zip(theirs).map(|((name, _), times)| (name, median(times)));
+    let theirs = peers.iter().zip(theirs).map(|((name, _), times)| (*name, median(times)));
+    let theirs = theirs.chain(baseline.map(|_| ("baseline", median(baseline_times))));
     let theirs: Vec<_> =
-        theirs.map(|(name, their)| format!("{name} {:.0} ({:.1}×)", megabytes / their, their / seconds)).collect();
+        theirs.map(|(name, their)| format!("{name} {:.0} ({:.2}×)", megabytes / their, their / seconds)).collect();
 
     let mut through_daemon = ["–".to_owned(), "–".to_owned()];
     if !workload.infers {
