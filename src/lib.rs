@@ -1,6 +1,6 @@
 //! intaked watches inbound folders, validates and hashes each delivery, and files it exactly once.
 //!
-//! This library offers the part that checks a file: load a [`Profile`], describe a [`Job`], and
+//! This library re-exports the part that checks a file from `intaked-engine`: load a [`Profile`], describe a [`Job`], and
 //! [`check`] returns the same [`report::Report`] that the daemon writes.
 //!
 //! ```
@@ -37,19 +37,6 @@ mod telemetry;
 
 mod config;
 
-mod draft;
-
-mod engine;
-
-mod profile;
-
-mod format;
-
-mod rules;
-
-pub mod report;
-
 #[doc(hidden)]
 pub use cli::main;
-pub use engine::{Checked, Job, Output, Verdict, check};
-pub use profile::{Format, OutputFormat, Problems, Profile};
+pub use intaked_engine::{Checked, Format, Job, Output, OutputFormat, Problems, Profile, Verdict, check, report};

@@ -4,13 +4,14 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Exit, operator, print};
+use super::operator;
+use super::terminal::{Exit, print};
 use crate::config::Config;
 use crate::handover;
 use crate::ledger::Ledger;
-use crate::profile::Problems;
-use crate::report::counted;
-use crate::report::escape::shown_path;
+use intaked_engine::Problems;
+use intaked_engine::report::counted;
+use intaked_engine::report::escape::shown_path;
 
 pub(super) fn run(path: &Path) -> Result<Exit> {
     // The folders are worth a look even where a profile is broken.

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, Exit};
+use super::terminal::Exit;
 
 /// Write man pages and shell completions
 #[derive(clap::Args)]
@@ -16,11 +15,11 @@ pub struct Generate {
 }
 
 impl Generate {
-    pub(super) fn run(self) -> Result<Exit> {
+    pub(super) fn run(self, mut cli: clap::Command) -> Result<Exit> {
         std::fs::create_dir_all(&self.dir)?;
-        clap_mangen::generate_to(Cli::command(), &self.dir)?;
+        clap_mangen::generate_to(cli.clone(), &self.dir)?;
         for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
-            clap_complete::generate_to(shell, &mut Cli::command(), "intaked", &self.dir)?;
+            clap_complete::generate_to(shell, &mut cli, "intaked", &self.dir)?;
         }
         Ok(Exit::Good)
     }

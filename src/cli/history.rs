@@ -9,10 +9,10 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use super::operator::{self, local_time, table};
-use super::{Exit, print, print_json};
+use super::terminal::{Exit, print, print_json};
 use crate::ledger::{Filter, Summary};
-use crate::report::escape::{printable, shown_path, unescape_name};
-use crate::report::{Outcome, Reason, Report};
+use intaked_engine::report::escape::{printable, shown_path, unescape_name};
+use intaked_engine::report::{Outcome, Reason, Report};
 
 /// List past deliveries, the newest first
 #[derive(clap::Args)]

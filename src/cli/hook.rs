@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use super::operator::{self, table};
-use super::{Exit, print, print_json};
+use super::terminal::{Exit, print, print_json};
 use crate::ledger::{DroppedHook, PendingHook};
 
 #[derive(clap::Subcommand)]

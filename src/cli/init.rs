@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Exit, print};
+use super::terminal::{Exit, print};
 use crate::config::Config;
 use crate::handover;
-use crate::report::escape::shown_path;
+use intaked_engine::report::escape::shown_path;
 
 const CONFIG: &str = include_str!("../../config/intaked.toml");
 

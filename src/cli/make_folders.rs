@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use nix::unistd::User;
 
-use super::Exit;
+use super::terminal::Exit;
 use crate::config::{Config, PACKAGE_ROOT};
-use crate::report::escape::shown_path;
+use intaked_engine::report::escape::shown_path;
 
 /// Make the config's missing folders directly under /srv/intaked, and give them to the service
 ///

@@ -11,16 +11,15 @@ mod profile;
 mod retry;
 mod run;
 mod status;
+mod terminal;
 mod validate;
 
-use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::report::escape::{is_invisible, printable};
+use self::terminal::complain;
 
 /// Watches inbound folders, validates and hashes each delivery, and files it exactly once.
 #[derive(Parser)]
@@ -42,7 +41,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Run(run::Run),
+    Run(run::RunCommand),
     Validate(validate::Validate),
     /// List all that is wrong with the config, its profiles and its folders
     ///
@@ -66,16 +65,6 @@ enum Command {
     MakeFolders(make_folders::MakeFolders),
 }
 
-/// The exit codes that all commands share, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Exit {
-    Good,
-    /// The data is at fault, or `status` has found a fault.
-    Refused,
-    /// The job could not be done.
-    Failed,
-}
-
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let Cli { config, command } = Cli::parse();
@@ -91,44 +80,8 @@ pub fn main() -> ExitCode {
         Command::Release(command) => command.run(&config),
         Command::Hook(command) => command.run(&config),
         Command::Profile(command) => command.run(),
-        Command::Generate(command) => command.run(),
+        Command::Generate(command) => command.run(Cli::command()),
         Command::MakeFolders(command) => command.run(&config),
     };
     ExitCode::from(result.unwrap_or_else(|error| complain(&error)) as u8)
-}
-
-fn complain(error: &anyhow::Error) -> Exit {
-    let red = anstyle::AnsiColor::Red.on_default().bold();
-    let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
-    let _ = writeln!(anstream::stderr(), "{red}error{red:#}: {}", lines.join("\n"));
-    Exit::Failed
-}
-
-/// Prints to standard output, with colours only on a terminal. A reader that has left, such as
-/// `head`, is no error and changes no verdict.
-fn print(text: impl std::fmt::Display) -> Result<()> {
-    match anstream::stdout().write_all(text.to_string().as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-/// One line for a program, and indented for a person.
-fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    let text =
-        if io::stdout().is_terminal() { serde_json::to_string_pretty(value)? } else { serde_json::to_string(value)? };
-    print(inert_json(&(text + "\n")))
-}
-
-/// JSON leaves some characters bare that would steer a terminal.
-fn inert_json(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c != '\n' && is_invisible(c) {
-            safe.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
 }

@@ -12,8 +12,8 @@ use nix::unistd::{self, Gid, Uid, User};
 
 use crate::config::Config;
 use crate::ledger::{Ledger, Summary};
-use crate::report::Release;
-use crate::report::escape::{printable, quoted};
+use intaked_engine::report::Release;
+use intaked_engine::report::escape::{printable, quoted};
 
 /// Root becomes the owner of the state folder, so that a command under sudo leaves nothing that
 /// the service cannot write.

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 
-use super::{Exit, print};
-use crate::draft::{self, Draft, Import, Language};
-use crate::format::encoding::Encoding;
-use crate::format::fixed::Framing;
-use crate::profile::Profile;
-use crate::report::escape::{printable, shown_path};
+use super::terminal::{Exit, inert_json, print};
+use intaked_engine::Encoding;
+use intaked_engine::Framing;
+use intaked_engine::Profile;
+use intaked_engine::draft::{self, Draft, Import, Language};
+use intaked_engine::report::escape::{printable, shown_path};
 
 #[derive(clap::Subcommand)]
 pub enum ProfileCommand {
@@ -33,7 +33,7 @@ pub enum ProfileCommand {
         file: PathBuf,
         /// Its language; by default, the one that its ending names
         #[arg(long, ignore_case = true, value_name = "LANGUAGE")]
-        from: Option<Language>,
+        from: Option<LanguageArg>,
         /// The encoding of the data, such as IBM037
         #[arg(long)]
         encoding: Option<Encoding>,
@@ -54,6 +54,35 @@ pub enum ProfileCommand {
     Schema,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LanguageArg {
+    /// A COBOL copybook: .cpy, .cob, .cbl
+    #[value(alias = "cobol")]
+    Copybook,
+    /// The DDS of an IBM i physical file: .pf, .dds
+    Dds,
+    /// A free-form RPG data structure: .rpgle, .rpgleinc
+    Rpg,
+    /// CREATE TABLE: .sql, .ddl
+    #[value(alias = "ddl")]
+    Sql,
+    /// A Frictionless Table Schema or data package: .json
+    #[value(alias = "tableschema", alias = "frictionless")]
+    TableSchema,
+}
+
+impl From<LanguageArg> for Language {
+    fn from(argument: LanguageArg) -> Self {
+        match argument {
+            LanguageArg::Copybook => Self::Copybook,
+            LanguageArg::Dds => Self::Dds,
+            LanguageArg::Rpg => Self::Rpg,
+            LanguageArg::Sql => Self::Sql,
+            LanguageArg::TableSchema => Self::TableSchema,
+        }
+    }
+}
+
 fn choice(text: &str) -> Result<(String, String), &'static str> {
     text.rsplit_once('=').map(|(value, group)| (value.into(), group.into())).ok_or("write it as VALUE=GROUP")
 }
@@ -66,7 +95,8 @@ impl ProfileCommand {
                 show(&draft).map(|()| if accepts { Exit::Good } else { Exit::Refused })
             }
             Self::Import { file, from, encoding, framing, table, chosen_by, when } => {
-                let import = Import { language: from, encoding, framing, table, chosen_by, choices: when };
+                let import =
+                    Import { language: from.map(Into::into), encoding, framing, table, chosen_by, choices: when };
                 show(&import.run(&file).map_err(|why| anyhow!("{}: {why}", shown_path(&file)))?).map(|()| Exit::Good)
             }
             Self::Schema => print(format_args!("{:#}\n", Profile::json_schema())).map(|()| Exit::Good),
@@ -75,6 +105,6 @@ impl ProfileCommand {
 }
 
 fn show(draft: &Draft) -> Result<()> {
-    print(super::inert_json(&draft.to_string()))?;
+    print(inert_json(&draft.to_string()))?;
     Ok(draft.notes.iter().try_for_each(|note| writeln!(io::stderr(), "note: {}", printable(note)))?)
 }

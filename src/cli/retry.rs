@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Exit, complain, operator, print, print_json};
+use super::operator;
+use super::terminal::{Exit, complain, print, print_json};
 use crate::config::Config;
-use crate::daemon::{self, Mode, Unopened, status};
+use crate::daemon::{self, Mode, status};
+use crate::handover::{OpenError, RequestError};
 use crate::ledger::{Ledger, Request, RequestFailure};
-use crate::report::{self, DeliveryId, Outcome, Report};
 use crate::telemetry;
+use intaked_engine::report::{self, DeliveryId, Outcome, Report};
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -86,15 +88,12 @@ fn tell(report: &Report, json: bool) -> Result<Exit> {
 fn request(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::Release>) -> Result<Report> {
     let old = operator::find(ledger, id)?;
     let has_rows_to_retry = old.outcome == Outcome::Partial && release.is_none();
-    ensure!(old.outcome == Outcome::Quarantined || has_rows_to_retry, "it was not quarantined, but {}", old.outcome);
+    ensure!(old.outcome == Outcome::Quarantined || has_rows_to_retry, RequestError::NotQuarantined(old.outcome));
     if let Some(new) = old.retried_as {
-        bail!("it has been retried or released already, as {new}");
+        bail!(RequestError::AlreadyRetried(new));
     }
-    let inbound = config
-        .inbounds
-        .iter()
-        .find(|inbound| inbound.name == old.inbound)
-        .context("its inbound is no longer in the config")?;
+    let inbound =
+        config.inbounds.iter().find(|inbound| inbound.name == old.inbound).ok_or(RequestError::InboundRemoved)?;
     let request = Request { id: DeliveryId::new(), inbound: old.inbound, delivery: old.id, release: release.cloned() };
     ledger.add_request(&request)?;
     let _withdraw = scopeguard::guard((), |()| _ = ledger.drop_request(request.id));
@@ -110,7 +109,7 @@ fn request(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::
             let mut own = Config::load(&config.path)?;
             own.inbounds.retain(|other: &Arc<_>| other.name == inbound.name);
             match daemon::run(own, Mode::Requests) {
-                Err(Unopened::Locked(_)) => {}
+                Err(OpenError::Locked(_)) => {}
                 done => has_run = done.map(|_| true)?,
             }
             continue;

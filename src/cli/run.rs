@@ -4,23 +4,24 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Exit, operator};
+use super::operator;
+use super::terminal::Exit;
 use crate::config::Config;
-use crate::daemon::{self, Mode, Tally};
+use crate::daemon::{self, Mode, RunSummary};
 use crate::telemetry;
 
 /// Watch every inbound folder, and file what arrives
 ///
 /// SIGTERM and SIGINT stop it; SIGHUP loads the config and profiles again. Exit 2: it cannot start.
 #[derive(clap::Args)]
-pub struct Run {
+pub struct RunCommand {
     /// File what is there, then exit: 0 all accepted, 1 something quarantined or partial, 2 something
     /// could not be filed
     #[arg(long)]
     once: bool,
 }
 
-impl Run {
+impl RunCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
         let config = Config::load(config)?;
         operator::become_service_user(&config)?;
@@ -32,8 +33,8 @@ impl Run {
             let _ = telemetry::flush();
         }));
         Ok(match daemon::run(config, if self.once { Mode::Once } else { Mode::Serve })? {
-            Tally { unfiled: true, .. } if self.once => Exit::Failed,
-            Tally { refused: true, .. } if self.once => Exit::Refused,
+            RunSummary { unfiled: true, .. } if self.once => Exit::Failed,
+            RunSummary { refused: true, .. } if self.once => Exit::Refused,
             _ => Exit::Good,
         })
     }

@@ -7,9 +7,9 @@ use bytesize::ByteSize;
 use jiff::Timestamp;
 
 use super::operator::{self, local_time, table};
-use super::{Exit, print, print_json};
-use crate::daemon::status::{self, Standing, State};
-use crate::report::counted;
+use super::terminal::{Exit, print, print_json};
+use crate::daemon::status::{self, InboundStatus, UnfiledState};
+use intaked_engine::report::counted;
 
 /// A flood would scroll away what is stuck. `--json` lists all.
 const MAX_ROWS: usize = 50;
@@ -34,7 +34,7 @@ impl Status {
             .iter()
             .map(|inbound| status::of(inbound, &ledger, &config.state, now))
             .collect::<Result<Vec<_>, _>>()?;
-        let exit = if inbounds.iter().any(Standing::has_fault) { Exit::Refused } else { Exit::Good };
+        let exit = if inbounds.iter().any(InboundStatus::has_fault) { Exit::Refused } else { Exit::Good };
         if self.json {
             print_json(&serde_json::json!({ "inbounds": inbounds }))?;
             return Ok(exit);
@@ -51,20 +51,20 @@ impl Status {
     }
 }
 
-fn overview(inbound: &Standing) -> [String; 7] {
+fn overview(inbound: &InboundStatus) -> [String; 7] {
     let count = |state| inbound.files.iter().filter(|file| file.state == state).count().to_string();
     [
         inbound.name.clone(),
         if inbound.watched { "watching" } else { "none" }.into(),
-        count(State::Waiting),
-        count(State::Deferred),
-        count(State::Stuck),
+        count(UnfiledState::Waiting),
+        count(UnfiledState::Deferred),
+        count(UnfiledState::Stuck),
         inbound.overdue.len().to_string(),
         inbound.last_accepted.map_or("never".into(), local_time),
     ]
 }
 
-fn details(inbound: &Standing) -> Vec<[String; 6]> {
+fn details(inbound: &InboundStatus) -> Vec<[String; 6]> {
     let row = |state: &str, what: &str, size, since: Option<Timestamp>, why: &str| {
         [inbound.name.clone(), state.into(), what.into(), size, since.map(local_time).unwrap_or_default(), why.into()]
     };
@@ -76,7 +76,7 @@ fn details(inbound: &Standing) -> Vec<[String; 6]> {
     let files = inbound.files.iter().map(|file| {
         row(&file.state.to_string(), &file.file, ByteSize(file.size).to_string(), Some(file.since), &file.cause)
     });
-    let hooks = inbound.owed_hooks.iter().map(|hook| {
+    let hooks = inbound.pending_hooks.iter().map(|hook| {
         row(
             "hook owed",
             &hook.delivery.to_string(),

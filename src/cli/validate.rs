@@ -14,11 +14,11 @@ use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressStyle};
 use tempfile::TempPath;
 
-use super::{Exit, print, print_json};
-use crate::engine::{self, Checked, Job, Output, Verdict};
-use crate::profile::{Format, OutputFormat, Profile};
-use crate::report::escape::{self, shown_path};
-use crate::report::{Failure, FailureKind, Report, Status};
+use super::terminal::{Exit, print, print_json};
+use intaked_engine::report::escape::{self, shown_path};
+use intaked_engine::report::{Failure, FailureKind, Report, Status};
+use intaked_engine::{Checked, Job, Output, Verdict};
+use intaked_engine::{Format, OutputFormat, Profile};
 
 /// A smaller file is done before a progress bar could be read.
 const PROGRESS_FROM_BYTES: u64 = 64 << 20;
@@ -115,7 +115,7 @@ impl Validate {
         let mut file = opened.with_context(|| format!("cannot read {}", shown_path(path)))?;
         let metadata = file.metadata()?;
         let inputs: Vec<_> = profile
-            .files
+            .files()
             .iter()
             .chain(&self.metadata)
             .filter_map(|path| path.metadata().ok())
@@ -147,7 +147,7 @@ impl Validate {
             Output { name: escape::name(last_name(path)), format, sink: &mut target.file }
         });
         let Checked { mut report, verdict } =
-            with_progress(metadata.len(), &progress, || engine::check(profile, &mut file, job));
+            with_progress(metadata.len(), &progress, || intaked_engine::check(profile, &mut file, job));
 
         // With neither, the bad rows would be nowhere.
         let keeps_output =

@@ -9,9 +9,9 @@ use jiff::tz::TimeZone;
 use toml::Spanned;
 
 use super::names::{Glob, Names, Template};
-use super::spec::{ConfigSpec, ExpectSpec, InboundSpec, Span};
-use super::{Config, Expectation, Hooks, Inbound, Paths, expect, patiently};
-use crate::profile::{Problems, Profile, decode};
+use super::spec::{ConfigSpec, DurationSpec, ExpectSpec, InboundSpec};
+use super::{Config, Expectation, Hooks, Inbound, Paths, expect, with_timeout};
+use intaked_engine::{Problems, Profile, decode};
 
 const DEFAULT_STATE: &str = "/var/lib/intaked";
 
@@ -150,8 +150,9 @@ impl Loader<'_> {
             "a profile of this inbound writes an output, so it needs originals: a folder for the delivered bytes",
         );
 
-        let span =
-            |span: Option<Span>, default_seconds| span.map_or(Duration::from_secs(default_seconds), |span| span.0);
+        let span = |span: Option<DurationSpec>, default_seconds| {
+            span.map_or(Duration::from_secs(default_seconds), |span| span.0)
+        };
         let rescan = spec.rescan.as_ref().and_then(|span| {
             self.parse(span, |span| if span.0.is_zero() { Err("rescan must be above 0".into()) } else { Ok(*span) })
         });
@@ -237,7 +238,7 @@ impl Loader<'_> {
         let mut links = HashMap::new();
         for inbound in config.inbounds.iter().cloned() {
             let resolve = move || inbound.paths.all().map(|path| (path.to_owned(), resolved(path))).collect::<Vec<_>>();
-            links.extend(patiently(resolve).unwrap_or_default());
+            links.extend(with_timeout(resolve).unwrap_or_default());
         }
         links.insert(config.state.clone(), resolved(&config.state));
         let real = |path: &PathBuf| links.get(path).unwrap_or(path).clone();

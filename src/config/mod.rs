@@ -3,8 +3,8 @@
 mod expect;
 mod load;
 pub mod names;
-mod patience;
 mod spec;
+mod timeout;
 
 use std::ffi::OsStr;
 use std::net::SocketAddr;
@@ -16,9 +16,9 @@ use serde::Deserialize;
 
 pub use self::expect::Expectation;
 use self::names::{Glob, Names};
-pub use self::patience::patiently;
-use crate::profile::Profile;
-use crate::report::Outcome;
+pub use self::timeout::with_timeout;
+use intaked_engine::Profile;
+use intaked_engine::report::Outcome;
 
 /// The one folder in which the packaged service may write. It is root's: see `cli::make_folders`.
 pub const PACKAGE_ROOT: &str = "/srv/intaked";

@@ -20,7 +20,7 @@ const LITTER: &str = ".ds_store|thumbs.db|desktop.ini|.gitkeep|.gitignore|.keep|
 const LITTER_STARTS: [&str; 6] = ["._", "~$", ".~lock.", ".intaked", "_started_", "_committed_"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
+pub enum NameKind {
     Delivery,
     /// An upload under way. It is never taken, but reported if it is abandoned.
     Temporary,
@@ -38,21 +38,21 @@ pub struct Names {
 
 impl Names {
     /// `path` starts at the inbound folder.
-    pub fn class(&self, path: &OsStr) -> Class {
+    pub fn class(&self, path: &OsStr) -> NameKind {
         let name = split(path).1.to_ascii_lowercase();
         let is_companion =
             |template: &Option<Template>| template.as_ref().is_some_and(|template| template.variable(path).is_some());
         // Companions first: `.done` is a fine name for a marker.
         if is_companion(&self.marker) {
-            Class::Marker
+            NameKind::Marker
         } else if is_companion(&self.checksum) {
-            Class::Checksum
+            NameKind::Checksum
         } else if is_litter(&name) || self.ignore.iter().any(|glob| glob.matches(path)) {
-            Class::Ignored
+            NameKind::Ignored
         } else if name.starts_with(b".") || TEMPORARY_ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes())) {
-            Class::Temporary
+            NameKind::Temporary
         } else {
-            Class::Delivery
+            NameKind::Delivery
         }
     }
 }

@@ -43,10 +43,10 @@ pub struct InboundSpec {
     pub route: Vec<RouteSpec>,
     #[serde(default)]
     pub expect: Vec<ExpectSpec>,
-    pub settle: Option<Span>,
-    pub rescan: Option<Spanned<Span>>,
-    pub stuck_after: Option<Span>,
-    pub resume_within: Option<Span>,
+    pub settle: Option<DurationSpec>,
+    pub rescan: Option<Spanned<DurationSpec>>,
+    pub stuck_after: Option<DurationSpec>,
+    pub resume_within: Option<DurationSpec>,
     #[serde(default)]
     pub truncated: Truncated,
     #[serde(default)]
@@ -59,12 +59,12 @@ pub struct InboundSpec {
     pub checksum: Option<Spanned<String>>,
     #[serde(default)]
     pub duplicates: Duplicates,
-    pub duplicate_window: Option<Span>,
+    pub duplicate_window: Option<DurationSpec>,
     pub max_size: Option<ByteSize>,
     pub mode: Option<Spanned<String>>,
     pub on_accepted: Option<Spanned<Vec<String>>>,
     pub on_quarantined: Option<Spanned<Vec<String>>>,
-    pub hook_timeout: Option<Span>,
+    pub hook_timeout: Option<DurationSpec>,
 }
 
 #[derive(Deserialize)]
@@ -83,7 +83,7 @@ pub struct ExpectSpec {
     pub glob: Option<Spanned<String>>,
     pub by: Spanned<String>,
     pub timezone: Option<Spanned<String>>,
-    pub within: Option<Span>,
+    pub within: Option<DurationSpec>,
     /// Strings, or TOML's own dates.
     #[serde(default)]
     pub except: Vec<Spanned<toml::Value>>,
@@ -92,9 +92,9 @@ pub struct ExpectSpec {
 /// A length of time, such as `"500ms"` or `"30d"`.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Span(pub Duration);
+pub struct DurationSpec(pub Duration);
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for DurationSpec {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {

@@ -5,17 +5,17 @@ use std::io;
 
 use jiff::Timestamp;
 
-use super::unfiled::{State, UnfiledFile};
+use super::unfiled::{UnfiledFile, UnfiledState};
 use crate::config::{Expectation, Inbound};
-use crate::ledger::{Judged, Ledger};
-use crate::report::escape::unescape_name;
+use crate::ledger::{DeadlineCursor, Ledger};
 use crate::telemetry::{self, Deadline, Event};
+use intaked_engine::report::escape::unescape_name;
 
 /// After a long time down, so many deadlines are judged in one go.
 const MAX_AT_ONCE: usize = 1000;
 
 #[derive(Debug, Default)]
-pub struct Standing {
+pub struct DeadlineStatus {
     /// The first deadline that is not judged yet.
     pub next: Option<Timestamp>,
     pub overdue: usize,
@@ -23,7 +23,7 @@ pub struct Standing {
     pub awaits_filing: bool,
 }
 
-pub struct Judge<'a> {
+pub struct DeadlineCheck<'a> {
     pub inbound: &'a Inbound,
     pub ledger: &'a Ledger,
     pub now: Timestamp,
@@ -31,9 +31,9 @@ pub struct Judge<'a> {
     pub unfiled: &'a dyn Fn() -> &'a [UnfiledFile],
 }
 
-impl Judge<'_> {
-    pub fn judge_all(&self, emit: &mut dyn FnMut(Event<'_>)) -> io::Result<Standing> {
-        let (mut standing, name) = (Standing::default(), &self.inbound.name);
+impl DeadlineCheck<'_> {
+    pub fn check_all(&self, emit: &mut dyn FnMut(Event<'_>)) -> io::Result<DeadlineStatus> {
+        let (mut standing, name) = (DeadlineStatus::default(), &self.inbound.name);
         for expectation in &self.inbound.expectations {
             let stored = self.ledger.judged(name, &expectation.key())?;
             // Events go first, so a crash can repeat one but never lose it. While the log has
@@ -45,7 +45,7 @@ impl Judge<'_> {
                 }
             })?;
             if stored != Some(judged) && (stored.is_none() || can_log && telemetry::flush().is_ok()) {
-                self.ledger.set_judged(name, &expectation.key(), judged)?;
+                self.ledger.set_deadline_cursor(name, &expectation.key(), judged)?;
             }
             let next = expectation.deadlines_after(judged.until).next();
             standing.overdue += usize::from(judged.overdue_since.is_some());
@@ -59,12 +59,12 @@ impl Judge<'_> {
     pub fn advance(
         &self,
         expectation: &Expectation,
-        stored: Option<Judged>,
+        stored: Option<DeadlineCursor>,
         emit: &mut dyn FnMut(Event<'_>),
-    ) -> io::Result<Judged> {
+    ) -> io::Result<DeadlineCursor> {
         let Self { inbound, ledger, now, .. } = *self;
         // A new expectation has no past.
-        let mut judged = stored.unwrap_or(Judged { until: now, overdue_since: None, spent_through: 0 });
+        let mut judged = stored.unwrap_or(DeadlineCursor { until: now, overdue_since: None, spent_through: 0 });
         // The clock has been set back, so the deadlines since then are yet to come.
         (judged.until, judged.overdue_since) = (judged.until.min(now), judged.overdue_since.filter(|due| *due <= now));
 
@@ -108,7 +108,7 @@ impl Judge<'_> {
     /// Whether a file that came by `due` is still settling, queued or being checked.
     fn is_being_filed(&self, expectation: &Expectation, due: Timestamp) -> bool {
         (self.unfiled)().iter().any(|file| {
-            file.state == State::Waiting
+            file.state == UnfiledState::Waiting
                 && file.arrived_at.is_some_and(|arrived_at| arrived_at <= due)
                 && expectation.glob.matches(&unescape_name(&file.file))
         })

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::runner::Handle;
-use super::{Daemon, blocking, http, systemd};
-use crate::config::{Config, Inbound, patiently};
+use super::service::Daemon;
+use super::shared::blocking;
+use super::{http, systemd};
+use crate::config::{Config, Inbound, with_timeout};
 use crate::handover;
 use crate::telemetry::{self, Event};
 
@@ -60,11 +62,11 @@ impl Daemon {
             // One whose mount hangs is in service already, and says so itself.
             remade
                 .into_iter()
-                .try_for_each(|inbound| patiently(move || handover::make_folders(&inbound)).unwrap_or(Ok(())))?;
+                .try_for_each(|inbound| with_timeout(move || handover::make_folders(&inbound)).unwrap_or(Ok(())))?;
             shared.open_all(&new)
         });
-        let desks = match opened.await {
-            Ok(desks) => desks,
+        let filers = match opened.await {
+            Ok(filers) => filers,
             Err(error) => {
                 self.inbounds.extend(gone.into_iter().map(|inbound| Handle::start(&self.shared, inbound, None)));
                 return Err(error.to_string());
@@ -76,7 +78,7 @@ impl Daemon {
             }
         }
         self.inbounds
-            .extend(desks.into_iter().map(|(inbound, opened)| Handle::start(&self.shared, inbound, Some(opened))));
+            .extend(filers.into_iter().map(|(inbound, opened)| Handle::start(&self.shared, inbound, Some(opened))));
         if moves_http {
             self.http = http;
         }

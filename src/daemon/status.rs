@@ -7,9 +7,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::deadlines::Judge;
+use super::deadlines::DeadlineCheck;
 use super::unfiled::{self, Survey, UnfiledFile};
-pub use super::unfiled::{State, is_watched};
+pub use super::unfiled::{UnfiledState, is_watched};
 use crate::config::Inbound;
 use crate::ledger::{Ledger, PendingHook};
 
@@ -17,7 +17,7 @@ const MAX_HOOKS: u32 = 100;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Standing {
+pub struct InboundStatus {
     pub name: String,
     /// Whether some intaked holds its lock.
     pub watched: bool,
@@ -27,7 +27,8 @@ pub struct Standing {
     pub last_accepted: Option<Timestamp>,
     pub files: Vec<UnfiledFile>,
     pub overdue: Vec<Overdue>,
-    pub owed_hooks: Vec<PendingHook>,
+    #[serde(rename = "owedHooks")]
+    pub pending_hooks: Vec<PendingHook>,
     /// The number of filed deliveries whose event the log has not taken yet.
     pub unlogged: usize,
 }
@@ -39,7 +40,7 @@ pub struct Overdue {
     pub due: Timestamp,
 }
 
-impl Standing {
+impl InboundStatus {
     /// Whether a fault of ours, rather than of a partner, needs an operator.
     pub fn has_fault(&self) -> bool {
         self.watched && self.unavailable.is_some()
@@ -48,21 +49,21 @@ impl Standing {
     }
 }
 
-pub fn of(inbound: &Arc<Inbound>, ledger: &Ledger, state: &Path, now: Timestamp) -> io::Result<Standing> {
+pub fn of(inbound: &Arc<Inbound>, ledger: &Ledger, state: &Path, now: Timestamp) -> io::Result<InboundStatus> {
     let Survey { is_watched, unavailable, files } = unfiled::survey(inbound, state, now);
-    let (judge, mut overdue) = (Judge { inbound, ledger, now, unfiled: &|| &files }, Vec::new());
+    let (judge, mut overdue) = (DeadlineCheck { inbound, ledger, now, unfiled: &|| &files }, Vec::new());
     for expectation in &inbound.expectations {
         let judged = judge.advance(expectation, ledger.judged(&inbound.name, &expectation.key())?, &mut |_| ())?;
         overdue.extend(judged.overdue_since.map(|due| Overdue { glob: expectation.glob.source().to_owned(), due }));
     }
-    Ok(Standing {
+    Ok(InboundStatus {
         name: inbound.name.clone(),
         watched: is_watched,
         unavailable,
         last_accepted: ledger.last_accepted_at(&inbound.name)?,
         files,
         overdue,
-        owed_hooks: ledger.pending_hooks(&inbound.name, true, MAX_HOOKS)?,
+        pending_hooks: ledger.pending_hooks(&inbound.name, true, MAX_HOOKS)?,
         unlogged: ledger.count_unlogged(&inbound.name)?,
     })
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use sd_notify::NotifyState;
 
-use crate::report::counted;
 use crate::telemetry::metrics::{self, Health};
+use intaked_engine::report::counted;
 
 const STATUS_EVERY: Duration = Duration::from_secs(5);
 

@@ -10,18 +10,18 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::notes;
-use crate::config::{Inbound, patiently};
+use crate::config::{Inbound, with_timeout};
 use crate::handover::Entry;
-use crate::report::{DeliveryId, escape};
 use crate::spool::InboundFolder;
-use crate::watch::{Tracker, look};
+use crate::watch::{Tracker, scan};
+use intaked_engine::report::{DeliveryId, escape};
 
 const NO_DAEMON: &str = "no daemon is watching this inbound";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum State {
+pub enum UnfiledState {
     Stuck,
     Deferred,
     Waiting,
@@ -30,7 +30,7 @@ pub enum State {
 #[derive(Debug, Serialize)]
 pub struct UnfiledFile {
     pub file: String,
-    pub state: State,
+    pub state: UnfiledState,
     pub cause: String,
     pub size: u64,
     pub since: Timestamp,
@@ -62,15 +62,15 @@ pub fn survey(inbound: &Arc<Inbound>, state: &Path, now: Timestamp) -> Survey {
         let looked = [survey.add_waiting(&own, now), survey.add_claimed(&own, now)];
         Survey { unavailable: looked.into_iter().find_map(Result::err).map(|error| error.to_string()), ..survey }
     };
-    let mut survey = patiently(look)
+    let mut survey = with_timeout(look)
         .unwrap_or_else(|silence| Survey { unavailable: Some(silence.to_string()), ..Survey::default() });
     // The daemon knows of faults and writers, and has a clock that nobody can set.
     let notes = notes::read(state, &inbound.name);
     for file in &mut survey.files {
         if let Some(note) = notes.get(&file.file).filter(|note| survey.is_watched || note.deferred) {
             file.state = match (note.stuck, note.deferred) {
-                (true, _) => State::Stuck,
-                (_, true) => file.state.min(State::Deferred),
+                (true, _) => UnfiledState::Stuck,
+                (_, true) => file.state.min(UnfiledState::Deferred),
                 _ => file.state,
             };
             (file.cause, file.arrived_at, file.is_deferred) = (note.cause.clone(), None, note.deferred);
@@ -86,7 +86,7 @@ fn age(since: Timestamp, now: Timestamp) -> Duration {
 
 impl UnfiledFile {
     fn new(inbound: &Inbound, now: Timestamp, file: String, size: u64, since: Timestamp, cause: String) -> Self {
-        let state = if age(since, now) >= inbound.stuck_after { State::Stuck } else { State::Waiting };
+        let state = if age(since, now) >= inbound.stuck_after { UnfiledState::Stuck } else { UnfiledState::Waiting };
         Self { file, state, cause, size, since, delivery: None, arrived_at: None, is_deferred: false }
     }
 }
@@ -97,11 +97,12 @@ impl Survey {
         self.is_watched = is_watched(inbound)?;
         let folder = InboundFolder::open(&inbound.paths.inbound)?;
         let (mut tracker, start) = (Tracker::new(Arc::clone(inbound)), Instant::now());
-        tracker.scanned(look::scan(inbound, &folder.dir)?, start);
+        tracker.scanned(scan::folder(inbound, &folder.dir)?, start);
         for name in tracker.due(start + inbound.settle(true)).cloned().collect::<Vec<_>>() {
-            let sighting = look::at(&folder, &name, true);
-            let unchanged_for = sighting.map_or(Duration::ZERO, |sighting| age(sighting.stamp.changed_at(), now));
-            tracker.saw(name, sighting, start + unchanged_for.min(inbound.settle(true)));
+            let observation = scan::name(&folder, &name, true);
+            let unchanged_for =
+                observation.map_or(Duration::ZERO, |observation| age(observation.stamp.changed_at(), now));
+            tracker.saw(name, observation, start + unchanged_for.min(inbound.settle(true)));
         }
         for waiting in tracker.waiting() {
             let (name, stamp) = (waiting.name, waiting.stamp);

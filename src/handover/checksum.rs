@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::config::names;
-use crate::profile::decode;
+use intaked_engine::decode;
 
 const MAX_BYTES: u64 = 1 << 20;
 

@@ -1,95 +1,49 @@
 //! Decides whether a delivery is a duplicate, and finds names that are free for its parts.
 //! Both hold in memory from here until the delivery is in the ledger.
 
-use std::collections::{BTreeMap, HashSet};
-use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind, Read};
-use std::sync::{Arc, LazyLock};
+use std::io::{self, ErrorKind};
 
+use intaked_engine::report::{DeliveryId, Outcome, Report, escape};
 use jiff::Timestamp;
-use parking_lot::Mutex;
 
-use super::names::Naming;
-use super::ticket::{Place, Role};
-use super::{Entry, Run};
+use super::entry::Entry;
+use super::names::{Naming, delivery_in};
+use super::reservation::Reservation;
+use super::task::Handover;
+use super::ticket::{Destination, PartKind, Plan, Ticket};
 use crate::config::Duplicates;
-use crate::report::{Delivery, DeliveryId, Outcome, Report, escape};
-use crate::spool::{Dir, Identity, Kind};
-
-/// Larger than any report of ours.
-const MAX_REPORT_BYTES: u64 = 16 << 20;
-
-/// One inbound's deliveries that are to be accepted, but are not in the ledger yet: their names
-/// and hashes.
-#[derive(Debug, Default)]
-pub struct InFlight(Mutex<BTreeMap<DeliveryId, (String, String)>>);
-
-/// Names that are promised to a delivery. Inbounds may share a destination, so there is one set.
-static PROMISED: LazyLock<Mutex<HashSet<(Identity, OsString)>>> = LazyLock::new(Mutex::default);
-
-#[derive(Debug)]
-pub struct Reservation {
-    id: DeliveryId,
-    in_flight: Arc<InFlight>,
-    names: Vec<(Identity, OsString)>,
-}
-
-impl Reservation {
-    /// Keeps the first `kept`.
-    fn release_names(&mut self, kept: usize) {
-        let mut promised = PROMISED.lock();
-        self.names.drain(kept..).for_each(|name| _ = promised.remove(&name));
-    }
-
-    fn promise(&mut self, folder: Identity, path: OsString) -> bool {
-        let is_new = PROMISED.lock().insert((folder, path.clone()));
-        self.names.extend(is_new.then_some((folder, path)));
-        is_new
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.release_names(0);
-        self.in_flight.0.lock().remove(&self.id);
-    }
-}
+use crate::spool::FileKind;
 
 /// An earlier delivery with the same bytes.
 #[derive(Clone, Copy)]
-pub struct Repeat {
+pub struct Duplicate {
     pub of: DeliveryId,
     pub is_refused: bool,
 }
 
-impl Run<'_> {
-    pub(super) fn reservation(&self, id: DeliveryId) -> Reservation {
-        Reservation { id, in_flight: Arc::clone(&self.desk.in_flight), names: Vec::new() }
-    }
-
-    /// Takes up again what a plan from before the start had reserved.
-    pub(super) fn reserve_planned(&self, entry: &mut Entry) {
-        let Some(plan) = &entry.plan else { return };
-        let mut reservation = self.reservation(entry.id());
+impl Handover<'_> {
+    /// Reserves again what a plan from before the start had reserved.
+    pub(super) fn reserve_planned(&self, ticket: &Ticket, plan: &Plan) -> Reservation {
+        let mut reservation = Reservation::new(ticket.id, &self.filer.in_flight);
         for part in &plan.parts {
             reservation.promise(part.folder, escape::unescape_name(&part.path));
         }
-        let is_accepted = entry.ticket.rows_of().is_none()
+        let is_accepted = ticket.rows_of().is_none()
             && plan.report.delivery.as_ref().is_some_and(|delivery| delivery.outcome != Outcome::Quarantined);
         if let Some(sha256) = plan.report.file.sha256.clone().filter(|_| is_accepted) {
-            self.desk.in_flight.0.lock().insert(entry.id(), (entry.ticket.name.clone(), sha256));
+            self.filer.in_flight.0.lock().insert(ticket.id, (ticket.name.clone(), sha256));
         }
-        entry.reservation = Some(reservation);
+        reservation
     }
 
     /// For a delivery that is otherwise to be accepted. Unless it is refused, it is in flight
     /// from now on, until its [`Reservation`] is dropped.
-    pub(super) fn find_repeat(&self, entry: &Entry, report: &Report) -> io::Result<Option<Repeat>> {
-        let (inbound, ledger, name) = (&self.desk.inbound, &self.desk.ledger, &entry.ticket.name);
+    pub(super) fn find_duplicate(&self, entry: &Entry, report: &Report) -> io::Result<Option<Duplicate>> {
+        let (inbound, ledger, name) = (&self.filer.inbound, &self.filer.ledger, &entry.ticket.name);
         let (Some(sha256), None) = (&report.file.sha256, entry.ticket.rows_of()) else { return Ok(None) };
         let since = Timestamp::now().checked_sub(inbound.duplicate_window).unwrap_or(Timestamp::UNIX_EPOCH);
         // Held throughout, so that of two equal files one is the first.
-        let mut in_flight = self.desk.in_flight.0.lock();
+        let mut in_flight = self.filer.in_flight.0.lock();
         let flying = || in_flight.iter().rev();
         // "Nothing today" looks the same every day.
         let twin = match flying().find(|(_, (_, other))| other == sha256) {
@@ -100,15 +54,17 @@ impl Run<'_> {
         let is_released = entry.ticket.is_release();
         let repeat = match (twin, inbound.duplicates) {
             (None, _) => None,
-            (Some(of), policy) if is_released || policy == Duplicates::Accept => Some(Repeat { of, is_refused: false }),
-            (Some(of), Duplicates::AnyName) => Some(Repeat { of, is_refused: true }),
+            (Some(of), policy) if is_released || policy == Duplicates::Accept => {
+                Some(Duplicate { of, is_refused: false })
+            }
+            (Some(of), Duplicates::AnyName) => Some(Duplicate { of, is_refused: true }),
             (Some(of), _) => {
                 let flying =
                     flying().find(|(_, (other, _))| other == name).map(|(id, (_, sha256))| (*id, Some(sha256.clone())));
                 let namesake = flying
                     .or(ledger.last_accepted_as(&inbound.name, name, since)?)
                     .filter(|(_, other)| other.as_ref() == Some(sha256));
-                Some(namesake.map_or(Repeat { of, is_refused: false }, |(of, _)| Repeat { of, is_refused: true }))
+                Some(namesake.map_or(Duplicate { of, is_refused: false }, |(of, _)| Duplicate { of, is_refused: true }))
             }
         };
         if !repeat.is_some_and(|repeat| repeat.is_refused) {
@@ -121,7 +77,7 @@ impl Run<'_> {
     pub(super) fn choose_name<'n>(
         &mut self,
         plain: Naming<'n>,
-        parts: &[(Role, Place)],
+        parts: &[(PartKind, Destination)],
         reservation: &mut Reservation,
     ) -> io::Result<Naming<'n>> {
         let (with_id, kept) = (plain.clone().with_id(reservation.id), reservation.names.len());
@@ -137,7 +93,7 @@ impl Run<'_> {
     fn reserve(
         &mut self,
         naming: &Naming<'_>,
-        parts: &[(Role, Place)],
+        parts: &[(PartKind, Destination)],
         reservation: &mut Reservation,
     ) -> io::Result<bool> {
         let mut left = Vec::new();
@@ -154,14 +110,14 @@ impl Run<'_> {
             };
             match (folder.stat(name)?, role) {
                 (None, _) => {}
-                (Some(stat), Role::Report | Role::Checksum) if stat.kind == Kind::File => {
+                (Some(stat), PartKind::Report | PartKind::Checksum) if stat.kind == FileKind::File => {
                     left.push((role, folder, name.to_owned()))
                 }
                 (Some(_), _) => return Ok(false),
             }
         }
         // A consumer has taken the file and left what lay beside it, which moves aside.
-        let old = match left.iter().find(|(role, ..)| *role == Role::Report) {
+        let old = match left.iter().find(|(role, ..)| *role == PartKind::Report) {
             Some((_, folder, name)) => delivery_in(folder, name)?.map(|old| old.id),
             None if left.is_empty() => return Ok(true),
             None => Some(DeliveryId::new()),
@@ -176,17 +132,4 @@ impl Run<'_> {
         }
         Ok(true)
     }
-}
-
-/// The delivery that a report of ours is about; `None` for any other file, or none.
-pub fn delivery_in(folder: &Dir, name: &OsStr) -> io::Result<Option<Delivery>> {
-    if folder.stat(name)?.is_none_or(|stat| stat.kind != Kind::File) {
-        return Ok(None);
-    }
-    let mut bytes = Vec::new();
-    match folder.read(name) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => return Ok(None),
-        opened => opened?.0.take(MAX_REPORT_BYTES).read_to_end(&mut bytes)?,
-    };
-    Ok(serde_json::from_slice::<Report>(&bytes).ok().and_then(|report| report.delivery))
 }

@@ -3,17 +3,19 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use super::check::MAX_CRASHES;
-use super::decide::Reservation;
-use super::ticket::{Claimed, Line, Plan, Staged, Ticket, VERSION};
-use crate::report::DeliveryId;
-use crate::report::escape::shown_path;
-use crate::spool::{Dir, Stamp, Syncs};
+use super::state::{Decision, Durability, EntryState};
+use super::ticket::{EntryFile, Plan, Staged, Ticket, TicketLine, VERSION};
+use crate::spool::{Dir, FileStamp, Syncs};
 use crate::watch::BATCH_BYTES;
+use intaked_engine::report::DeliveryId;
+use intaked_engine::report::escape::shown_path;
+
+/// After so many checks that never ended, the file is to blame.
+pub(super) const MAX_CRASHES: u32 = 3;
 
 /// Why an entry is not filed yet.
 #[derive(Clone, Debug)]
-pub enum Setback {
+pub enum Delay {
     /// It has not had its turn.
     Queued,
     /// It is an archive that unpacks to too much to be filed among small files.
@@ -28,13 +30,13 @@ pub enum Setback {
     Gone,
 }
 
-impl From<io::Error> for Setback {
+impl From<io::Error> for Delay {
     fn from(error: io::Error) -> Self {
         Self::Fault(error.to_string())
     }
 }
 
-impl Setback {
+impl Delay {
     pub fn cause(&self) -> &str {
         match self {
             Self::Queued | Self::Large => "it is claimed, and waits for its turn",
@@ -46,37 +48,22 @@ impl Setback {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Recorded {
-    No,
-    /// The plan may be in the ticket, so there is no going back.
-    Perhaps,
-    Durably,
-}
-
 #[derive(Debug)]
 pub struct Entry {
     pub(super) ticket: Ticket,
     pub(super) work: Arc<Dir>,
-    pub(super) plan: Option<Plan>,
-    pub(super) recorded: Recorded,
-    /// Keeps others from its names and tells them of its hash, until it is in the ledger.
-    pub(super) reservation: Option<Reservation>,
+    pub(super) state: EntryState,
     /// The claimed file as it was when it had settled.
-    pub(super) settled: Stamp,
+    pub(super) settled: FileStamp,
     /// Whether some step may have been taken in part.
     pub(super) is_resumed: bool,
-    /// How many of its plan's parts have been published. After a restart only the disk can tell.
-    pub(super) published: Option<usize>,
-    /// Whether its event has been logged.
-    pub(super) is_told: bool,
     /// For an entry found at the start: how many checks of it never ended.
     pub(super) crashes: Option<u32>,
     /// Set once a sync of the claimed file has begun, with the hash that the file had then.
     pub(super) synced_as: Option<Option<String>>,
-    /// It has been set back as [`Setback::Large`].
+    /// It has been set back as [`Delay::Large`].
     pub(super) is_large: bool,
-    pub setback: Setback,
+    pub delay: Delay,
 }
 
 impl Entry {
@@ -114,24 +101,20 @@ impl Entry {
             settled: ticket.file.stamp,
             ticket,
             work: Arc::clone(work),
-            plan: None,
-            recorded: Recorded::No,
-            reservation: None,
+            state: EntryState::Claimed,
             is_resumed: false,
-            published: None,
-            is_told: false,
             crashes: None,
             synced_as: None,
             is_large: false,
-            setback: Setback::Queued,
+            delay: Delay::Queued,
         }
     }
 
     pub(super) fn create(ticket: Ticket, work: &Arc<Dir>, syncs: &mut Syncs) -> io::Result<Self> {
         let entry = Self::of(ticket, work);
-        let name = entry.claimed(Claimed::Ticket);
+        let name = entry.claimed(EntryFile::Ticket);
         let file = work.create(&name, 0o600)?;
-        let written = work.write(&name, &file, &line(&Line::Claim(&entry.ticket))?);
+        let written = work.write(&name, &file, &line(&TicketLine::Claim(&entry.ticket))?);
         written.inspect_err(|_| _ = work.remove(&name))?;
         syncs.add_file(work, file);
         Ok(entry)
@@ -158,11 +141,13 @@ impl Entry {
     fn read(work: &Arc<Dir>, name: &str) -> io::Result<Option<Self>> {
         let mut bytes = Vec::new();
         work.read(name)?.0.read_to_end(&mut bytes)?;
+        // A line that a crash tore is no JSON. One that is JSON but doesn't parse is a later version's.
         let mut lines = bytes
             .split(|&byte| byte == b'\n')
-            .filter_map(|line| serde_json::from_slice::<Line<Ticket, Plan>>(line).ok());
+            .filter(|line| serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok())
+            .map(|line| serde_json::from_slice::<TicketLine<Ticket, Plan>>(line).ok());
         let mut entry = match lines.next() {
-            Some(Line::Claim(ticket)) if (1..=VERSION).contains(&ticket.version) => Self::of(ticket, work),
+            Some(Some(TicketLine::Claim(ticket))) if (1..=VERSION).contains(&ticket.version) => Self::of(ticket, work),
             // Nothing is moved before its ticket is whole.
             None if work.stat(name.replace(".ticket", ".file"))?.is_none() => return Ok(None),
             _ => {
@@ -174,32 +159,39 @@ impl Entry {
         };
         let mut crashes = 0;
         for line in lines {
+            let Some(line) = line else {
+                entry.state = EntryState::Unknown;
+                break;
+            };
             match line {
-                Line::Checking => crashes += 1,
-                Line::Checked => crashes = 0,
-                Line::Suspected => crashes = MAX_CRASHES - 1,
-                Line::Claim(ticket) => entry.ticket = ticket,
-                Line::Syncing(sha256) => entry.synced_as = Some(sha256),
-                Line::Plan(plan) => entry.plan = Some(plan),
-                Line::Withdrawn => entry.plan = None,
+                TicketLine::Checking => crashes += 1,
+                TicketLine::Checked => crashes = 0,
+                TicketLine::Suspected => crashes = MAX_CRASHES - 1,
+                TicketLine::Claim(ticket) => entry.ticket = ticket,
+                TicketLine::Syncing(sha256) => entry.synced_as = Some(sha256),
+                TicketLine::Plan(plan) => {
+                    // After a kill, what we read may be in the page cache only.
+                    let durability = Durability::Written;
+                    let decision = Decision { plan, durability, reservation: None, published_parts: None };
+                    entry.state = EntryState::Decided(Box::new(decision));
+                }
+                TicketLine::Withdrawn => entry.state = EntryState::Claimed,
             }
         }
-        // After a kill, what we read may be in memory only.
-        entry.recorded = if entry.plan.is_some() { Recorded::Perhaps } else { Recorded::No };
         (entry.is_resumed, entry.crashes) = (true, Some(crashes));
         Ok(Some(entry))
     }
 
-    pub(super) fn claimed(&self, claimed: Claimed) -> String {
+    pub(super) fn claimed(&self, claimed: EntryFile) -> String {
         Staged::Claimed(claimed).name(self.ticket.id)
     }
 
-    pub(super) fn has_claimed(&self, claimed: Claimed) -> io::Result<bool> {
+    pub(super) fn has_claimed(&self, claimed: EntryFile) -> io::Result<bool> {
         Ok(self.work.stat(self.claimed(claimed))?.is_some())
     }
 
-    pub(super) fn append(&self, new: &Line<&Ticket, &Plan>, syncs: &mut Syncs) -> io::Result<()> {
-        let name = self.claimed(Claimed::Ticket);
+    pub(super) fn append(&self, new: &TicketLine<&Ticket, &Plan>, syncs: &mut Syncs) -> io::Result<()> {
+        let name = self.claimed(EntryFile::Ticket);
         let file = self.work.open_to_append(&name)?;
         self.work.write(&name, &file, &line(new)?)?;
         syncs.add_file(&self.work, file);
@@ -207,34 +199,22 @@ impl Entry {
     }
 
     /// Appends and syncs a line on its own.
-    pub(super) fn note(&self, new: &Line<&Ticket, &Plan>) -> io::Result<()> {
+    pub(super) fn note(&self, new: &TicketLine<&Ticket, &Plan>) -> io::Result<()> {
         let mut syncs = Syncs::default();
         self.append(new, &mut syncs).and_then(|()| syncs.run())
-    }
-
-    pub(super) fn plan_is_durable(&mut self) {
-        self.recorded = Recorded::Durably;
-    }
-
-    /// Forgets a plan that cannot be on disk. Returns whether the entry is now without one.
-    pub(super) fn start_over(&mut self) -> bool {
-        if self.recorded == Recorded::No {
-            (self.plan, self.reservation) = (None, None);
-        }
-        self.plan.is_none()
     }
 
     /// Removes the entry. The ticket goes last, so that nothing is ever left without one.
     pub(super) fn discard(&self) -> io::Result<()> {
         let companions = self.ticket.companions.iter().map(|(claimed, _)| *claimed);
         companions
-            .chain([Claimed::File, Claimed::Ticket])
+            .chain([EntryFile::File, EntryFile::Ticket])
             .try_for_each(|claimed| self.work.remove(self.claimed(claimed)))
     }
 }
 
 /// A line starts with its line end too, which parts it from a torn one before it.
-fn line(line: &Line<&Ticket, &Plan>) -> io::Result<Vec<u8>> {
+fn line(line: &TicketLine<&Ticket, &Plan>) -> io::Result<Vec<u8>> {
     let mut bytes = vec![b'\n'];
     serde_json::to_writer(&mut bytes, line)?;
     bytes.push(b'\n');

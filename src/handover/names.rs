@@ -1,20 +1,23 @@
 //! The names under which the parts of a delivery are stored.
 
 use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use super::decide::delivery_in;
-use super::ticket::Role;
+use super::ticket::PartKind;
 use crate::config::names::{Template, split};
-use crate::format::archive::Archive;
-use crate::profile::OutputFormat;
-use crate::report::{Delivery, DeliveryId, escape};
-use crate::spool::Dir;
+use crate::spool::{Dir, FileKind};
+use intaked_engine::Archive;
+use intaked_engine::OutputFormat;
+use intaked_engine::report::{Delivery, DeliveryId, Report, escape};
 
 const REPORT_ENDING: &str = ".report.json";
 const REJECTED_ENDING: &str = ".rejected.jsonl";
 const MAX_NAME_BYTES: usize = 255;
+
+/// Larger than any report of ours.
+const MAX_REPORT_BYTES: u64 = 16 << 20;
 
 /// The name of the report beside the file `stored_as`.
 pub fn report_name(stored_as: impl Into<OsString>) -> OsString {
@@ -63,35 +66,35 @@ impl<'a> Naming<'a> {
 
     /// Whether it can be used as it is. A delivery must never pass for something that we wrote.
     pub fn is_usable(&self) -> bool {
-        let name = self.path(Role::Delivered).into_vec().to_ascii_lowercase();
+        let name = self.path(PartKind::Delivered).into_vec().to_ascii_lowercase();
         self.fits() && ![REPORT_ENDING, REJECTED_ENDING].iter().any(|ending| name.ends_with(ending.as_bytes()))
     }
 
     fn fits(&self) -> bool {
-        let rejected = self.output.map(|_| Role::Rejected);
-        [Role::Delivered, Role::Checksum, Role::Report]
+        let rejected = self.output.map(|_| PartKind::Rejected);
+        [PartKind::Delivered, PartKind::Checksum, PartKind::Report]
             .into_iter()
             .chain(rejected)
             .all(|role| split(&self.path(role)).1.len() <= MAX_NAME_BYTES)
     }
 
     /// The role of the file that consumers take, which has the report beside it.
-    fn main(&self) -> Role {
-        if self.output.is_some() { Role::Output } else { Role::Delivered }
+    fn main(&self) -> PartKind {
+        if self.output.is_some() { PartKind::Output } else { PartKind::Delivered }
     }
 
-    pub fn path(&self, role: Role) -> OsString {
+    pub fn path(&self, role: PartKind) -> OsString {
         let id = self.id.map(|id| format!(".{id}")).unwrap_or_default();
         let join = |endings: &[&[u8]]| {
             OsString::from_vec([&[self.folders, self.stem, id.as_bytes()], endings].concat().concat())
         };
         match (role, self.output, self.checksum) {
-            (Role::Report, ..) => report_name(self.path(self.main())),
-            (Role::Rejected, ..) => join(&[self.ending, REJECTED_ENDING.as_bytes()]),
-            (Role::Output, Some(format), _) => join(&[b".", format.to_string().as_bytes()]),
-            (Role::Checksum, _, Some(template)) => template.apply(&self.path(Role::Delivered)),
-            (Role::Checksum, ..) => join(&[self.ending, b".sha256"]),
-            (Role::Delivered | Role::Output, ..) => join(&[self.ending]),
+            (PartKind::Report, ..) => report_name(self.path(self.main())),
+            (PartKind::Rejected, ..) => join(&[self.ending, REJECTED_ENDING.as_bytes()]),
+            (PartKind::Output, Some(format), _) => join(&[b".", format.to_string().as_bytes()]),
+            (PartKind::Checksum, _, Some(template)) => template.apply(&self.path(PartKind::Delivered)),
+            (PartKind::Checksum, ..) => join(&[self.ending, b".sha256"]),
+            (PartKind::Delivered | PartKind::Output, ..) => join(&[self.ending]),
         }
     }
 }
@@ -105,8 +108,21 @@ pub fn whereabouts(folder: &Path, delivery: &Delivery) -> (Option<PathBuf>, Path
         .and_then(|root| root.parent_of(&report).and_then(|(folder, name)| delivery_in(&folder, name)));
     match owner {
         Ok(Some(other)) if other.id != delivery.id => {
-            (None, folder.join(Naming::new(&stored_as, None, None).with_id(delivery.id).path(Role::Report)))
+            (None, folder.join(Naming::new(&stored_as, None, None).with_id(delivery.id).path(PartKind::Report)))
         }
         _ => (Some(folder.join(stored_as)), folder.join(report)),
     }
+}
+
+/// The delivery that a report of ours is about; `None` for any other file, or none.
+pub fn delivery_in(folder: &Dir, name: &OsStr) -> io::Result<Option<Delivery>> {
+    if folder.stat(name)?.is_none_or(|stat| stat.kind != FileKind::File) {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    match folder.read(name) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => return Ok(None),
+        opened => opened?.0.take(MAX_REPORT_BYTES).read_to_end(&mut bytes)?,
+    };
+    Ok(serde_json::from_slice::<Report>(&bytes).ok().and_then(|report| report.delivery))
 }

@@ -3,42 +3,40 @@
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
-use super::decide::delivery_in;
-use super::entry::Recorded;
-use super::names::{Naming, report_name};
-use super::ticket::{Claimed, Line, Part, Place, Plan, Role, Staged};
-use super::{Entry, Run};
+use super::entry::Entry;
+use super::names::{Naming, delivery_in, report_name};
+use super::state::{Decision, Durability, EntryState, OutOfOrder};
+use super::task::Handover;
+use super::ticket::{Destination, EntryFile, Part, PartKind, Plan, Staged, TicketLine};
 use crate::config::Inbound;
 use crate::ledger::{Filed, Ledger};
-use crate::profile::OutputFormat;
-use crate::report::{DeliveryId, Report, escape};
 use crate::spool::Dir;
-use crate::telemetry::{self, Filing, metrics};
+use crate::telemetry::{self, FiledDelivery, metrics};
+use intaked_engine::report::{DeliveryId, Report, escape};
 
-impl Run<'_> {
+impl Handover<'_> {
     /// A staged name that is gone counts as published, unless we know better or it went with its
     /// whole folder. While the claimed file is there, starting over loses nothing.
     pub(super) fn review_plan(&mut self, entry: &mut Entry) -> io::Result<()> {
-        let Some(plan) = &entry.plan else { return Ok(()) };
-        let mut is_lost = false;
-        for part in plan.parts.iter().skip(entry.published.unwrap_or(0)) {
+        let EntryState::Decided(decision) = &entry.state else { return Ok(()) };
+        let (Decision { plan, published_parts, .. }, mut is_lost) = (&**decision, false);
+        for part in plan.parts.iter().skip(published_parts.unwrap_or(0)) {
             is_lost |= self.folders.get(part.place)?.identity() != part.folder
-                || entry.published.is_some()
+                || published_parts.is_some()
                     && self.staging_folder(entry, part)?.stat(part.staged.name(entry.id()))?.is_none();
         }
-        if is_lost && entry.has_claimed(Claimed::File)? {
-            for part in plan.parts.iter().filter(|part| part.role == Role::Report) {
+        if is_lost && entry.has_claimed(EntryFile::File)? {
+            for part in plan.parts.iter().filter(|part| part.role == PartKind::Report) {
                 self.remove_report(entry, part.place, &part.path)?;
             }
-            entry.note(&Line::Withdrawn)?;
-            entry.recorded = Recorded::No;
-            entry.start_over();
+            entry.note(&TicketLine::Withdrawn)?;
+            entry.state = EntryState::Claimed;
         }
         Ok(())
     }
 
     /// Only if it is this entry's.
-    fn remove_report(&mut self, entry: &Entry, place: Place, path: &str) -> io::Result<()> {
+    fn remove_report(&mut self, entry: &Entry, place: Destination, path: &str) -> io::Result<()> {
         let path = escape::unescape_name(path);
         if let Ok((folder, name)) = self.folders.get(place)?.parent_of(&path)
             && delivery_in(&folder, name)?.is_some_and(|delivery| delivery.id == entry.id())
@@ -49,22 +47,47 @@ impl Run<'_> {
     }
 
     pub(super) fn record_plan(&mut self, entry: &mut Entry) -> io::Result<()> {
-        if entry.recorded == Recorded::Durably {
+        let EntryState::Decided(decision) = &entry.state else { return entry.state.expect_published() };
+        if decision.durability == Durability::Synced {
             return Ok(());
         }
-        entry.recorded = Recorded::Perhaps;
-        entry.plan.iter().try_for_each(|plan| entry.append(&Line::Plan(plan), &mut self.syncs))
+        // Even a write that fails may have reached the ticket.
+        let appended = entry.append(&TicketLine::Plan(&decision.plan), &mut self.syncs);
+        entry.state.set_durability(Durability::Written);
+        appended
+    }
+
+    pub(super) fn sync_plans(&mut self, group: &mut [Entry]) -> io::Result<()> {
+        self.syncs.run()?;
+        for entry in group {
+            entry.state.set_durability(Durability::Synced);
+        }
+        Ok(())
     }
 
     pub(super) fn publish(&mut self, entry: &mut Entry) -> io::Result<()> {
-        let is_first_plan = entry.plan.as_ref().is_some_and(|plan| plan.outdated.is_empty());
-        match self.rename_parts(entry) {
+        match std::mem::take(&mut entry.state) {
+            EntryState::Decided(mut decision) => {
+                let published = self.carry_out(entry, &mut decision);
+                entry.state = EntryState::Decided(decision);
+                published
+            }
+            other => {
+                entry.state = other;
+                entry.state.expect_published()
+            }
+        }
+    }
+
+    fn carry_out(&mut self, entry: &Entry, decision: &mut Decision) -> io::Result<()> {
+        let is_first_plan = decision.plan.outdated.is_empty();
+        match self.rename_parts(entry, decision) {
             // Since the name was chosen, something else has taken it or that of one of its folders.
             Err(error)
                 if is_first_plan && matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotADirectory) =>
             {
-                self.plan_with_id(entry, error.kind() == ErrorKind::NotADirectory)?;
-                self.rename_parts(entry)
+                self.plan_with_id(entry, decision, error.kind() == ErrorKind::NotADirectory)?;
+                self.rename_parts(entry, decision)
             }
             published => published,
         }
@@ -78,8 +101,8 @@ impl Run<'_> {
         }
     }
 
-    fn rename_parts(&mut self, entry: &mut Entry) -> io::Result<()> {
-        let Some(plan) = &entry.plan else { return Ok(()) };
+    fn rename_parts(&mut self, entry: &Entry, decision: &mut Decision) -> io::Result<()> {
+        let Decision { plan, published_parts, .. } = decision;
         plan.outdated.iter().try_for_each(|(place, path)| self.remove_report(entry, *place, path))?;
         for (index, part) in plan.parts.iter().enumerate() {
             let (from, staged) = (self.staging_folder(entry, part)?, part.staged.name(entry.id()));
@@ -87,13 +110,13 @@ impl Run<'_> {
             let (folder, name) = self.folders.get(part.place)?.make_parent_of(&path, &mut self.syncs)?;
             self.syncs.add_folder(&from);
             self.syncs.add_folder(&folder);
-            let is_due = match entry.published {
+            let is_due = match *published_parts {
                 Some(published) => index >= published,
                 None => from.stat(&staged)?.is_some(),
             };
             if is_due {
                 from.rename(&staged, &folder, name)?;
-                entry.published = entry.published.map(|_| index + 1);
+                *published_parts = published_parts.map(|_| index + 1);
             }
         }
         Ok(())
@@ -101,22 +124,22 @@ impl Run<'_> {
 
     /// Once all is durably published, nothing may start over, whatever becomes of the folders.
     pub(super) fn drop_claimed(&mut self, entry: &mut Entry) -> io::Result<()> {
-        entry.work.remove(entry.claimed(Claimed::File))
+        entry.work.remove(entry.claimed(EntryFile::File))?;
+        entry.state.mark_published();
+        Ok(())
     }
 
     /// Replaces the plan by one that gives each part that is not yet published the id-bearing name.
-    fn plan_with_id(&mut self, entry: &mut Entry, is_flat: bool) -> io::Result<()> {
-        let Some(mut plan): Option<Plan> = entry.plan.clone() else { return Ok(()) };
+    fn plan_with_id(&mut self, entry: &Entry, decision: &mut Decision, is_flat: bool) -> io::Result<()> {
+        let mut plan = decision.plan.clone();
         let (id, path) = (entry.id(), escape::unescape_name(&entry.ticket.name));
-        let format =
-            |output: &Part| if output.path.ends_with(".jsonl") { OutputFormat::Jsonl } else { OutputFormat::Csv };
-        let output = plan.parts.iter().find(|part| part.role == Role::Output).map(format);
-        let naming = Naming::new(&path, output, self.desk.inbound.names.checksum.as_ref()).with_id(id);
+        let output = plan.output_format();
+        let naming = Naming::new(&path, output, self.filer.inbound.names.checksum.as_ref()).with_id(id);
         let naming = if is_flat { naming.flat() } else { naming };
         let mut mode = 0o640;
         for part in &mut plan.parts {
             let (from, staged) = (self.staging_folder(entry, part)?, part.staged.name(id));
-            if part.role == Role::Report {
+            if part.role == PartKind::Report {
                 plan.outdated = vec![(part.place, staged), (part.place, part.path.clone())];
                 part.staged = Staged::Numbered(Staged::SECOND_REPORT);
                 from.remove(part.staged.name(id))?;
@@ -132,43 +155,52 @@ impl Run<'_> {
         let staged = self.stage_report(&mut plan, mode).and_then(|()| self.syncs.run());
         self.syncs = shared;
         staged?;
-        let report = plan.parts.iter().position(|part| part.role == Role::Report);
-        (entry.recorded, entry.published) = (Recorded::Perhaps, entry.published.min(report));
-        let noted = entry.note(&Line::Plan(&plan));
-        entry.plan = Some(plan);
-        noted.map(|()| entry.plan_is_durable())
+        let report = plan.parts.iter().position(|part| part.role == PartKind::Report);
+        decision.published_parts = decision.published_parts.min(report);
+        (decision.plan, decision.durability) = (plan, Durability::Written);
+        entry.note(&TicketLine::Plan(&decision.plan))?;
+        decision.durability = Durability::Synced;
+        Ok(())
     }
 
     pub(super) fn enter_in_ledger(&mut self, group: &mut [Entry]) -> io::Result<()> {
+        group.iter().try_for_each(|entry| entry.state.expect_published())?;
         let filed = group.iter().filter_map(|entry| {
-            let Plan { report, line_end, .. } = entry.plan.as_ref()?;
+            let EntryState::Published(decision) = &entry.state else { return None };
+            let Plan { report, line_end, .. } = &decision.plan;
             Some(Filed {
                 report,
                 arrived_at: entry.arrived_at(),
-                has_hook: self.desk.inbound.hooks.command(report.delivery.as_ref()?.outcome).is_some(),
+                has_hook: self.filer.inbound.hooks.command(report.delivery.as_ref()?.outcome).is_some(),
                 is_rows_only: entry.ticket.rows_of().is_some(),
                 line_end: line_end.as_ref(),
             })
         });
-        crate::spool::seam::step("record")?;
-        self.desk.ledger.record(filed)?;
-        group.iter_mut().for_each(|entry| entry.reservation = None);
+        crate::spool::failpoint::step("record")?;
+        self.filer.ledger.record(filed)?;
+        group.iter_mut().for_each(|entry| entry.state.mark_recorded());
         Ok(())
     }
 
     /// What the log cannot take now is left in the ledger, so that filing can go on.
     pub(super) fn log_events(&mut self, group: &mut [Entry]) -> io::Result<()> {
-        let inbound = &self.desk.inbound;
-        let reports =
-            group.iter().filter(|entry| !entry.is_told).filter_map(|entry| Some(&entry.plan.as_ref()?.report));
+        let inbound = &self.filer.inbound;
+        let mut reports = Vec::new();
+        for entry in &*group {
+            match &entry.state {
+                EntryState::Recorded(plan) => reports.push(&plan.report),
+                EntryState::Logged => {}
+                _ => return Err(OutOfOrder.into()),
+            }
+        }
         let filings = filings(inbound, reports);
         filings.iter().for_each(|(report, delivery, _)| metrics::count_delivery(delivery, report.file.size));
         if telemetry::log_filings(&filings).is_err() {
-            self.desk.ledger.add_unlogged(&inbound.name, &ids(&filings))?;
+            self.filer.ledger.add_unlogged(&inbound.name, &ids(&filings))?;
             self.done.has_unlogged = true;
         }
         self.done.filed.extend(filings.iter().map(|(_, delivery, _)| delivery.outcome));
-        group.iter_mut().for_each(|entry| entry.is_told = true);
+        group.iter_mut().for_each(|entry| entry.state = EntryState::Logged);
         Ok(())
     }
 }
@@ -186,7 +218,7 @@ pub fn log_unlogged(inbound: &Inbound, ledger: &Ledger) -> io::Result<()> {
     }
 }
 
-fn filings<'a>(inbound: &Inbound, reports: impl IntoIterator<Item = &'a Report>) -> Vec<Filing<'a>> {
+fn filings<'a>(inbound: &Inbound, reports: impl IntoIterator<Item = &'a Report>) -> Vec<FiledDelivery<'a>> {
     let filing = |report: &'a Report| {
         let delivery = report.delivery.as_ref()?;
         let report_name = report_name(escape::unescape_name(&delivery.stored_as));
@@ -195,6 +227,6 @@ fn filings<'a>(inbound: &Inbound, reports: impl IntoIterator<Item = &'a Report>)
     reports.into_iter().filter_map(filing).collect()
 }
 
-fn ids(filings: &[Filing<'_>]) -> Vec<DeliveryId> {
+fn ids(filings: &[FiledDelivery<'_>]) -> Vec<DeliveryId> {
     filings.iter().map(|(_, delivery, _)| delivery.id).collect()
 }

@@ -7,37 +7,43 @@
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 
-use super::check::{Checked, Validation};
+use super::check::{CheckedFile, Validation};
+use super::entry::{Delay, Entry};
 use super::names::Naming;
-use super::ticket::{Claimed, Original, Place, Role, Take};
-use super::{Entry, Run, Setback};
-use crate::engine::{RejectedRows, Verdict};
-use crate::report::{Delivery, DeliveryId, Report, escape};
-use crate::spool::{Kind, Syncs, Writer};
+use super::refusal::RequestError;
+use super::task::Handover;
+use super::ticket::{Destination, EntryFile, Original, PartKind, SourceFile};
+use crate::spool::{FileKind, Syncs, Writer};
+use intaked_engine::report::{Delivery, DeliveryId, Report, escape};
+use intaked_engine::{RejectedRows, Verdict};
 
 /// Where a file of rejected rows goes back to, if a later delivery has taken its name meanwhile.
 fn spare_path(delivered_as: &str, partial: DeliveryId) -> OsString {
-    Naming::new(&escape::unescape_name(delivered_as), None, None).with_id(partial).flat().path(Role::Rejected)
+    Naming::new(&escape::unescape_name(delivered_as), None, None).with_id(partial).flat().path(PartKind::Rejected)
 }
 
-impl Run<'_> {
+impl Handover<'_> {
     /// The file of rejected rows that a partial delivery left, and its original.
-    pub(super) fn find_rejected_rows(&mut self, report: &Report, partial: &Delivery) -> io::Result<(Take, Original)> {
+    pub(super) fn find_rejected_rows(
+        &mut self,
+        report: &Report,
+        partial: &Delivery,
+    ) -> Result<(SourceFile, Original), RequestError> {
         let (Some(rejected), Some(original), Some(sha256)) =
             (&partial.rejected, &partial.original, &report.file.sha256)
         else {
-            return Err(io::Error::other("its report names no rejected rows"));
+            return Err(RequestError::RejectedRowsGone);
         };
-        let is_still_ours = !self.desk.ledger.has_later_rejected_rows_at(partial.id, rejected)?;
+        let is_still_ours = !self.filer.ledger.has_later_rejected_rows_at(partial.id, rejected)?;
         let paths = [spare_path(&report.file.name, partial.id), escape::unescape_name(rejected)];
-        let quarantine = self.folders.get(Place::Quarantine)?;
+        let quarantine = self.folders.get(Destination::Quarantine)?;
         let find = |path: OsString| {
             let (folder, name) = quarantine.parent_of(&path).ok()?;
-            let stat = folder.stat(name).ok()?.filter(|stat| stat.kind == Kind::File)?;
-            Some(Take { path: escape::name(&path), stamp: stat.stamp })
+            let stat = folder.stat(name).ok()?.filter(|stat| stat.kind == FileKind::File)?;
+            Some(SourceFile { path: escape::name(&path), stamp: stat.stamp })
         };
         let take = paths.into_iter().take(1 + usize::from(is_still_ours)).find_map(find);
-        let take = take.ok_or_else(|| io::Error::other("its rejected rows are no longer in quarantine"))?;
+        let take = take.ok_or(RequestError::RejectedRowsGone)?;
         Ok((take, Original { path: original.clone(), sha256: sha256.clone() }))
     }
 
@@ -46,7 +52,7 @@ impl Run<'_> {
         entry: &Entry,
         partial: DeliveryId,
         original: &Original,
-    ) -> Result<Checked, Setback> {
+    ) -> Result<CheckedFile, Delay> {
         let (cause, report) = match self.check_against_original(entry, original) {
             Ok((checked, _)) if checked.report.file.sha256.as_ref() != Some(&original.sha256) => {
                 ("its original has been changed, or replaced by a later one".to_owned(), None)
@@ -55,36 +61,36 @@ impl Run<'_> {
                 return Ok(checked);
             }
             Ok((checked, _)) => ("none of its rejected rows can be filed".to_owned(), Some(checked.report)),
-            Err(error) if self.desk.is_stopping() => return Err(error.into()),
+            Err(error) if self.filer.is_stopping() => return Err(error.into()),
             Err(error) => (error.to_string(), None),
         };
         self.put_back(entry, partial)?;
         let report = report.map(|report| Report { output: None, ..report });
-        let _ = self.desk.ledger.fail_request(entry.id(), &cause, report.as_ref());
-        Err(Setback::Gone)
+        let _ = self.filer.ledger.fail_request(entry.id(), &cause, report.as_ref());
+        Err(Delay::Gone)
     }
 
-    fn check_against_original(&mut self, entry: &Entry, original: &Original) -> io::Result<(Checked, Verdict)> {
-        let rows = RejectedRows::read(entry.work.read(entry.claimed(Claimed::File))?.0)
+    fn check_against_original(&mut self, entry: &Entry, original: &Original) -> io::Result<(CheckedFile, Verdict)> {
+        let rows = RejectedRows::read(entry.work.read(entry.claimed(EntryFile::File))?.0)
             .map_err(|error| io::Error::other(format!("its rejected rows cannot be read at line {}", error.line())))?;
         let path = escape::unescape_name(&original.path);
-        let (folder, name) = self.folders.get(Place::Originals)?.parent_of(&path)?;
+        let (folder, name) = self.folders.get(Destination::Originals)?.parent_of(&path)?;
         let (file, stat) = folder.read(name)?;
-        let profile = self.desk.inbound.profile(&escape::unescape_name(&entry.ticket.name));
+        let profile = self.filer.inbound.profile(&escape::unescape_name(&entry.ticket.name));
         let profile = profile.ok_or_else(|| io::Error::other("no route of the inbound matches its name any more"))?;
-        let mut checked = Checked::new(entry, file, stat, Writer::Unknown);
+        let mut checked = CheckedFile::new(entry, file, stat, Writer::Unknown);
         let verdict = self.validate(entry, profile, &mut checked, Validation::RejectedRows(&rows))?;
         Ok((checked, verdict))
     }
 
     fn put_back(&mut self, entry: &Entry, partial: DeliveryId) -> io::Result<()> {
-        let quarantine = self.folders.get(Place::Quarantine)?;
+        let quarantine = self.folders.get(Destination::Quarantine)?;
         // Syncs of its own: a failure here must not swallow the error of another entry's writes.
         let mut syncs = Syncs::default();
         let mut move_to = |path: OsString| {
             let (folder, name) = quarantine.make_parent_of(&path, &mut syncs)?;
             syncs.add_folder(&folder);
-            entry.work.rename(entry.claimed(Claimed::File), &folder, name)
+            entry.work.rename(entry.claimed(EntryFile::File), &folder, name)
         };
         match move_to(escape::unescape_name(&entry.ticket.file.path)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => move_to(spare_path(&entry.ticket.name, partial))?,

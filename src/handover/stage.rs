@@ -7,19 +7,20 @@ use std::os::unix::fs::fchown;
 
 use jiff::Timestamp;
 
-use super::check::Checked;
-use super::entry::Recorded;
+use super::check::CheckedFile;
+use super::entry::{Delay, Entry};
 use super::names::Naming;
-use super::ticket::{Claimed, Line, Part, Place, Plan, Role, Staged};
-use super::{Entry, Run, Setback};
-use crate::engine;
-use crate::report::{Delivery, Finding, Outcome, Reason, Report, escape};
-use crate::spool::{Stat, Syncs, Writer, check_write_back, explain, seam};
+use super::reservation::Reservation;
+use super::state::{Decision, Durability, EntryState, OutOfOrder};
+use super::task::Handover;
+use super::ticket::{Destination, EntryFile, Part, PartKind, Plan, Staged, TicketLine};
+use crate::spool::{Stat, Syncs, Writer, check_write_back, explain, failpoint};
+use intaked_engine::report::{Delivery, Finding, Outcome, Reason, Report, escape};
 
-impl Run<'_> {
-    pub(super) fn stage(&mut self, entry: &mut Entry, mut checked: Checked) -> Result<(), Setback> {
-        let mut reservation = self.reservation(entry.id());
-        let repeat = if checked.reason.is_none() { self.find_repeat(entry, &checked.report)? } else { None };
+impl Handover<'_> {
+    pub(super) fn stage(&mut self, entry: &mut Entry, mut checked: CheckedFile) -> Result<(), Delay> {
+        let mut reservation = Reservation::new(entry.id(), &self.filer.in_flight);
+        let repeat = if checked.reason.is_none() { self.find_duplicate(entry, &checked.report)? } else { None };
         if let Some(repeat) = repeat.filter(|repeat| repeat.is_refused) {
             checked.report.add_first(Finding::on_file(
                 "duplicate",
@@ -38,7 +39,7 @@ impl Run<'_> {
             (None, _) => Outcome::Accepted,
         };
         let places = places(entry, outcome, written.is_some());
-        let (inbound, path) = (&self.desk.inbound, escape::unescape_name(&entry.ticket.name));
+        let (inbound, path) = (&self.filer.inbound, escape::unescape_name(&entry.ticket.name));
         let naming =
             Naming::new(&path, written.as_ref().map(|written| written.format), inbound.names.checksum.as_ref());
         // Each place has its own say: yesterday's original must not cost today's output its name.
@@ -51,21 +52,21 @@ impl Run<'_> {
         let mut parts = Vec::new();
         for (role, place, path) in named {
             let staged = match role {
-                Role::Delivered => self.stage_delivered(entry, &checked, place)?,
-                Role::Checksum => {
-                    let (file, stat) = entry.work.read(entry.claimed(Claimed::Checksum))?;
-                    let writer = self.desk.folder.writer(&entry.work, &file);
-                    self.stage_claimed(entry, Claimed::Checksum, (&file, stat, writer), role, place)?.0
+                PartKind::Delivered => self.stage_delivered(entry, &checked, place)?,
+                PartKind::Checksum => {
+                    let (file, stat) = entry.work.read(entry.claimed(EntryFile::Checksum))?;
+                    let writer = self.filer.folder.writer(&entry.work, &file);
+                    self.stage_claimed(entry, EntryFile::Checksum, (&file, stat, writer), role, place)?.0
                 }
                 _ => role.into(),
             };
             parts.push(Part { role, staged, place, folder: self.folders.get(place)?.identity(), path });
         }
         if let Some(written) = written {
-            self.syncs.add_file(&self.folders.get(Place::Accepted)?, written.rows);
-            match (self.folders.get(Place::Quarantine)?, outcome) {
+            self.syncs.add_file(&self.folders.get(Destination::Accepted)?, written.rows);
+            match (self.folders.get(Destination::Quarantine)?, outcome) {
                 (quarantine, Outcome::Partial) => self.syncs.add_file(&quarantine, written.rejected),
-                (quarantine, _) => quarantine.remove(Staged::from(Role::Rejected).name(entry.id()))?,
+                (quarantine, _) => quarantine.remove(Staged::from(PartKind::Rejected).name(entry.id()))?,
             }
         }
         let retry = entry.ticket.retry.clone();
@@ -86,24 +87,28 @@ impl Run<'_> {
         let line_end = checked.line_end.filter(|_| outcome != Outcome::Quarantined);
         let mut plan = Plan { report: checked.report, parts, outdated: Vec::new(), line_end };
         self.stage_report(&mut plan, self.mode_of_own(checked.stat))?;
-        (entry.plan, entry.reservation, entry.published) = (Some(plan), Some(reservation), Some(0));
+        let (durability, reservation) = (Durability::InMemory, Some(reservation));
+        entry.state =
+            EntryState::Decided(Box::new(Decision { plan, durability, reservation, published_parts: Some(0) }));
         Ok(())
     }
 
     /// Writes the plan's paths into its report, and stages that.
     pub(super) fn stage_report(&mut self, plan: &mut Plan, mode: u32) -> io::Result<()> {
-        let Plan { report: Report { delivery: Some(delivery), output, .. }, parts, .. } = plan else { return Ok(()) };
+        let Plan { report: Report { delivery: Some(delivery), output, .. }, parts, .. } = plan else {
+            return Err(OutOfOrder.into());
+        };
         let path = |role| parts.iter().find(|part| part.role == role).map(|part| part.path.clone());
-        delivery.stored_as = path(Role::Output).or(path(Role::Delivered)).unwrap_or_default();
-        delivery.rejected = path(Role::Rejected);
+        delivery.stored_as = path(PartKind::Output).or(path(PartKind::Delivered)).unwrap_or_default();
+        delivery.rejected = path(PartKind::Rejected);
         if let Some(output) = output {
             output.name.clone_from(&delivery.stored_as);
-            delivery.original = path(Role::Delivered).or(delivery.original.take());
+            delivery.original = path(PartKind::Delivered).or(delivery.original.take());
         }
         let id = delivery.id;
         let mut bytes = serde_json::to_vec_pretty(&plan.report)?;
         bytes.push(b'\n');
-        for part in plan.parts.iter().filter(|part| part.role == Role::Report) {
+        for part in plan.parts.iter().filter(|part| part.role == PartKind::Report) {
             let (folder, name) = (self.folders.get(part.place)?, part.staged.name(id));
             let file = folder.create(&name, mode)?;
             folder.write(&name, &file, &bytes)?;
@@ -112,18 +117,23 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn stage_delivered(&mut self, entry: &mut Entry, checked: &Checked, place: Place) -> Result<Staged, Setback> {
+    fn stage_delivered(
+        &mut self,
+        entry: &mut Entry,
+        checked: &CheckedFile,
+        place: Destination,
+    ) -> Result<Staged, Delay> {
         let (staged, sha256) = self.stage_claimed(
             entry,
-            Claimed::File,
+            EntryFile::File,
             (&checked.file, checked.stat, checked.writer),
-            Role::Delivered,
+            PartKind::Delivered,
             place,
         )?;
         if let Some(copied) = sha256 {
-            entry.confirm_unchanged(&self.desk.folder, checked)?;
+            entry.confirm_unchanged(&self.filer.folder, checked)?;
             if checked.report.file.sha256.as_ref().is_some_and(|checked| *checked != copied) {
-                return Err(Setback::Unsettled { doubtful: true });
+                return Err(Delay::Unsettled { doubtful: true });
             }
         }
         Ok(staged)
@@ -133,12 +143,12 @@ impl Run<'_> {
     fn stage_claimed(
         &mut self,
         entry: &Entry,
-        claimed: Claimed,
+        claimed: EntryFile,
         source: (&File, Stat, Writer),
-        role: Role,
-        place: Place,
+        role: PartKind,
+        place: Destination,
     ) -> io::Result<(Staged, Option<String>)> {
-        let ((mut file, stat, writer), folder, mode) = (source, self.folders.get(place)?, self.desk.inbound.mode);
+        let ((mut file, stat, writer), folder, mode) = (source, self.folders.get(place)?, self.filer.inbound.mode);
         // Through another link or an open descriptor, a partner could change accepted bytes.
         let is_out_of_reach = stat.is_only_link && writer == Writer::Closed;
         if entry.work.shares_mount(&folder) && is_out_of_reach && mode.is_none() && entry.synced_as.is_none() {
@@ -147,7 +157,7 @@ impl Run<'_> {
         let name = Staged::from(role).name(entry.id());
         let copy = folder.create(&name, mode.unwrap_or(stat.mode))?;
         file.rewind()?;
-        let copied = seam::step("copy").and_then(|()| engine::hash(Tee(file, &copy), &self.desk.stop));
+        let copied = failpoint::step("copy").and_then(|()| intaked_engine::hash(Tee(file, &copy), &self.filer.stop));
         let sha256 = copied.map_err(|error| explain("write", &folder.path().join(&name), error))?;
         // As with `mv`, what we may not keep is let go.
         let _ = file.metadata().and_then(|source| copy.set_times(FileTimes::new().set_modified(source.modified()?)));
@@ -162,11 +172,12 @@ impl Run<'_> {
     /// Adds the claimed files that are published as they are to the next sync, as the sender's
     /// program may never have synced them. If that sync fails, the next try stages copies.
     pub(super) fn begin_sync_of_claimed(&mut self, entry: &mut Entry) -> io::Result<()> {
-        let Some(plan) = entry.plan.as_ref().filter(|_| entry.recorded == Recorded::No) else { return Ok(()) };
+        let EntryState::Decided(decision) = &entry.state else { return entry.state.expect_published() };
+        let Decision { plan, durability: Durability::InMemory, .. } = &**decision else { return Ok(()) };
         for part in plan.parts.iter().filter(|part| matches!(part.staged, Staged::Claimed(_))) {
             if entry.synced_as.is_none() {
                 // The line need only outlive the process: after a reboot, a check reads what the disk has.
-                entry.append(&Line::Syncing(plan.report.file.sha256.clone()), &mut Syncs::default())?;
+                entry.append(&TicketLine::Syncing(plan.report.file.sha256.clone()), &mut Syncs::default())?;
                 entry.synced_as = Some(plan.report.file.sha256.clone());
             }
             // This task opened the destination, so it hears of every later failure on that disk.
@@ -180,9 +191,9 @@ impl Run<'_> {
 
     /// Removes what an entry without a plan has staged. A folder that is gone holds nothing.
     pub(super) fn clear_staged(&mut self, entry: &Entry) -> io::Result<()> {
-        let places = [Place::Accepted, Place::Quarantine]
+        let places = [Destination::Accepted, Destination::Quarantine]
             .into_iter()
-            .chain(self.desk.inbound.paths.originals.as_ref().map(|_| Place::Originals));
+            .chain(self.filer.inbound.paths.originals.as_ref().map(|_| Destination::Originals));
         for place in places {
             let folder = match self.folders.get(place) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
@@ -201,16 +212,16 @@ impl Run<'_> {
 }
 
 /// The parts in the order of publishing: the report next to last, what consumers wait for last.
-fn places(entry: &Entry, outcome: Outcome, has_output: bool) -> Vec<(Role, Place)> {
+fn places(entry: &Entry, outcome: Outcome, has_output: bool) -> Vec<(PartKind, Destination)> {
     let (has_checksum, has_original) =
-        (entry.came_with(Claimed::Checksum), has_output && entry.ticket.rows_of().is_none());
-    let main = if outcome == Outcome::Quarantined { Place::Quarantine } else { Place::Accepted };
+        (entry.came_with(EntryFile::Checksum), has_output && entry.ticket.rows_of().is_none());
+    let main = if outcome == Outcome::Quarantined { Destination::Quarantine } else { Destination::Accepted };
     let parts = [
-        has_checksum.then_some((Role::Checksum, if has_output { Place::Originals } else { main })),
-        has_original.then_some((Role::Delivered, Place::Originals)),
-        (outcome == Outcome::Partial).then_some((Role::Rejected, Place::Quarantine)),
-        Some((Role::Report, main)),
-        Some((if has_output { Role::Output } else { Role::Delivered }, main)),
+        has_checksum.then_some((PartKind::Checksum, if has_output { Destination::Originals } else { main })),
+        has_original.then_some((PartKind::Delivered, Destination::Originals)),
+        (outcome == Outcome::Partial).then_some((PartKind::Rejected, Destination::Quarantine)),
+        Some((PartKind::Report, main)),
+        Some((if has_output { PartKind::Output } else { PartKind::Delivered }, main)),
     ];
     parts.into_iter().flatten().collect()
 }

@@ -3,24 +3,28 @@
 
 use std::cell::{Cell, RefCell};
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::names::report_name;
 use super::*;
-use crate::config::Config;
-use crate::spool::seam::HOOK;
-use crate::watch::{Lane, Tracker, look};
+use crate::config::{Config, Inbound};
+use crate::ledger::Ledger;
+use crate::spool::failpoint::HOOK;
+use crate::watch::{Lane, ReadyFile, Tracker, scan};
 
 const GOOD: &str = "n\n1\n";
 const BAD: &str = "n\nx\n";
 const MIXED: &str = "n\n2\ny\n";
 
-struct Bench {
+struct Fixture {
     near: tempfile::TempDir,
     _far: tempfile::TempDir,
     inbound: Arc<Inbound>,
@@ -41,7 +45,7 @@ enum Trouble {
     Crash(usize),
 }
 
-impl Bench {
+impl Fixture {
     /// Three deliveries under one marker, each with its checksum: a good one, a bad one, and one
     /// that gives an output, an original and rejected rows.
     fn new(across_mounts: bool) -> Self {
@@ -62,7 +66,7 @@ impl Bench {
         make_folders(&inbound).unwrap();
         for (name, text) in [("good.csv", GOOD), ("bad.csv", BAD), ("mixed.csv", MIXED)] {
             write(&format!("in/{name}"), text);
-            write(&format!("in/{name}.sha256"), &crate::report::hex(&Sha256::digest(text)));
+            write(&format!("in/{name}.sha256"), &intaked_engine::report::hex(&Sha256::digest(text)));
         }
         write("in/READY", "");
         let ledger = Arc::new(Ledger::open_to_read(near.path()).unwrap());
@@ -87,11 +91,11 @@ impl Bench {
                 _ => Ok(()),
             }
         })));
-        let open = || Desk::open(Arc::clone(&self.inbound), Arc::clone(&self.ledger), Arc::default());
-        if let Ok((desk, mut unfinished)) = open().or_else(|_| open()) {
+        let open = || Filer::open(Arc::clone(&self.inbound), Arc::clone(&self.ledger), Arc::default());
+        if let Ok((filer, mut unfinished)) = open().or_else(|_| open()) {
             for _ in 0..4 {
-                for task in [Task::Resume(std::mem::take(&mut unfinished)), Task::Claim(self.ready(&desk))] {
-                    let mut done = desk.run(task, Lane::Small);
+                for task in [Task::Resume(std::mem::take(&mut unfinished)), Task::Claim(self.ready(&filer))] {
+                    let mut done = filer.run(task, Lane::Small);
                     self.told.set(self.told.get() + done.filed.len());
                     unfinished.append(&mut done.unfinished);
                 }
@@ -103,14 +107,14 @@ impl Bench {
     }
 
     /// Looking is not the hand-over's, so it meets no trouble.
-    fn ready(&self, desk: &Desk) -> Vec<Ready> {
+    fn ready(&self, filer: &Filer) -> Vec<ReadyFile> {
         let (hook, now, mut tracker) = (HOOK.take(), Instant::now(), Tracker::new(Arc::clone(&self.inbound)));
-        tracker.scanned(look::scan(&self.inbound, &desk.folder.dir).unwrap(), now);
+        tracker.scanned(scan::folder(&self.inbound, &filer.folder.dir).unwrap(), now);
         for name in tracker.due(now).cloned().collect::<Vec<_>>() {
             // Another test's child process may hold a copy of a descriptor that we wrote through.
-            let sighting = look::at(&desk.folder, &name, false)
-                .map(|seen| look::Sighting { writer: Some(crate::spool::Writer::Closed), ..seen });
-            tracker.saw(name, sighting, now + Duration::from_secs(1));
+            let observation = scan::name(&filer.folder, &name, false)
+                .map(|seen| scan::Observation { writer: Some(crate::spool::Writer::Closed), ..seen });
+            tracker.saw(name, observation, now + Duration::from_secs(1));
         }
         HOOK.set(hook);
         tracker.take(Lane::Small)
@@ -192,7 +196,7 @@ fn consume(accepted: &Path, taken: &mut Vec<(String, String)>, unsynced: &[File]
         let report: Value = serde_json::from_slice(&report).unwrap();
         assert_eq!(
             report.get("output").unwrap_or(&report["file"])["sha256"],
-            crate::report::hex(&Sha256::digest(&bytes))
+            intaked_engine::report::hex(&Sha256::digest(&bytes))
         );
         assert!(unsynced.iter().all(|file| inode(file.metadata()) != inode(path.metadata())), "{path:?}");
         fs::remove_file(&path).unwrap();
@@ -208,12 +212,12 @@ fn each_step(stride: usize, mut case: impl FnMut(usize) -> bool) -> usize {
 fn every_step_in_turn(across_mounts: bool) {
     for trouble in [Trouble::Failure, Trouble::Crash] {
         let steps = each_step(1, |at| {
-            let bench = Bench::new(across_mounts);
-            let came = bench.live(Some(trouble(at)), |_| ());
+            let fixture = Fixture::new(across_mounts);
+            let came = fixture.live(Some(trouble(at)), |_| ());
             // A failure is got over without a restart, but for a ticket that could not be removed.
-            assert!(matches!(trouble(at), Trouble::Crash(_)) || bench.taken.borrow().len() == 2, "{:?}", trouble(at));
-            bench.live(None, |_| ());
-            bench.assert_all_filed_once(trouble(at));
+            assert!(matches!(trouble(at), Trouble::Crash(_)) || fixture.taken.borrow().len() == 2, "{:?}", trouble(at));
+            fixture.live(None, |_| ());
+            fixture.assert_all_filed_once(trouble(at));
             came
         });
         assert!(steps > 100, "{steps}");
@@ -235,11 +239,11 @@ fn every_step_of_recovery(across_mounts: bool, stride: usize) {
         let mut crashed = false;
         for trouble in [Trouble::Failure, Trouble::Crash] {
             each_step(1, |second| {
-                let bench = Bench::new(across_mounts);
-                crashed = bench.live(Some(Trouble::Crash(first)), |_| ());
-                let came = bench.live(Some(trouble(second)), |_| ());
-                bench.live(None, |_| ());
-                bench.assert_all_filed_once((first, trouble(second)));
+                let fixture = Fixture::new(across_mounts);
+                crashed = fixture.live(Some(Trouble::Crash(first)), |_| ());
+                let came = fixture.live(Some(trouble(second)), |_| ());
+                fixture.live(None, |_| ());
+                fixture.assert_all_filed_once((first, trouble(second)));
                 came
             });
         }
@@ -265,9 +269,9 @@ fn trouble_at_every_step_of_every_recovery_across_mounts() {
 }
 
 /// Runs `act` once, just before the plan is carried out.
-fn before_publishing(bench: &Bench, act: impl Fn(&Path) + 'static) -> impl Fn(&str) + 'static {
+fn before_publishing(fixture: &Fixture, act: impl Fn(&Path) + 'static) -> impl Fn(&str) + 'static {
     let (work, accepted): (PathBuf, _) =
-        (bench.inbound.paths.quarantine.join(".intaked-work-a"), bench.inbound.paths.accepted.clone());
+        (fixture.inbound.paths.quarantine.join(".intaked-work-a"), fixture.inbound.paths.accepted.clone());
     let is_done = Cell::new(false);
     move |verb| {
         let has_plan = || {
@@ -285,14 +289,14 @@ fn before_publishing(bench: &Bench, act: impl Fn(&Path) + 'static) -> impl Fn(&s
 #[test]
 fn a_name_that_a_stranger_takes_at_the_last_moment_is_not_overwritten() {
     each_step(1, |at| {
-        let bench = Bench::new(false);
-        let came = bench.live(
+        let fixture = Fixture::new(false);
+        let came = fixture.live(
             Some(Trouble::Crash(at)),
-            before_publishing(&bench, |accepted| fs::create_dir(accepted.join("good.csv")).unwrap()),
+            before_publishing(&fixture, |accepted| fs::create_dir(accepted.join("good.csv")).unwrap()),
         );
-        bench.live(None, |_| ());
-        let has_stranger = bench.inbound.paths.accepted.join("good.csv").is_dir();
-        let (taken, names) = (bench.taken.borrow(), bench.names(&bench.inbound.paths.accepted));
+        fixture.live(None, |_| ());
+        let has_stranger = fixture.inbound.paths.accepted.join("good.csv").is_dir();
+        let (taken, names) = (fixture.taken.borrow(), fixture.names(&fixture.inbound.paths.accepted));
         let good: Vec<_> = taken.iter().filter(|(_, bytes)| bytes == GOOD).map(|(name, _)| name).collect();
         assert!(good.len() == 1 && (good[0] == "good.csv") != has_stranger, "{at}: {taken:?}");
         assert_eq!(
@@ -307,18 +311,18 @@ fn a_name_that_a_stranger_takes_at_the_last_moment_is_not_overwritten() {
 
 #[test]
 fn staged_copies_that_go_with_their_folder_are_not_taken_for_published() {
-    let bench = Bench::new(true);
+    let fixture = Fixture::new(true);
     let replace = |accepted: &Path| fs::remove_dir_all(accepted).and_then(|()| fs::create_dir(accepted)).unwrap();
-    bench.live(None, before_publishing(&bench, replace));
-    assert_eq!(bench.taken.borrow().len(), 2);
+    fixture.live(None, before_publishing(&fixture, replace));
+    assert_eq!(fixture.taken.borrow().len(), 2);
 }
 
 #[test]
 fn a_staged_copy_that_is_swept_away_is_not_taken_for_published() {
-    let bench = Bench::new(true);
+    let fixture = Fixture::new(true);
     let sweep = |accepted: &Path| {
         accepted.read_dir().unwrap().for_each(|entry| fs::remove_file(entry.unwrap().path()).unwrap())
     };
-    bench.live(None, before_publishing(&bench, sweep));
-    assert_eq!(bench.taken.borrow().len(), 2);
+    fixture.live(None, before_publishing(&fixture, sweep));
+    assert_eq!(fixture.taken.borrow().len(), 2);
 }

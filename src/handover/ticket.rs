@@ -3,27 +3,28 @@
 //!
 //! Users' disks hold this format between versions. Names are as [`escape::name`] writes them.
 //!
-//! [`escape::name`]: crate::report::escape::name
+//! [`escape::name`]: intaked_engine::report::escape::name
 
+use intaked_engine::OutputFormat;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::LineEnd;
-use crate::report::{DeliveryId, Release, Report};
-use crate::spool::{Identity, Stamp};
+use crate::spool::{FileStamp, FolderId};
+use intaked_engine::report::{DeliveryId, Release, Report};
 
 /// Version 2 only added keys and lines, so a ticket of version 1 reads as it is.
 pub const VERSION: u32 = 2;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Line<T, P> {
+pub enum TicketLine<T, P> {
     /// The first line, written before anything is moved. A later one replaces it.
     Claim(T),
     /// Around a check that follows an unclean stop. One with no end brought the daemon down.
     Checking,
     Checked,
-    /// It has sat out a turn for that, and gets one more try.
+    /// Checking this file crashed the daemon three times; allow one more attempt.
     Suspected,
     /// Written before the claimed file itself is synced, with its hash. A sync that fails is
     /// reported only once, so if no plan follows, the bytes must be written again.
@@ -43,9 +44,9 @@ pub struct Ticket {
     pub name: String,
     pub received_at: Timestamp,
     /// Both are in the inbound folder, or for a retry in `quarantine`.
-    pub file: Take,
+    pub file: SourceFile,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub companions: Vec<(Claimed, Take)>,
+    pub companions: Vec<(EntryFile, SourceFile)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
     /// A missing final line end shows that this upload broke off.
@@ -55,9 +56,9 @@ pub struct Ticket {
 
 /// A file to be claimed, and how to know it again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Take {
+pub struct SourceFile {
     pub path: String,
-    pub stamp: Stamp,
+    pub stamp: FileStamp,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -92,7 +93,7 @@ impl Ticket {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Claimed {
+pub enum EntryFile {
     Ticket,
     File,
     Marker,
@@ -108,18 +109,18 @@ pub struct Plan {
     pub parts: Vec<Part>,
     /// Where the report of the plan before this one may be.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub outdated: Vec<(Place, String)>,
+    pub outdated: Vec<(Destination, String)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line_end: Option<LineEnd>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
-    pub role: Role,
+    pub role: PartKind,
     pub staged: Staged,
-    pub place: Place,
+    pub place: Destination,
     /// Of the place's folder, when the part was staged.
-    pub folder: Identity,
+    pub folder: FolderId,
     pub path: String,
 }
 
@@ -127,14 +128,14 @@ pub struct Part {
 #[serde(rename_all = "lowercase")]
 pub enum Staged {
     /// The claimed file itself serves.
-    Claimed(Claimed),
+    Claimed(EntryFile),
     /// As `.intaked-<id>-<n>.tmp` at the top of its place.
     Numbered(u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Role {
+pub enum PartKind {
     /// The bytes as they came.
     Delivered,
     Checksum,
@@ -145,15 +146,15 @@ pub enum Role {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Place {
+pub enum Destination {
     Accepted,
     Quarantine,
     Originals,
 }
 
 impl Staged {
-    /// The number of a report that replaces the first. Every other part has its role's.
-    pub const SECOND_REPORT: u8 = Role::Report as u8 + 1;
+    /// The number of a report that replaces the first. It is the highest.
+    pub const SECOND_REPORT: u8 = 5;
 
     pub fn name(self, id: DeliveryId) -> String {
         match self {
@@ -163,8 +164,23 @@ impl Staged {
     }
 }
 
-impl From<Role> for Staged {
-    fn from(role: Role) -> Self {
-        Self::Numbered(role as u8)
+impl Plan {
+    /// The format of the output, which its name's extension tells.
+    pub fn output_format(&self) -> Option<OutputFormat> {
+        let output = self.parts.iter().find(|part| part.role == PartKind::Output)?;
+        output.path.rsplit('.').next()?.parse().ok()
+    }
+}
+
+/// These numbers are in file names on users' disks, so they never change.
+impl From<PartKind> for Staged {
+    fn from(role: PartKind) -> Self {
+        Self::Numbered(match role {
+            PartKind::Delivered => 0,
+            PartKind::Checksum => 1,
+            PartKind::Output => 2,
+            PartKind::Rejected => 3,
+            PartKind::Report => 4,
+        })
     }
 }

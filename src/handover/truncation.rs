@@ -4,10 +4,10 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 
-use super::Desk;
+use super::filer::Filer;
 use crate::config::{Inbound, Truncated};
-use crate::engine::Tail;
-use crate::profile::Profile;
+use intaked_engine::Profile;
+use intaked_engine::Tail;
 
 /// Transfer clients write in multiples of this. OpenSSH writes 255 of them at a time.
 const BLOCK_BYTES: u64 = 1024;
@@ -16,14 +16,14 @@ const BLOCK_BYTES: u64 = 1024;
 const HABIT_FILES: u32 = 3;
 
 /// A text file that no marker or checksum vouches for.
-pub struct Unvouched<'a> {
+pub struct UnconfirmedFile<'a> {
     pub profile: &'a Profile,
     pub tail: Tail,
     size: u64,
     policy: Truncated,
 }
 
-impl<'a> Unvouched<'a> {
+impl<'a> UnconfirmedFile<'a> {
     /// `None` for any other file. It leaves the file's position anywhere.
     pub fn read(inbound: &'a Inbound, path: &OsStr, mut file: &File, size: u64) -> io::Result<Option<Self>> {
         let Some(profile) = Self::profile(inbound, path, size) else { return Ok(None) };
@@ -34,7 +34,7 @@ impl<'a> Unvouched<'a> {
         }
     }
 
-    /// Whether a file is worth opening to look for [`Unvouched::evidence`].
+    /// Whether a file is worth opening to look for [`UnconfirmedFile::evidence`].
     pub fn may_be_suspect(inbound: &'a Inbound, path: &OsStr, size: u64) -> bool {
         size >= BLOCK_BYTES && Self::profile(inbound, path, size).is_some()
     }
@@ -45,9 +45,9 @@ impl<'a> Unvouched<'a> {
     }
 
     /// Whether this sender's files have had a final line end, where that matters for this one.
-    pub fn sender_ends_lines(&self, desk: &Desk) -> io::Result<bool> {
+    pub fn sender_ends_lines(&self, filer: &Filer) -> io::Result<bool> {
         Ok(self.tail == Tail::NoLineEnd
-            && desk.ledger.line_end_streak(&desk.inbound.name, &self.profile.path())? >= HABIT_FILES)
+            && filer.ledger.line_end_streak(&filer.inbound.name, &self.profile.path())? >= HABIT_FILES)
     }
 
     /// Why the upload seems to have broken off, if it does.

@@ -1,13 +1,12 @@
 //! Filed deliveries: recording them, and finding them again.
 
-use std::io;
-
 use jiff::Timestamp;
-use rusqlite::{Row, ToSql, TransactionBehavior, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Json, Ledger, Millis};
-use crate::report::{DeliveryId, Outcome, Reason, Report};
+use super::error::Result;
+use super::store::Ledger;
+use super::value::{Params, Row, ToSql};
+use intaked_engine::report::{DeliveryId, Outcome, Reason, Report};
 
 const SUMMARY: &str =
     "SELECT id, inbound, name, outcome, reason, size, sha256, records, findings, filed_at, retried_as FROM deliveries";
@@ -31,19 +30,19 @@ pub struct Summary {
 }
 
 impl Summary {
-    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+    fn read(row: &mut Row) -> Result<Self> {
         Ok(Self {
-            id: row.get(0)?,
-            inbound: row.get(1)?,
-            file: row.get(2)?,
-            outcome: row.get(3)?,
-            reason: row.get(4)?,
-            size: row.get(5)?,
-            sha256: row.get(6)?,
-            records: row.get(7)?,
-            findings: row.get(8)?,
-            filed_at: row.get::<_, Millis>(9)?.0,
-            retried_as: row.get(10)?,
+            id: row.take()?,
+            inbound: row.take()?,
+            file: row.take()?,
+            outcome: row.take()?,
+            reason: row.take()?,
+            size: row.take()?,
+            sha256: row.take()?,
+            records: row.take()?,
+            findings: row.take()?,
+            filed_at: row.take()?,
+            retried_as: row.take()?,
         })
     }
 }
@@ -87,50 +86,35 @@ const ACCEPTED_SINCE: &str =
 
 impl Ledger {
     /// A delivery that is there already, after a crash, changes nothing.
-    pub fn record<'a>(&self, filed: impl IntoIterator<Item = Filed<'a>>) -> io::Result<()> {
-        self.with(|connection| {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let run = |sql, values: &[&dyn ToSql]| transaction.prepare_cached(sql)?.execute(values);
+    pub fn record<'a>(&self, filed: impl IntoIterator<Item = Filed<'a>>) -> Result<()> {
+        self.transaction(|database| {
+            let run = |sql, params: Params<'_>| database.execute(sql, params);
             for Filed { report, arrived_at, has_hook, is_rows_only, line_end } in filed {
                 let (Some(delivery), file) = (&report.delivery, &report.file) else { continue };
                 let (id, inbound) = (delivery.id, &delivery.inbound);
-                let row = params![
-                    id,
-                    inbound,
-                    file.name,
-                    delivery.outcome,
-                    delivery.reason,
-                    file.size,
-                    file.sha256,
-                    report.records.total,
-                    report.finding_count,
-                    Millis(arrived_at),
-                    Millis(delivery.received_at),
-                    Millis(delivery.filed_at),
-                    is_rows_only,
-                ];
+                let row: Params<'_> = &[&id, &inbound, &file.name, &delivery.outcome, &delivery.reason, &file.size, &file.sha256, &report.records.total, &report.finding_count, &arrived_at, &delivery.received_at, &delivery.filed_at, &is_rows_only];
                 let sql = "INSERT OR IGNORE INTO deliveries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)";
                 if run(sql, row)? == 0 {
                     continue;
                 }
-                let sequence = transaction.last_insert_rowid();
-                run("INSERT INTO reports VALUES (?, ?)", params![id, Json(report)])?;
+                run("INSERT INTO reports VALUES (?, ?)", &[&id, &report])?;
                 if has_hook {
-                    run("INSERT INTO hooks (id, inbound, sequence) VALUES (?, ?, ?)", params![id, inbound, sequence])?;
+                    let sql = "INSERT INTO hooks (id, inbound, sequence) SELECT id, inbound, sequence FROM deliveries WHERE id = ?";
+                    run(sql, &[&id])?;
                 }
                 if let Some(LineEnd { profile, is_present }) = line_end {
                     let sql = "INSERT INTO line_ends VALUES (?1, ?2, ?3)
                                ON CONFLICT DO UPDATE SET streak = CASE WHEN ?3 THEN streak + 1 ELSE 0 END";
-                    run(sql, params![inbound, profile, is_present])?;
+                    run(sql, &[&inbound, &profile, &is_present])?;
                 }
                 if let Some(earlier) = delivery.retry_of {
-                    run("UPDATE deliveries SET retried_as = ? WHERE id = ?", params![id, earlier])?;
-                    run("DELETE FROM requests WHERE id = ?", params![id])?;
+                    run("UPDATE deliveries SET retried_as = ? WHERE id = ?", &[&id, &earlier])?;
+                    run("DELETE FROM requests WHERE id = ?", &[&id])?;
                     // A file that has left quarantine needs no hook, but the rows that were accepted still do.
-                    run("DELETE FROM hooks WHERE id = ? AND NOT ?", params![earlier, is_rows_only])?;
+                    run("DELETE FROM hooks WHERE id = ? AND NOT ?", &[&earlier, &is_rows_only])?;
                 }
             }
-            transaction.commit()
+            Ok(())
         })
     }
 
@@ -140,47 +124,46 @@ impl Ledger {
         inbound: &str,
         name: &str,
         since: Timestamp,
-    ) -> io::Result<Option<(DeliveryId, Option<String>)>> {
+    ) -> Result<Option<(DeliveryId, Option<String>)>> {
         let sql = format!(
             "SELECT id, sha256 FROM deliveries INDEXED BY deliveries_by_name WHERE name = ?1 COLLATE NOCASE AND name = ?1 AND {ACCEPTED_SINCE}"
         );
-        self.row(&sql, params![name, inbound, Millis(since)], |row| row.try_into())
+        self.row(&sql, &[&name, &inbound, &since], |row| Ok((row.take()?, row.take()?)))
     }
 
     /// The last delivery since `since` that was accepted with these bytes.
-    pub fn last_accepted_with(&self, inbound: &str, sha256: &str, since: Timestamp) -> io::Result<Option<DeliveryId>> {
+    pub fn last_accepted_with(&self, inbound: &str, sha256: &str, since: Timestamp) -> Result<Option<DeliveryId>> {
         let sql =
             format!("SELECT id FROM deliveries INDEXED BY deliveries_by_hash WHERE sha256 = ? AND {ACCEPTED_SINCE}");
-        self.row(&sql, params![sha256, inbound, Millis(since)], |row| row.get(0))
+        self.row(&sql, &[&sha256, &inbound, &since], Row::take)
     }
 
-    pub fn last_accepted_at(&self, inbound: &str) -> io::Result<Option<Timestamp>> {
+    pub fn last_accepted_at(&self, inbound: &str) -> Result<Option<Timestamp>> {
         let sql = "SELECT filed_at FROM deliveries WHERE inbound = ? AND outcome != 'quarantined'
                    ORDER BY sequence DESC LIMIT 1";
-        self.row(sql, [inbound], |row| Ok(row.get::<_, Millis>(0)?.0))
+        self.row(sql, &[&inbound], Row::take)
     }
 
     /// How many of the last files that this profile accepted had a final line end.
-    pub fn line_end_streak(&self, inbound: &str, profile: &str) -> io::Result<u32> {
+    pub fn line_end_streak(&self, inbound: &str, profile: &str) -> Result<u32> {
         let sql = "SELECT streak FROM line_ends WHERE inbound = ? AND profile = ?";
-        Ok(self.row(sql, [inbound, profile], |row| row.get(0))?.unwrap_or(0))
+        Ok(self.row(sql, &[&inbound, &profile], Row::take)?.unwrap_or(0))
     }
 
     /// Whether a delivery after `id`, in its inbound, has stored its own rejected rows at `path`.
-    pub fn has_later_rejected_rows_at(&self, id: DeliveryId, path: &str) -> io::Result<bool> {
+    pub fn has_later_rejected_rows_at(&self, id: DeliveryId, path: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM deliveries AS own
                    JOIN deliveries AS later ON later.sequence > own.sequence AND later.inbound = own.inbound
                    JOIN reports ON reports.id = later.id
                    WHERE own.id = ? AND later.outcome = 'partial' AND report ->> '$.delivery.rejected' = ?";
-        Ok(self.row(sql, params![id, path], |_| Ok(()))?.is_some())
+        Ok(self.row(sql, &[&id, &path], |_| Ok(()))?.is_some())
     }
 
     /// The newest first.
-    pub fn history(&self, filter: &Filter) -> io::Result<Vec<Summary>> {
+    pub fn history(&self, filter: &Filter) -> Result<Vec<Summary>> {
         fn clause<'a, T: ToSql>(sql: &'a str, value: &'a Option<T>) -> Option<(&'a str, &'a dyn ToSql)> {
             value.as_ref().map(|value| (sql, value as _))
         }
-        let (since, until) = (filter.since.map(Millis), filter.until.map(Millis));
         // SQLite uses the index for such a glob only if it is told the range of its literal start.
         let first_name = filter.file.as_deref().and_then(|glob| glob.split(['*', '?', '[']).next());
         let last_name = first_name.map(|start| format!("{start}{}", char::MAX));
@@ -192,8 +175,8 @@ impl Ledger {
             clause("name >= ? COLLATE NOCASE", &first_name),
             clause("name < ? COLLATE NOCASE", &last_name),
             clause("sha256 = ?", &filter.sha256),
-            clause("received_at >= ?", &since),
-            clause("received_at < ?", &until),
+            clause("received_at >= ?", &filter.since),
+            clause("received_at < ?", &filter.until),
         ];
         let (mut conditions, mut values): (Vec<_>, Vec<_>) = clauses.into_iter().flatten().unzip();
         // Said outright, this lets SQLite use the small index of the others.
@@ -208,10 +191,10 @@ impl Ledger {
             Filter { until: Some(_), .. } => "INDEXED BY deliveries_by_time",
             _ => "",
         };
-        let find = |source: &str| -> io::Result<Vec<Summary>> {
+        let find = |source: &str| -> Result<Vec<Summary>> {
             let conditions = conditions.join(" AND ");
             let found = format!("SELECT sequence FROM {source} WHERE {conditions} ORDER BY sequence DESC LIMIT ?");
-            self.rows(&format!("{SUMMARY} WHERE sequence IN ({found}) ORDER BY sequence DESC"), &*values, Summary::read)
+            self.rows(&format!("{SUMMARY} WHERE sequence IN ({found}) ORDER BY sequence DESC"), &values, Summary::read)
         };
         // By its index, a filter that most deliveries pass would sort them all. The newest rows answer it.
         let recent = find("(SELECT * FROM deliveries ORDER BY sequence DESC LIMIT 5000)")?;
@@ -219,12 +202,12 @@ impl Ledger {
     }
 
     /// The first few deliveries whose id starts with `prefix`.
-    pub fn starting_with(&self, prefix: &str) -> io::Result<Vec<Summary>> {
+    pub fn starting_with(&self, prefix: &str) -> Result<Vec<Summary>> {
         let sql = format!("{SUMMARY} WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT 5");
-        self.rows(&sql, [prefix.to_ascii_uppercase()], Summary::read)
+        self.rows(&sql, &[&prefix.to_ascii_uppercase()], Summary::read)
     }
 
-    pub fn report(&self, id: DeliveryId) -> io::Result<Option<Report>> {
-        self.row("SELECT report FROM reports WHERE id = ?", [id], |row| Ok(row.get::<_, Json<_>>(0)?.0))
+    pub fn report(&self, id: DeliveryId) -> Result<Option<Report>> {
+        self.row("SELECT report FROM reports WHERE id = ?", &[&id], Row::take)
     }
 }

@@ -1,16 +1,16 @@
 //! How far each expectation has been judged, and the deliveries that meet its deadlines.
 
-use std::io;
-use std::ops::RangeInclusive;
+use std::ops::{ControlFlow, RangeInclusive};
 
 use jiff::Timestamp;
-use rusqlite::{named_params, params};
 
-use super::{Json, Ledger, Millis};
-use crate::report::DeliveryId;
+use super::error::Result;
+use super::store::Ledger;
+use super::value::{Params, Row};
+use intaked_engine::report::DeliveryId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Judged {
+pub struct DeadlineCursor {
     pub until: Timestamp,
     /// The first deadline that is still unmet.
     pub overdue_since: Option<Timestamp>,
@@ -26,28 +26,28 @@ pub struct InTime {
 }
 
 impl Ledger {
-    pub fn judged(&self, inbound: &str, key: &str) -> io::Result<Option<Judged>> {
+    pub fn judged(&self, inbound: &str, key: &str) -> Result<Option<DeadlineCursor>> {
         let sql = "SELECT judged_until, overdue_since, spent_through FROM expectations WHERE inbound = ? AND key = ?";
-        self.row(sql, [inbound, key], |row| {
-            let (Millis(until), overdue_since, spent_through): (_, Option<Millis>, _) = row.try_into()?;
-            Ok(Judged { until, overdue_since: overdue_since.map(|time| time.0), spent_through })
+        self.row(sql, &[&inbound, &key], |row| {
+            Ok(DeadlineCursor { until: row.take()?, overdue_since: row.take()?, spent_through: row.take()? })
         })
     }
 
-    pub fn set_judged(&self, inbound: &str, key: &str, judged: Judged) -> io::Result<()> {
-        let values =
-            params![inbound, key, Millis(judged.until), judged.overdue_since.map(Millis), judged.spent_through];
-        self.run("INSERT OR REPLACE INTO expectations VALUES (?, ?, ?, ?, ?)", values).map(drop)
+    pub fn set_deadline_cursor(&self, inbound: &str, key: &str, judged: DeadlineCursor) -> Result<()> {
+        let values: Params<'_> = &[&inbound, &key, &judged.until, &judged.overdue_since, &judged.spent_through];
+        self.execute("INSERT OR REPLACE INTO expectations VALUES (?, ?, ?, ?, ?)", values)
     }
 
     /// So that an expectation which is put back one day is not judged on the time in between.
-    pub fn keep_expectations(&self, inbound: &str, keys: &[String]) -> io::Result<()> {
-        let sql = "DELETE FROM expectations WHERE inbound = ? AND key NOT IN (SELECT value FROM json_each(?))";
-        self.run(sql, params![inbound, Json(keys)]).map(drop)
+    pub fn keep_expectations(&self, inbound: &str, keys: &[String]) -> Result<()> {
+        let stored: Vec<String> =
+            self.rows("SELECT key FROM expectations WHERE inbound = ?", &[&inbound], Row::take)?;
+        let delete = |key| self.execute("DELETE FROM expectations WHERE inbound = ? AND key = ?", &[&inbound, &key]);
+        stored.iter().filter(|key| !keys.contains(key)).try_for_each(delete)
     }
 
-    pub fn last_sequence(&self) -> io::Result<i64> {
-        Ok(self.row("SELECT max(sequence) FROM deliveries", [], |row| row.get(0))?.flatten().unwrap_or(0))
+    pub fn last_sequence(&self) -> Result<i64> {
+        Ok(self.row("SELECT max(sequence) FROM deliveries", &[], Row::take)?.flatten().unwrap_or(0))
     }
 
     /// The first accepted delivery that arrived within `span`, and whose name `matches`. Arrival is
@@ -58,23 +58,15 @@ impl Ledger {
         span: RangeInclusive<Timestamp>,
         spent_through: i64,
         matches: impl Fn(&str) -> bool,
-    ) -> io::Result<Option<InTime>> {
+    ) -> Result<Option<InTime>> {
         let sql = "SELECT id, received_at, name FROM deliveries INDEXED BY deliveries_by_time
-                   WHERE received_at >= :from AND inbound = :inbound AND outcome != 'quarantined' AND NOT rows_only
-                   AND arrived_at <= :until AND (arrived_at >= :from OR received_at <= :until AND sequence > :spent)
+                   WHERE received_at >= ?2 AND inbound = ?1 AND outcome != 'quarantined' AND NOT rows_only
+                   AND arrived_at <= ?3 AND (arrived_at >= ?2 OR received_at <= ?3 AND sequence > ?4)
                    ORDER BY received_at";
-        let (from, until) = (Millis(*span.start()), Millis(*span.end()));
-        self.with(|connection| {
-            let mut statement = connection.prepare_cached(sql)?;
-            let mut rows = statement.query(
-                named_params! { ":inbound": inbound, ":from": from, ":until": until, ":spent": spent_through },
-            )?;
-            while let Some(row) = rows.next()? {
-                if matches(row.get_ref(2)?.as_str()?) {
-                    return Ok(Some(InTime { id: row.get(0)?, received_at: row.get::<_, Millis>(1)?.0 }));
-                }
-            }
-            Ok(None)
-        })
+        let first_match = |row: &mut Row| {
+            let delivery = InTime { id: row.take()?, received_at: row.take()? };
+            Ok(if matches(&row.take::<String>()?) { ControlFlow::Break(delivery) } else { ControlFlow::Continue(()) })
+        };
+        self.with(|database| database.query(sql, &[&inbound, span.start(), span.end(), &spent_through], first_match))
     }
 }

@@ -1,38 +1,29 @@
 //! Filed deliveries whose event the log could not take.
 
-use std::io;
-
-use rusqlite::{TransactionBehavior, params};
-
-use super::{Json, Ledger};
-use crate::report::{DeliveryId, Report};
+use super::error::Result;
+use super::store::Ledger;
+use super::value::Row;
+use intaked_engine::report::{DeliveryId, Report};
 
 impl Ledger {
-    pub fn add_unlogged(&self, inbound: &str, ids: &[DeliveryId]) -> io::Result<()> {
-        self.with(|connection| {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            for id in ids {
-                transaction
-                    .prepare_cached("INSERT OR IGNORE INTO unlogged VALUES (?, ?)")?
-                    .execute(params![id, inbound])?;
-            }
-            transaction.commit()
-        })
+    pub fn add_unlogged(&self, inbound: &str, ids: &[DeliveryId]) -> Result<()> {
+        let sql = "INSERT OR IGNORE INTO unlogged VALUES (?, ?)";
+        self.transaction(|database| ids.iter().try_for_each(|id| database.execute(sql, &[id, &inbound]).map(drop)))
     }
 
     /// The reports of the first `limit`.
-    pub fn unlogged(&self, inbound: &str, limit: u32) -> io::Result<Vec<Report>> {
+    pub fn unlogged(&self, inbound: &str, limit: u32) -> Result<Vec<Report>> {
         let sql =
             "SELECT report FROM unlogged JOIN reports USING (id) WHERE inbound = ? ORDER BY unlogged.rowid LIMIT ?";
-        self.rows(sql, params![inbound, limit], |row| Ok(row.get::<_, Json<_>>(0)?.0))
+        self.rows(sql, &[&inbound, &limit], Row::take)
     }
 
-    pub fn count_unlogged(&self, inbound: &str) -> io::Result<usize> {
-        let count = self.row("SELECT count(*) FROM unlogged WHERE inbound = ?", [inbound], |row| row.get(0))?;
-        Ok(count.unwrap_or(0))
+    pub fn count_unlogged(&self, inbound: &str) -> Result<usize> {
+        self.count("SELECT count(*) FROM unlogged WHERE inbound = ?", &[&inbound])
     }
 
-    pub fn remove_unlogged(&self, ids: &[DeliveryId]) -> io::Result<()> {
-        self.run("DELETE FROM unlogged WHERE id IN (SELECT value FROM json_each(?))", [Json(ids)]).map(drop)
+    pub fn remove_unlogged(&self, ids: &[DeliveryId]) -> Result<()> {
+        let sql = "DELETE FROM unlogged WHERE id = ?";
+        self.transaction(|database| ids.iter().try_for_each(|id| database.execute(sql, &[id]).map(drop)))
     }
 }

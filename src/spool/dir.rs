@@ -12,10 +12,11 @@ use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags, StatxFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Stat, Syncs, seam};
-use crate::report::escape::shown_path;
+use super::failpoint;
+use super::stat::{FileKind, Stat};
+use intaked_engine::report::escape::shown_path;
 
-const FOLDER_MODE: u32 = 0o750;
+pub(super) const FOLDER_MODE: u32 = 0o750;
 const OPEN_FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
 /// File systems by their magic number, from `statfs(2)`: NFS, SMB, CIFS, SMB2, Ceph, 9P, AFS,
@@ -40,7 +41,7 @@ const SYNCED_WHOLE: [u32; 4] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994];
 /// Tells a folder from one that has taken its place, also after a restart. Inode numbers alone
 /// are reused at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Identity {
+pub struct FolderId {
     inode: u64,
     born: Option<(i64, u32)>,
 }
@@ -49,7 +50,7 @@ pub struct Identity {
 pub struct Dir {
     pub(super) file: File,
     path: PathBuf,
-    identity: Identity,
+    identity: FolderId,
     pub(super) device: (u32, u32),
     mount: u64,
     magic: u32,
@@ -75,14 +76,14 @@ impl Dir {
             .skip(1)
             .take(missing)
             .filter_map(|parent| File::open(parent).ok())
-            .try_for_each(|parent| super::sync::sync_folder(&parent))
+            .try_for_each(|parent| sync_folder(&parent))
     }
 
     fn new(file: File, path: PathBuf) -> Result<Arc<Self>, Errno> {
         let stat = fs::statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::BTIME | StatxFlags::MNT_ID)?;
         let born =
             (stat.stx_mask & StatxFlags::BTIME.bits() != 0).then_some((stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec));
-        let (identity, device) = (Identity { inode: stat.stx_ino, born }, (stat.stx_dev_major, stat.stx_dev_minor));
+        let (identity, device) = (FolderId { inode: stat.stx_ino, born }, (stat.stx_dev_major, stat.stx_dev_minor));
         Ok(Arc::new(Self {
             magic: fs::fstatfs(&file)?.f_type as u32,
             file,
@@ -97,7 +98,7 @@ impl Dir {
         &self.path
     }
 
-    pub fn identity(&self) -> Identity {
+    pub fn identity(&self) -> FolderId {
         self.identity
     }
 
@@ -137,13 +138,13 @@ impl Dir {
         Stat::of(&self.file)
     }
 
-    fn attempt<T, E: Into<io::Error>>(
+    pub(super) fn attempt<T, E: Into<io::Error>>(
         &self,
         verb: &str,
         name: &OsStr,
         work: impl FnOnce() -> Result<T, E>,
     ) -> io::Result<T> {
-        seam::step(verb)
+        failpoint::step(verb)
             .and_then(|()| work().map_err(Into::into))
             .map_err(|error| explain(verb, &self.path.join(name), error))
     }
@@ -157,34 +158,12 @@ impl Dir {
         })
     }
 
-    /// Opens a folder in this one, and makes it first if it is missing.
-    pub fn make_child(self: &Arc<Self>, name: &OsStr, mode: u32, syncs: &mut Syncs) -> io::Result<Arc<Self>> {
-        match self.child(name) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            opened => return opened,
-        }
-        syncs.add_folder(self);
-        match self.attempt("make", name, || fs::mkdirat(&self.file, name, Mode::from_raw_mode(mode))) {
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
-            _ => self.child(name),
-        }
-    }
-
     /// The folder that holds the relative `path`, and its last name.
     pub fn parent_of<'a>(self: &Arc<Self>, path: &'a OsStr) -> io::Result<(Arc<Self>, &'a OsStr)> {
         self.walk(path, |folder, name| folder.child(name))
     }
 
-    /// Like [`Dir::parent_of`], but makes what is missing.
-    pub fn make_parent_of<'a>(
-        self: &Arc<Self>,
-        path: &'a OsStr,
-        syncs: &mut Syncs,
-    ) -> io::Result<(Arc<Self>, &'a OsStr)> {
-        self.walk(path, |folder, name| folder.make_child(name, FOLDER_MODE, syncs))
-    }
-
-    fn walk<'a>(
+    pub(super) fn walk<'a>(
         self: &Arc<Self>,
         path: &'a OsStr,
         mut enter: impl FnMut(&Arc<Self>, &OsStr) -> io::Result<Arc<Self>>,
@@ -209,7 +188,7 @@ impl Dir {
             }
             Ok::<_, Errno>(())
         };
-        seam::step("list").and_then(|()| Ok(read()?)).map_err(|error| explain("list", &self.path, error))
+        failpoint::step("list").and_then(|()| Ok(read()?)).map_err(|error| explain("list", &self.path, error))
     }
 
     /// `None` if nothing has that name.
@@ -229,7 +208,7 @@ impl Dir {
         self.attempt("read", name.as_ref(), || {
             let file = File::from(fs::openat(&self.file, name.as_ref(), flags, Mode::empty())?);
             let stat = Stat::of(&file)?;
-            if stat.kind == Kind::File { Ok((file, stat)) } else { Err(io::Error::other("it is no regular file")) }
+            if stat.kind == FileKind::File { Ok((file, stat)) } else { Err(io::Error::other("it is no regular file")) }
         })
     }
 
@@ -262,7 +241,7 @@ impl Dir {
     /// Fails with `AlreadyExists` rather than overwrite.
     pub fn rename(&self, name: impl AsRef<OsStr>, to: &Self, new_name: impl AsRef<OsStr>) -> io::Result<()> {
         let (name, new_name) = (name.as_ref(), new_name.as_ref());
-        let renamed = seam::step("move").and_then(|()| {
+        let renamed = failpoint::step("move").and_then(|()| {
             match fs::renameat_with(&self.file, name, &to.file, new_name, RenameFlags::NOREPLACE) {
                 // NFS and FUSE. Looking first leaves a gap, but within it only a stranger could take
                 // the name: our own names are reserved.
@@ -310,4 +289,9 @@ fn ownership(path: &Path, error: &io::Error) -> String {
         }
         None => String::new(),
     }
+}
+
+/// Some network file systems have no sync for folders, as their server does it at each step.
+pub(super) fn sync_folder(folder: &File) -> io::Result<()> {
+    folder.sync_all().or_else(|error| if error.kind() == io::ErrorKind::InvalidInput { Ok(()) } else { Err(error) })
 }

@@ -15,7 +15,10 @@ use parking_lot::Mutex;
 use rustix::fs::FlockOperation::{NonBlockingLockExclusive, NonBlockingLockShared};
 use rustix::fs::flock;
 
-use super::{Dir, Stat, Writer, explain, exports};
+use super::dir::{Dir, explain};
+use super::exports;
+use super::probe::Writer;
+use super::stat::Stat;
 
 /// A folder's own lock never reaches another host, but a lock on a file does.
 const LOCK_FILE: &str = ".intaked-lock";

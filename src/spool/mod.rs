@@ -5,14 +5,14 @@
 
 mod dir;
 mod exports;
+pub mod failpoint;
 mod inbound;
 mod probe;
-pub mod seam;
 mod stat;
 mod sync;
 
-pub use self::dir::{Dir, Identity, explain};
+pub use self::dir::{Dir, FolderId, explain};
 pub use self::inbound::InboundFolder;
 pub use self::probe::Writer;
-pub use self::stat::{Kind, Stamp, Stat};
+pub use self::stat::{FileKind, FileStamp, Stat};
 pub use self::sync::{Syncs, check_write_back};

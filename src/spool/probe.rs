@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
-use super::Dir;
+use super::dir::Dir;
 
 /// From `<asm-generic/fcntl.h>`; the libc crate has it for a few targets only.
 const F_SETSIG: libc::c_int = 10;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 /// What changes when a file does. Its times are only ever compared with other files' times:
 /// senders keep old ones, and servers' clocks differ from ours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct FileStamp {
     pub inode: u64,
     pub size: u64,
     /// In nanoseconds since 1970.
@@ -17,7 +17,7 @@ pub struct Stamp {
     pub changed: i64,
 }
 
-impl Stamp {
+impl FileStamp {
     /// Equal but for the time that a rename sets.
     pub fn is_same_content(self, other: Self) -> bool {
         Self { changed: other.changed, ..self } == other
@@ -30,7 +30,7 @@ impl Stamp {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     File,
     Folder,
     Link,
@@ -40,8 +40,8 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Stat {
-    pub stamp: Stamp,
-    pub kind: Kind,
+    pub stamp: FileStamp,
+    pub kind: FileKind,
     pub is_only_link: bool,
     pub owner: u32,
     pub group: u32,
@@ -59,17 +59,17 @@ impl From<rustix::fs::Stat> for Stat {
     fn from(stat: rustix::fs::Stat) -> Self {
         let nanos = |seconds: i64, nanos| seconds.saturating_mul(1_000_000_000).saturating_add(nanos as i64);
         Self {
-            stamp: Stamp {
+            stamp: FileStamp {
                 inode: stat.st_ino,
                 size: stat.st_size.unsigned_abs(),
                 modified: nanos(stat.st_mtime, stat.st_mtime_nsec),
                 changed: nanos(stat.st_ctime, stat.st_ctime_nsec),
             },
             kind: match FileType::from_raw_mode(stat.st_mode) {
-                FileType::RegularFile => Kind::File,
-                FileType::Directory => Kind::Folder,
-                FileType::Symlink => Kind::Link,
-                _ => Kind::Special,
+                FileType::RegularFile => FileKind::File,
+                FileType::Directory => FileKind::Folder,
+                FileType::Symlink => FileKind::Link,
+                _ => FileKind::Special,
             },
             is_only_link: stat.st_nlink == 1,
             owner: stat.st_uid,

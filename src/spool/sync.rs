@@ -1,12 +1,15 @@
 //! Makes a step durable for all the deliveries that take it together.
 
+use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-use super::dir::explain;
-use super::{Dir, seam};
+use rustix::fs::{self, Mode};
+
+use super::dir::{Dir, FOLDER_MODE, explain, sync_folder};
+use super::failpoint;
 
 /// From so many files on, one sync of their whole file system is cheaper than one for each. Below
 /// it, that would wait for other people's uploads to no purpose.
@@ -53,11 +56,36 @@ impl Syncs {
     pub fn run(&mut self) -> io::Result<()> {
         let Self { files, folders, whole } = std::mem::take(self);
         let sync = |folder: &Dir, work: &dyn Fn() -> io::Result<()>| {
-            seam::step("sync").and_then(|()| work()).map_err(|error| explain("sync", folder.path(), error))
+            failpoint::step("sync").and_then(|()| work()).map_err(|error| explain("sync", folder.path(), error))
         };
         files.iter().try_for_each(|(folder, file)| sync(folder, &|| file.sync_all()))?;
         folders.iter().try_for_each(|folder| sync(folder, &|| sync_folder(&folder.file)))?;
         whole.iter().try_for_each(|folder| sync(folder, &|| Ok(rustix::fs::syncfs(&folder.file)?)))
+    }
+}
+
+/// Making folders, which leaves their parents to be synced.
+impl Dir {
+    /// Opens a folder in this one, and makes it first if it is missing.
+    pub fn make_child(self: &Arc<Self>, name: &OsStr, mode: u32, syncs: &mut Syncs) -> io::Result<Arc<Self>> {
+        match self.child(name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            opened => return opened,
+        }
+        syncs.add_folder(self);
+        match self.attempt("make", name, || fs::mkdirat(&self.file, name, Mode::from_raw_mode(mode))) {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+            _ => self.child(name),
+        }
+    }
+
+    /// Like [`Dir::parent_of`], but makes what is missing.
+    pub fn make_parent_of<'a>(
+        self: &Arc<Self>,
+        path: &'a OsStr,
+        syncs: &mut Syncs,
+    ) -> io::Result<(Arc<Self>, &'a OsStr)> {
+        self.walk(path, |folder, name| folder.make_child(name, FOLDER_MODE, syncs))
     }
 }
 
@@ -74,9 +102,4 @@ pub fn check_write_back(file: &File) -> io::Result<()> {
     let error = io::Error::last_os_error();
     // A sandbox may lack the call, or forbid it.
     if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EPERM)) { Ok(()) } else { Err(error) }
-}
-
-/// Some network file systems have no sync for folders, as their server does it at each step.
-pub(super) fn sync_folder(folder: &File) -> io::Result<()> {
-    folder.sync_all().or_else(|error| if error.kind() == io::ErrorKind::InvalidInput { Ok(()) } else { Err(error) })
 }

@@ -1,12 +1,8 @@
 //! Where log lines go: the journal, a terminal, or JSON on standard error.
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::time::Duration;
 
-use jiff::Timestamp;
 use tracing::Level;
 use tracing_journald::{Priority, PriorityMappings};
 use tracing_subscriber::filter::filter_fn;
@@ -14,38 +10,15 @@ use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, fmt};
 
-use super::queue;
+use super::line::Line;
+use super::stderr::PersistentStderr;
 use crate::config::{Log, LogFormat, LogLevel};
-use crate::report::DeliveryId;
-use crate::report::escape::printable;
+use intaked_engine::report::escape::printable;
 
 /// Libraries log too, and their lines are no events of ours.
 const TARGET: &str = "intaked";
 
 static LEVEL: AtomicU8 = AtomicU8::new(LogLevel::Info as u8);
-
-/// One event as it is written.
-pub struct Line {
-    pub level: Level,
-    pub event: &'static str,
-    pub message: String,
-    pub fields: Fields,
-}
-
-#[derive(Default)]
-pub struct Fields {
-    pub inbound: Option<String>,
-    pub delivery: Option<DeliveryId>,
-    pub file: Option<String>,
-    pub size: Option<u64>,
-    pub sha256: Option<String>,
-    pub report: Option<String>,
-    pub reason: Option<&'static str>,
-    pub findings: Option<u64>,
-    pub cause: Option<String>,
-    pub expected: Option<String>,
-    pub due: Option<Timestamp>,
-}
 
 pub fn set_level(level: LogLevel) {
     LEVEL.store(level as u8, Ordering::Relaxed);
@@ -60,7 +33,7 @@ pub(super) fn is_enabled(level: Level) -> bool {
     level as u8 <= LEVEL.load(Ordering::Relaxed)
 }
 
-pub fn init(log: Log) -> io::Result<()> {
+pub fn install_subscriber(log: Log) -> io::Result<()> {
     set_level(log.level);
     let plain = fmt::layer().with_writer(|| PersistentStderr).with_target(false).log_internal_errors(false);
     let layer = match log.format {
@@ -87,8 +60,7 @@ pub fn init(log: Log) -> io::Result<()> {
         }
     };
     let layer = layer.with_filter(filter_fn(|event| event.target() == TARGET));
-    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer)).map_err(io::Error::other)?;
-    queue::start_writer()
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer)).map_err(io::Error::other)
 }
 
 /// Blocks until the line is written.
@@ -121,43 +93,6 @@ pub(super) fn write(Line { level, event, message, fields }: &Line) {
         Level::WARN => log!(Level::WARN),
         _ => log!(Level::INFO),
     }
-}
-
-/// Standard error, on which a write that fails is tried until it succeeds. So a full disk delays a
-/// line, and neither loses nor tears it.
-struct PersistentStderr;
-
-impl Write for PersistentStderr {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        static FIRST_WRITE: std::sync::Once = std::sync::Once::new();
-        FIRST_WRITE.call_once(|| _ = ends_in_torn_line().then(|| write_persistently(b"\n")));
-        Ok(write_persistently(bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-fn write_persistently(bytes: &[u8]) -> usize {
-    loop {
-        // Not through the standard library's lock, which would hold up whoever else prints.
-        match rustix::io::write(io::stderr(), bytes) {
-            Ok(written) => return written,
-            Err(error) => queue::note_error(&error.into()),
-        }
-        std::thread::sleep(Duration::from_millis(50));
-    }
-}
-
-/// A daemon that is killed while the disk is full leaves half a line in a log file.
-fn ends_in_torn_line() -> bool {
-    const STDERR: &str = "/proc/self/fd/2";
-    let mut last = [b'\n'];
-    if let Some(size) = std::fs::metadata(STDERR).ok().filter(|log| log.is_file()).map(|log| log.len()) {
-        let _ = File::open(STDERR).and_then(|log| log.read_at(&mut last, size.saturating_sub(1)));
-    }
-    last != [b'\n']
 }
 
 fn journal() -> io::Result<tracing_journald::Layer> {

@@ -14,7 +14,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use strum::VariantArray;
 
-use crate::report::{Delivery, Outcome, Reason};
+use intaked_engine::report::{Delivery, Outcome, Reason};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -27,7 +27,7 @@ pub struct Health {
     pub stuck: usize,
     pub deferred: usize,
     pub overdue: usize,
-    pub hooks_owed: usize,
+    pub pending_hooks: usize,
     pub last_accepted: Option<Timestamp>,
 }
 
@@ -125,7 +125,7 @@ pub fn encode() -> Result<String, std::fmt::Error> {
         ("stuck_files", "Files that have waited past stuck_after", |health| health.stuck as f64),
         ("deferred_files", "Files that wait on a fault of ours", |health| health.deferred as f64),
         ("overdue_deliveries", "Expectations whose delivery is missing", |health| health.overdue as f64),
-        ("owed_hooks", "Hooks that have yet to succeed", |health| health.hooks_owed as f64),
+        ("owed_hooks", "Hooks that have yet to succeed", |health| health.pending_hooks as f64),
         ("last_accepted_timestamp_seconds", "When a delivery was last accepted, or 0", |health| {
             health.last_accepted.map_or(0.0, |time| time.as_second() as f64)
         }),
@@ -138,7 +138,7 @@ pub fn encode() -> Result<String, std::fmt::Error> {
         registry.register(name, help, gauge);
     }
     let log_up = Gauge::<i64>::default();
-    log_up.set(super::check_log().is_ok().into());
+    log_up.set(super::queue::check_log().is_ok().into());
     registry.register("log_up", "Whether the log can be written", log_up);
     let mut text = String::new();
     prometheus_client::encoding::prometheus_text::encode(&mut text, &registry).map(|()| text)

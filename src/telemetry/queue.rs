@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::Event;
-use super::log::{self, Line};
+use super::event::Event;
+use super::line::Line;
+use super::{log, stderr};
 
 /// A line that takes longer than this to write means that the log has stalled.
 const STALLED_AFTER: Duration = Duration::from_secs(1);
@@ -30,8 +31,6 @@ struct Queue {
     written: u64,
     dropped: u64,
     writing_since: Option<Instant>,
-    /// Why the current line's last write failed.
-    error: Option<String>,
 }
 
 static QUEUE: Mutex<Queue> = Mutex::new(Queue {
@@ -41,7 +40,6 @@ static QUEUE: Mutex<Queue> = Mutex::new(Queue {
     written: 0,
     dropped: 0,
     writing_since: None,
-    error: None,
 });
 static PUSHED: Condvar = Condvar::new();
 static WRITTEN: Condvar = Condvar::new();
@@ -50,7 +48,7 @@ impl Queue {
     fn check(&self) -> Result<(), Stalled> {
         match self.writing_since {
             Some(since) if since.elapsed() >= STALLED_AFTER => {
-                Err(Stalled(self.error.clone().unwrap_or_else(|| "nothing is reading it".to_owned())))
+                Err(Stalled(stderr::last_error().unwrap_or_else(|| "nothing is reading it".to_owned())))
             }
             _ => Ok(()),
         }
@@ -73,7 +71,7 @@ fn write_lines() {
         };
         let started = *queue.writing_since.insert(Instant::now());
         parking_lot::MutexGuard::unlocked(&mut queue, || log::write(&line));
-        (queue.writing_since, queue.error) = (None, None);
+        queue.writing_since = None;
         queue.written += 1;
         if started.elapsed() >= STALLED_AFTER || queue.dropped > 0 {
             let event =
@@ -94,10 +92,6 @@ pub(super) fn push(line: Line, may_drop: bool) {
         queue.pushed += 1;
         PUSHED.notify_one();
     }
-}
-
-pub(super) fn note_error(error: &io::Error) {
-    QUEUE.lock().error = Some(error.to_string());
 }
 
 pub fn check_log() -> Result<(), Stalled> {

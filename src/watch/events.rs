@@ -1,5 +1,5 @@
 //! One inotify instance for all inbounds, as a user may have only a few. Its events are folded
-//! into a bounded set of hints for each.
+//! into a bounded set for each.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 const MAX_HINTS: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hint {
+pub enum FileEvent {
     /// Something happened to the name.
     Touched,
     /// It was written to, and not closed since.
@@ -25,8 +25,8 @@ pub enum Hint {
 
 /// What has happened in one inbound since it last asked.
 #[derive(Debug, Default)]
-pub struct Happened {
-    pub names: HashMap<OsString, Hint>,
+pub struct PendingEvents {
+    pub names: HashMap<OsString, FileEvent>,
     pub wants_scan: bool,
     /// Events were lost, so a close may have been missed.
     pub overflowed: bool,
@@ -34,25 +34,25 @@ pub struct Happened {
     pub watch_error: Option<String>,
 }
 
-pub struct Hints {
-    happened: Mutex<Happened>,
+pub struct EventQueue {
+    pending: Mutex<PendingEvents>,
     wake: Box<dyn Fn() + Send + Sync>,
 }
 
-impl Hints {
+impl EventQueue {
     /// `wake` is called, from any thread, when there is something new to take.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { happened: Mutex::default(), wake: Box::new(wake) })
+        Arc::new(Self { pending: Mutex::default(), wake: Box::new(wake) })
     }
 
-    pub fn take(&self) -> Happened {
-        std::mem::take(&mut self.happened.lock())
+    pub fn take(&self) -> PendingEvents {
+        std::mem::take(&mut self.pending.lock())
     }
 
     fn ask_for_scan(&self, overflowed: bool) {
-        let mut happened = self.happened.lock();
-        happened.wants_scan = true;
-        happened.overflowed |= overflowed;
+        let mut pending = self.pending.lock();
+        pending.wants_scan = true;
+        pending.overflowed |= overflowed;
         (self.wake)();
     }
 
@@ -66,25 +66,25 @@ impl Hints {
             ErrorKind::PathNotFound => return,
             _ => error.to_string(),
         };
-        self.happened.lock().watch_error = Some(cause);
+        self.pending.lock().watch_error = Some(cause);
         (self.wake)();
     }
 
-    fn add(&self, name: &Path, hint: Hint) {
-        let mut happened = self.happened.lock();
-        if happened.names.len() >= MAX_HINTS && !happened.names.contains_key(name.as_os_str()) {
-            drop(happened);
+    fn add(&self, name: &Path, hint: FileEvent) {
+        let mut pending = self.pending.lock();
+        if pending.names.len() >= MAX_HINTS && !pending.names.contains_key(name.as_os_str()) {
+            drop(pending);
             return self.ask_for_scan(true);
         }
-        let known = happened.names.entry(name.into()).or_insert(hint);
-        if hint != Hint::Touched {
+        let known = pending.names.entry(name.into()).or_insert(hint);
+        if hint != FileEvent::Touched {
             *known = hint;
         }
         (self.wake)();
     }
 }
 
-type Routes = Mutex<HashMap<PathBuf, Arc<Hints>>>;
+type Routes = Mutex<HashMap<PathBuf, Arc<EventQueue>>>;
 
 /// Sets watches from a thread of its own, as that blocks while a mount does. Where a folder
 /// cannot be watched, or the system has no instance to spare, the inbound hears why, and its scans
@@ -94,7 +94,7 @@ pub struct Events {
 }
 
 /// With no path, the inbound is no longer watched.
-type Change = (Arc<Hints>, Option<(PathBuf, RecursiveMode)>);
+type Change = (Arc<EventQueue>, Option<(PathBuf, RecursiveMode)>);
 
 impl Events {
     pub fn new() -> Self {
@@ -103,13 +103,13 @@ impl Events {
         Self { changes }
     }
 
-    pub fn watch(&self, path: PathBuf, recursive: bool, hints: Arc<Hints>) {
+    pub fn watch(&self, path: PathBuf, recursive: bool, queue: Arc<EventQueue>) {
         let mode = if recursive { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
-        let _ = self.changes.send((hints, Some((path, mode))));
+        let _ = self.changes.send((queue, Some((path, mode))));
     }
 
-    pub fn forget(&self, hints: Arc<Hints>) {
-        let _ = self.changes.send((hints, None));
+    pub fn forget(&self, queue: Arc<EventQueue>) {
+        let _ = self.changes.send((queue, None));
     }
 }
 
@@ -126,51 +126,51 @@ fn set_watches(changes: mpsc::Receiver<Change>) {
             Ok(event) => route(&routes, &event),
             // A new sub-folder could not be watched.
             Err(error) => (routes.iter().filter(|(root, _)| error.paths.iter().all(|path| path.starts_with(root))))
-                .for_each(|(_, hints)| hints.cannot_watch(&error)),
+                .for_each(|(_, queue)| queue.cannot_watch(&error)),
         }
     };
     let mut watcher = RecommendedWatcher::new(handler, config);
-    for (hints, watch) in changes {
+    for (queue, watch) in changes {
         let watcher = match &mut watcher {
             Ok(watcher) => watcher,
             Err(error) => {
-                hints.cannot_watch(error);
+                queue.cannot_watch(error);
                 continue;
             }
         };
-        let old: Vec<_> = routes.lock().extract_if(|_, other| Arc::ptr_eq(other, &hints)).collect();
+        let old: Vec<_> = routes.lock().extract_if(|_, other| Arc::ptr_eq(other, &queue)).collect();
         old.iter().for_each(|(path, _)| _ = watcher.unwatch(path));
         if let Some((Ok(path), mode)) = watch.map(|(path, mode)| (path.canonicalize(), mode)) {
-            routes.lock().insert(path.clone(), Arc::clone(&hints));
+            routes.lock().insert(path.clone(), Arc::clone(&queue));
             if let Err(error) = watcher.watch(&path, mode) {
-                hints.cannot_watch(&error);
+                queue.cannot_watch(&error);
             }
             // For what came before the watch did.
-            hints.ask_for_scan(false);
+            queue.ask_for_scan(false);
         }
     }
 }
 
-fn route(routes: &HashMap<PathBuf, Arc<Hints>>, event: &Event) {
+fn route(routes: &HashMap<PathBuf, Arc<EventQueue>>, event: &Event) {
     if event.need_rescan() {
-        return routes.values().for_each(|hints| hints.ask_for_scan(true));
+        return routes.values().for_each(|queue| queue.ask_for_scan(true));
     }
     let hint = match event.kind {
         // Its two halves came before it.
         EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return,
-        EventKind::Modify(ModifyKind::Data(_)) => Hint::Writing,
+        EventKind::Modify(ModifyKind::Data(_)) => FileEvent::Writing,
         EventKind::Access(AccessKind::Close(_)) | EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)) => {
-            Hint::Closed
+            FileEvent::Closed
         }
-        _ => Hint::Touched,
+        _ => FileEvent::Touched,
     };
     for path in &event.paths {
-        let Some((root, hints)) = path.ancestors().find_map(|folder| routes.get_key_value(folder)) else { continue };
+        let Some((root, queue)) = path.ancestors().find_map(|folder| routes.get_key_value(folder)) else { continue };
         match path.strip_prefix(root) {
             Ok(name) if !name.as_os_str().is_empty() && event.kind != EventKind::Create(CreateKind::Folder) => {
-                hints.add(name, hint)
+                queue.add(name, hint)
             }
-            _ => hints.ask_for_scan(false),
+            _ => queue.ask_for_scan(false),
         }
     }
 }

@@ -1,22 +1,18 @@
 //! Events and scans in, ready files out.
 //!
-//! No event proves that a file is whole, so events only nominate names, and looking at them is
-//! the truth. [`Tracker`] decides; it does no I/O and is told the time.
+//! File-system events only trigger a check, as no event proves that a file is whole. [`Tracker`] decides
+//! readiness from the file's own metadata; it does no I/O, and is told the time.
 
+mod back_off;
+mod batch;
 mod events;
-pub mod look;
 mod ready;
+pub mod scan;
 #[cfg(test)]
 mod tests;
 mod tracker;
 
-use std::time::Duration;
-
-pub use self::events::{Events, Hint, Hints};
-pub use self::ready::{BATCH_BYTES, BATCH_FILES, Lane, Ready, Seen};
-pub use self::tracker::{Name, Returned, Tracker};
-
-/// How long to wait after so many failures in a row.
-pub fn back_off(failures: u32) -> Duration {
-    Duration::from_millis(125 << failures.min(7)).min(Duration::from_secs(10))
-}
+pub use self::back_off::back_off;
+pub use self::batch::{BATCH_BYTES, BATCH_FILES, ClaimResult, Lane, Name, ReadyFile, SettledFile};
+pub use self::events::{EventQueue, Events};
+pub use self::tracker::Tracker;

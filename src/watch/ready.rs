@@ -7,50 +7,17 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-use super::tracker::{Name, State, Tracked, Tracker, dated_as_unfinished};
-use crate::config::names::{Class, Template};
-use crate::report::escape;
-use crate::spool::{Kind, Stamp};
-
-/// What shares one round of syncs, at most.
-pub const BATCH_FILES: usize = 512;
-pub const BATCH_BYTES: u64 = 4 << 20;
-
-/// Small files go in batches and large ones singly, so that neither waits behind the other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
-    Small,
-    Large,
-}
-
-impl Lane {
-    pub fn of(bytes: u64) -> Self {
-        if bytes <= BATCH_BYTES { Self::Small } else { Self::Large }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Seen {
-    pub name: Name,
-    pub stamp: Stamp,
-}
-
-#[derive(Clone, Debug)]
-pub struct Ready {
-    pub file: Seen,
-    pub marker: Option<Seen>,
-    pub checksum: Option<Seen>,
-    /// The checksum file is older than the file, so a mismatch means wait, not quarantine.
-    pub doubts_checksum: bool,
-    /// It seemed cut off, and the sender has not resumed it in time.
-    pub is_abandoned: bool,
-}
+use super::batch::{BATCH_BYTES, BATCH_FILES, Lane, Name, ReadyFile, SettledFile};
+use super::tracker::{Readiness, Tracked, Tracker, dated_as_unfinished};
+use crate::config::names::{NameKind, Template};
+use crate::spool::{FileKind, FileStamp};
+use intaked_engine::report::escape;
 
 /// A name that is not filed.
 #[derive(Clone, Debug)]
 pub struct Waiting<'a> {
     pub name: &'a Name,
-    pub stamp: Stamp,
+    pub stamp: FileStamp,
     pub since: Instant,
     pub is_stuck: bool,
     pub is_deferred: bool,
@@ -84,22 +51,22 @@ impl Tracker {
         let near = from.take_while(move |(name, _)| name.as_encoded_bytes() < end.as_slice());
         near.map(|(name, tracked)| (name, &**tracked)).filter(move |(name, tracked)| {
             tracked.is_delivery()
-                && tracked.state != State::Taken
+                && tracked.state != Readiness::Taken
                 && self.companion(template, name).is_some_and(|(own, _)| **own == *companion)
         })
     }
 
     /// Notes that whatever `name` belongs with may be ready now.
-    pub(super) fn nominate(&mut self, name: &Name) {
+    pub(super) fn mark_candidate(&mut self, name: &Name) {
         let inbound = self.inbound.clone();
         let files: Vec<_> = match (inbound.names.class(name), &inbound.names.checksum) {
-            (Class::Checksum, Some(template)) => self.owners(template, name).map(|(name, _)| name.clone()).collect(),
+            (NameKind::Checksum, Some(template)) => self.owners(template, name).map(|(name, _)| name.clone()).collect(),
             _ => vec![name.clone()],
         };
         for file in files {
             // A new checksum file may be the one that it has waited for.
-            if let Some(tracked) = self.names.get_mut(&file).filter(|tracked| tracked.state == State::Mismatched) {
-                tracked.state = State::Settled;
+            if let Some(tracked) = self.names.get_mut(&file).filter(|tracked| tracked.state == Readiness::Mismatched) {
+                tracked.state = Readiness::Settled;
             }
             let key = self.key(&file);
             if !inbound.ordered && self.candidates.back() != Some(&key) {
@@ -110,19 +77,20 @@ impl Tracker {
 
     /// Files under one marker are taken together, so the marker stands for them.
     fn key(&self, name: &Name) -> Name {
-        let marker = self.inbound.names.marker.as_ref().filter(|_| self.inbound.names.class(name) != Class::Marker);
+        let marker = self.inbound.names.marker.as_ref().filter(|_| self.inbound.names.class(name) != NameKind::Marker);
         marker.and_then(|template| self.companion(template, name)).map_or(name, |(marker, _)| marker).clone()
     }
 
-    fn settled(&self, name: &OsStr) -> Option<Seen> {
-        let (name, tracked) = self.names.get_key_value(name).filter(|(_, tracked)| tracked.state == State::Settled)?;
-        Some(Seen { name: name.clone(), stamp: tracked.stamp })
+    fn settled(&self, name: &OsStr) -> Option<SettledFile> {
+        let (name, tracked) =
+            self.names.get_key_value(name).filter(|(_, tracked)| tracked.state == Readiness::Settled)?;
+        Some(SettledFile { name: name.clone(), stamp: tracked.stamp })
     }
 
     /// All the files of a group, if all are ready.
-    fn group(&self, key: &Name) -> Option<Vec<Ready>> {
+    fn group(&self, key: &Name) -> Option<Vec<ReadyFile>> {
         let names = &self.inbound.names;
-        let ready = |name: &Name, marker: Option<Seen>| {
+        let ready = |name: &Name, marker: Option<SettledFile>| {
             let (file, tracked) = (
                 self.settled(name)?,
                 self.names.get(name).filter(|tracked| tracked.is_delivery() && !self.unfinished.contains(name))?,
@@ -131,9 +99,10 @@ impl Tracker {
                 Some(template) => Some(self.settled(self.companion(template, name)?.0)?),
                 None => None,
             };
-            let is_older =
-                |other: &Seen| other.stamp.modified < file.stamp.modified || other.stamp.changed < file.stamp.changed;
-            Some(Ready {
+            let is_older = |other: &SettledFile| {
+                other.stamp.modified < file.stamp.modified || other.stamp.changed < file.stamp.changed
+            };
+            Some(ReadyFile {
                 doubts_checksum: !tracked.is_stuck && checksum.as_ref().is_some_and(is_older),
                 is_abandoned: tracked.suspicion.is_some(),
                 file,
@@ -144,7 +113,7 @@ impl Tracker {
         match &names.marker {
             None => Some(vec![ready(key, None)?]),
             Some(template) => {
-                let marker = self.settled(key).filter(|_| names.class(key) == Class::Marker)?;
+                let marker = self.settled(key).filter(|_| names.class(key) == NameKind::Marker)?;
                 let group: Vec<_> = self
                     .owners(template, key)
                     .map(|(name, _)| ready(name, Some(marker.clone())))
@@ -158,7 +127,7 @@ impl Tracker {
     pub fn is_ready(&self, name: &Name) -> bool {
         let names = &self.inbound.names;
         let has = |template: &Template| self.companion(template, name).is_some();
-        let is_settled = |tracked: &Tracked| tracked.is_delivery() && tracked.state == State::Settled;
+        let is_settled = |tracked: &Tracked| tracked.is_delivery() && tracked.state == Readiness::Settled;
         self.names.get(name).is_some_and(|tracked| is_settled(tracked))
             && names.marker.iter().chain(&names.checksum).all(has)
     }
@@ -169,7 +138,7 @@ impl Tracker {
         let companions = names.marker.iter().chain(&names.checksum);
         let mut all = companions.map(|template| Some(self.companion(template, name)?.1)).chain([Some(&**file)]);
         all.try_fold(Timestamp::MIN, |latest, tracked| {
-            let tracked = tracked.filter(|tracked| tracked.state != State::Held && !tracked.has_writer)?;
+            let tracked = tracked.filter(|tracked| tracked.state != Readiness::Held && !tracked.has_writer)?;
             Some(latest.max(tracked.stamp.changed_at()))
         })
     }
@@ -179,13 +148,13 @@ impl Tracker {
     fn first_in_order(&self) -> Option<&Name> {
         let holds_place = |tracked: &Tracked| {
             tracked.is_delivery()
-                || tracked.kind == Kind::File && tracked.class == Class::Temporary && !tracked.is_stuck
+                || tracked.kind == FileKind::File && tracked.class == NameKind::Temporary && !tracked.is_stuck
         };
         self.names.iter().find(|(_, tracked)| holds_place(tracked)).map(|(name, _)| name)
     }
 
     /// Gives out ready files, each to come back through [`Tracker::returned`].
-    pub fn take(&mut self, lane: Lane) -> Vec<Ready> {
+    pub fn take(&mut self, lane: Lane) -> Vec<ReadyFile> {
         let (mut batch, mut batch_bytes) = (Vec::new(), 0);
         while batch.len() < BATCH_FILES && batch_bytes <= BATCH_BYTES {
             let key = match lane {
@@ -200,7 +169,7 @@ impl Tracker {
                     self.large.push_back(key);
                     continue;
                 }
-                group.iter().flat_map(Ready::names).for_each(|name| self.set_state(name, State::Taken));
+                group.iter().flat_map(ReadyFile::names).for_each(|name| self.set_state(name, Readiness::Taken));
                 batch.extend(group);
                 batch_bytes = bytes.saturating_add(batch_bytes);
             }
@@ -220,13 +189,13 @@ impl Tracker {
             let Some(tracked) = self.names.get_mut(name) else { return false };
             tracked.is_stuck = true;
             // A marker that came with no file must not vouch for whatever comes next.
-            if tracked.class == Class::Marker && tracked.state == State::Settled {
-                tracked.state = State::Held;
+            if tracked.class == NameKind::Marker && tracked.state == Readiness::Settled {
+                tracked.state = Readiness::Held;
             }
             // Its wait is over: the checksum file counts now, and it is quarantined.
-            let is_decided = tracked.state == State::Mismatched;
+            let is_decided = tracked.state == Readiness::Mismatched;
             if is_decided {
-                self.set_state(name, State::Settled);
+                self.set_state(name, Readiness::Settled);
             }
             !is_decided
         });
@@ -237,13 +206,13 @@ impl Tracker {
     pub fn waiting(&self) -> impl Iterator<Item = Waiting<'_>> {
         let counts = |(name, tracked): &(&Name, &Tracked)| {
             let template = match tracked.class {
-                Class::Marker => &self.inbound.names.marker,
-                Class::Checksum => &self.inbound.names.checksum,
+                NameKind::Marker => &self.inbound.names.marker,
+                NameKind::Checksum => &self.inbound.names.checksum,
                 _ => &None,
             };
-            template
-                .as_ref()
-                .is_none_or(|template| tracked.state != State::Taken && self.owners(template, name).next().is_none())
+            template.as_ref().is_none_or(|template| {
+                tracked.state != Readiness::Taken && self.owners(template, name).next().is_none()
+            })
         };
         self.names.iter().map(|(name, tracked)| (name, &**tracked)).filter(counts).map(|(name, tracked)| Waiting {
             name,
@@ -252,7 +221,7 @@ impl Tracker {
             is_stuck: tracked.is_stuck,
             is_deferred: tracked.fault.is_some(),
             is_suspect: tracked.suspicion.is_some(),
-            is_delivery: tracked.class == Class::Delivery && tracked.kind != Kind::Folder,
+            is_delivery: tracked.class == NameKind::Delivery && tracked.kind != FileKind::Folder,
         })
     }
 
@@ -262,20 +231,22 @@ impl Tracker {
         let names = &self.inbound.names;
         let absent = |template: &Option<Template>| {
             let template = template.as_ref()?;
-            let is_absent = self.companion(template, name).is_none_or(|(_, tracked)| tracked.state == State::Held);
+            let is_absent = self.companion(template, name).is_none_or(|(_, tracked)| tracked.state == Readiness::Held);
             is_absent.then(|| escape::name(template.apply(name)))
         };
         match (tracked.kind, tracked.class, tracked.state) {
-            (Kind::Link, ..) => "it is a symbolic link, which is never followed",
-            (Kind::Special, ..) => "it is a pipe, socket or device, which is never opened",
-            (Kind::Folder, Class::Delivery, _) if self.inbound.recursive => {
+            (FileKind::Link, ..) => "it is a symbolic link, which is never followed",
+            (FileKind::Special, ..) => "it is a pipe, socket or device, which is never opened",
+            (FileKind::Folder, NameKind::Delivery, _) if self.inbound.recursive => {
                 "it is a folder that cannot be read, or lies too deep"
             }
-            (Kind::Folder, Class::Delivery, _) => "it is a folder, and the inbound is not recursive",
-            (_, Class::Temporary, _) => "it has a temporary name, and its upload may have been abandoned",
-            (_, Class::Marker | Class::Checksum, _) => "it is a marker or checksum file whose own file is not there",
-            (.., State::Taken) => "it is being checked and filed",
-            (.., State::Held) if let Some(cause) = dated_as_unfinished(tracked.stamp) => cause,
+            (FileKind::Folder, NameKind::Delivery, _) => "it is a folder, and the inbound is not recursive",
+            (_, NameKind::Temporary, _) => "it has a temporary name, and its upload may have been abandoned",
+            (_, NameKind::Marker | NameKind::Checksum, _) => {
+                "it is a marker or checksum file whose own file is not there"
+            }
+            (.., Readiness::Taken) => "it is being checked and filed",
+            (.., Readiness::Held) if let Some(cause) = dated_as_unfinished(tracked.stamp) => cause,
             _ if tracked.has_writer => "a writer has it open",
             _ if let Some(fault) = &tracked.fault => fault,
             _ if let Some(evidence) = tracked.suspicion => {
@@ -287,8 +258,8 @@ impl Tracker {
                 return format!("it waits for its checksum file {checksum}");
             }
             _ if self.unfinished.contains(name) => "it waits behind an earlier delivery of its name",
-            (.., State::Mismatched) => "it doesn't match its checksum file, which is older and may be stale",
-            (.., State::Settling(_)) => "it has not stayed unchanged for long enough",
+            (.., Readiness::Mismatched) => "it doesn't match its checksum file, which is older and may be stale",
+            (.., Readiness::Settling(_)) => "it has not stayed unchanged for long enough",
             _ => match self.first_in_order().filter(|first| self.inbound.ordered && *first != name) {
                 Some(first) => return format!("it waits behind {}", escape::name(first)),
                 None => "it waits for its turn, or for the files that go with it",
@@ -300,13 +271,6 @@ impl Tracker {
 
 impl Tracked {
     fn is_delivery(&self) -> bool {
-        self.class == Class::Delivery && self.kind == Kind::File
-    }
-}
-
-impl Ready {
-    /// The file's name, then its companions'.
-    pub fn names(&self) -> impl Iterator<Item = &Name> {
-        [Some(&self.file), self.marker.as_ref(), self.checksum.as_ref()].into_iter().flatten().map(|seen| &seen.name)
+        self.class == NameKind::Delivery && self.kind == FileKind::File
     }
 }

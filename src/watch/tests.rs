@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::look::Sighting;
+use super::events::FileEvent;
+use super::scan::Observation;
 use super::*;
 use crate::config::Config;
-use crate::spool::{Kind, Stamp, Writer};
+use crate::spool::{FileKind, FileStamp, Writer};
 
-struct Bench {
+struct Fixture {
     tracker: Tracker,
     start: Instant,
 }
 
-impl Bench {
+impl Fixture {
     fn new(keys: &str) -> Self {
         Self { tracker: Tracker::new(Arc::clone(&Config::for_test(keys).inbounds[0])), start: Instant::now() }
     }
@@ -23,8 +24,12 @@ impl Bench {
         let now = self.start + Duration::from_secs(second);
         let writer = self.tracker.due(now).next().map(|_| writer);
         // Dated decades back, as `scp -p` leaves it.
-        let stamp = Stamp { inode: 1, size, modified: 1_000_000_000_000, changed: 1_000_000_000_000 };
-        self.tracker.saw(std::ffi::OsStr::new("a.csv").into(), Some(Sighting { stamp, kind: Kind::File, writer }), now);
+        let stamp = FileStamp { inode: 1, size, modified: 1_000_000_000_000, changed: 1_000_000_000_000 };
+        self.tracker.saw(
+            std::ffi::OsStr::new("a.csv").into(),
+            Some(Observation { stamp, kind: FileKind::File, writer }),
+            now,
+        );
         !self.tracker.take(Lane::Small).is_empty()
     }
 
@@ -36,27 +41,27 @@ impl Bench {
 
 #[test]
 fn doubt_makes_the_wait_longer_unless_settle_is_set() {
-    assert_eq!(Bench::new("").ready_after(10, Writer::Closed), Some(2));
-    assert_eq!(Bench::new("").ready_after(0, Writer::Closed), Some(30));
-    assert_eq!(Bench::new("").ready_after(10, Writer::Unknown), Some(30));
-    assert_eq!(Bench::new("settle = '5s'").ready_after(0, Writer::Unknown), Some(5));
-    assert_eq!(Bench::new("").ready_after(10, Writer::Open), None);
+    assert_eq!(Fixture::new("").ready_after(10, Writer::Closed), Some(2));
+    assert_eq!(Fixture::new("").ready_after(0, Writer::Closed), Some(30));
+    assert_eq!(Fixture::new("").ready_after(10, Writer::Unknown), Some(30));
+    assert_eq!(Fixture::new("settle = '5s'").ready_after(0, Writer::Unknown), Some(5));
+    assert_eq!(Fixture::new("").ready_after(10, Writer::Open), None);
 }
 
 #[test]
 fn each_change_restarts_the_wait() {
-    let mut bench = Bench::new("");
+    let mut fixture = Fixture::new("");
     let sizes = [0, 0, 0, 0, 5, 5, 9, 9, 9];
     let ready: Vec<_> =
-        (0..).zip(sizes).filter(|&(second, size)| bench.is_ready_at(second, size, Writer::Closed)).collect();
+        (0..).zip(sizes).filter(|&(second, size)| fixture.is_ready_at(second, size, Writer::Closed)).collect();
     assert_eq!(ready, [(8, 9)]);
 }
 
 #[test]
 fn a_write_with_no_close_means_a_writer_until_events_are_lost() {
-    let mut bench = Bench::new("settle = '1s'");
-    bench.tracker.hint("a.csv".as_ref(), Hint::Writing, bench.start);
-    assert_eq!(bench.ready_after(10, Writer::Unknown), None);
-    bench.tracker.events_were_lost();
-    assert!(bench.is_ready_at(100, 10, Writer::Unknown));
+    let mut fixture = Fixture::new("settle = '1s'");
+    fixture.tracker.hint("a.csv".as_ref(), FileEvent::Writing, fixture.start);
+    assert_eq!(fixture.ready_after(10, Writer::Unknown), None);
+    fixture.tracker.events_were_lost();
+    assert!(fixture.is_ready_at(100, 10, Writer::Unknown));
 }

@@ -7,20 +7,19 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::look::{MAX_NAMES, Sighting, is_of_interest};
-use super::{Hint, Ready, back_off};
+use super::back_off::back_off;
+use super::batch::{ClaimResult, Name, ReadyFile};
+use super::events::FileEvent;
+use super::scan::{MAX_NAMES, Observation, is_of_interest};
 use crate::config::Inbound;
-use crate::config::names::{Class, Names};
-use crate::spool::{Kind, Stamp, Writer};
+use crate::config::names::{NameKind, Names};
+use crate::spool::{FileKind, FileStamp, Writer};
 
 /// With `settle = "0s"`, a file that stays open must not be probed without pause.
 const MIN_PROBE_GAP: Duration = Duration::from_millis(100);
 
-/// A path from the inbound folder.
-pub type Name = Arc<OsStr>;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum Readiness {
     /// To be probed at this time.
     Settling(Instant),
     Settled,
@@ -34,10 +33,10 @@ pub(super) enum State {
 
 #[derive(Debug)]
 pub(super) struct Tracked {
-    pub stamp: Stamp,
-    pub kind: Kind,
-    pub class: Class,
-    pub state: State,
+    pub stamp: FileStamp,
+    pub kind: FileKind,
+    pub class: NameKind,
+    pub state: Readiness,
     pub first_seen: Instant,
     unchanged_since: Instant,
     pub has_writer: bool,
@@ -47,18 +46,6 @@ pub(super) struct Tracked {
     pub is_stuck: bool,
     /// Why its upload seems to have broken off, while it waits for the sender to resume.
     pub suspicion: Option<&'static str>,
-}
-
-/// What the hand-over did with a file that it was given.
-#[derive(Debug)]
-pub enum Returned {
-    Claimed,
-    /// It was not the file that had settled.
-    Changed,
-    Mismatched,
-    /// Its upload seems to have broken off, on this evidence.
-    Suspect(&'static str),
-    Failed(String),
 }
 
 #[derive(Debug)]
@@ -79,7 +66,7 @@ pub struct Tracker {
 }
 
 /// Some tools leave an unfinished copy under its final name, and mark it with a date long past.
-pub(super) fn dated_as_unfinished(stamp: Stamp) -> Option<&'static str> {
+pub(super) fn dated_as_unfinished(stamp: FileStamp) -> Option<&'static str> {
     /// From the start of 1 January 1980 in the easternmost time zone to the end of 2 January.
     const ROBOCOPY: Range<i64> = 315_532_800 - 14 * 3600..315_532_800 + 48 * 3600;
     match stamp.modified / 1_000_000_000 {
@@ -109,7 +96,7 @@ impl Tracker {
     pub fn configure(&mut self, inbound: Arc<Inbound>) {
         self.inbound = inbound;
         for name in self.names.keys().cloned().collect::<Vec<_>>() {
-            match self.names.get_mut(&name).filter(|tracked| tracked.state != State::Taken) {
+            match self.names.get_mut(&name).filter(|tracked| tracked.state != Readiness::Taken) {
                 Some(tracked) if is_of_interest(&self.inbound, &name) => {
                     tracked.class = self.inbound.names.class(&name);
                     let since = tracked.unchanged_since;
@@ -122,18 +109,20 @@ impl Tracker {
     }
 
     /// Returns the name if it is worth a look now.
-    pub fn hint(&mut self, name: &OsStr, hint: Hint, now: Instant) -> Option<Name> {
+    pub fn hint(&mut self, name: &OsStr, hint: FileEvent, now: Instant) -> Option<Name> {
         let name = is_of_interest(&self.inbound, name).then(|| Name::from(name))?;
         match hint {
-            Hint::Writing if self.writing.len() < MAX_NAMES => _ = self.writing.insert(name.clone()),
-            Hint::Closed => _ = self.writing.remove(&name),
+            FileEvent::Writing if self.writing.len() < MAX_NAMES => _ = self.writing.insert(name.clone()),
+            FileEvent::Closed => _ = self.writing.remove(&name),
             _ => {}
         }
         match (self.names.get(&name).map(|tracked| tracked.state), hint) {
             // The probe that is due will see the change; a look at each write would spin.
-            (Some(State::Taken), _) | (Some(State::Settling(_) | State::Held), Hint::Writing) => return None,
+            (Some(Readiness::Taken), _) | (Some(Readiness::Settling(_) | Readiness::Held), FileEvent::Writing) => {
+                return None;
+            }
             // Clients look at their file after closing it, and fail if it has gone.
-            (Some(State::Settling(_)), Hint::Closed) => self.restart(&name, now),
+            (Some(Readiness::Settling(_)), FileEvent::Closed) => self.restart(&name, now),
             _ => {}
         }
         Some(name)
@@ -142,14 +131,14 @@ impl Tracker {
     pub fn set_unfinished(&mut self, names: HashSet<Name>) {
         let freed: Vec<_> = self.unfinished.difference(&names).cloned().collect();
         self.unfinished = names;
-        freed.iter().for_each(|name| self.nominate(name));
+        freed.iter().for_each(|name| self.mark_candidate(name));
     }
 
     /// For a single run, which has no memory of earlier ones: what waits on nothing but time has
     /// waited since it last changed.
-    pub fn backdate(&mut self, now: Instant, age: impl Fn(Stamp) -> Duration) {
+    pub fn backdate(&mut self, now: Instant, age: impl Fn(FileStamp) -> Duration) {
         for tracked in
-            self.names.values_mut().filter(|tracked| matches!(tracked.state, State::Held | State::Mismatched))
+            self.names.values_mut().filter(|tracked| matches!(tracked.state, Readiness::Held | Readiness::Mismatched))
         {
             let since = now.checked_sub(age(tracked.stamp).min(self.inbound.stuck_after));
             tracked.first_seen = tracked.first_seen.min(since.unwrap_or(now));
@@ -161,35 +150,37 @@ impl Tracker {
     }
 
     /// `listing` is in name order, and all that is not in it has gone.
-    pub fn scanned(&mut self, listing: Vec<(Name, Sighting)>, now: Instant) {
+    pub fn scanned(&mut self, listing: Vec<(Name, Observation)>, now: Instant) {
         let is_listed = |name: &Name| listing.binary_search_by(|(listed, _)| listed.cmp(name)).is_ok();
         for name in self.names.keys().filter(|name| !is_listed(name)).cloned().collect::<Vec<_>>() {
             self.saw(name, None, now);
         }
         self.respelled.retain(|_, name| self.names.contains_key(name));
-        for (name, sighting) in listing {
-            self.saw(name, Some(sighting), now);
+        for (name, observation) in listing {
+            self.saw(name, Some(observation), now);
         }
     }
 
-    pub fn saw(&mut self, name: Name, sighting: Option<Sighting>, now: Instant) {
+    pub fn saw(&mut self, name: Name, observation: Option<Observation>, now: Instant) {
         let is_full = self.names.len() >= MAX_NAMES;
-        match (self.names.get_mut(&name), sighting) {
-            (Some(tracked), _) if tracked.state == State::Taken => {}
+        match (self.names.get_mut(&name), observation) {
+            (Some(tracked), _) if tracked.state == Readiness::Taken => {}
             (Some(_), None) => self.forget(&name),
-            (Some(tracked), Some(Sighting { stamp, kind, .. })) if (tracked.stamp, tracked.kind) != (stamp, kind) => {
+            (Some(tracked), Some(Observation { stamp, kind, .. }))
+                if (tracked.stamp, tracked.kind) != (stamp, kind) =>
+            {
                 (tracked.stamp, tracked.kind, tracked.restarts) = (stamp, kind, tracked.restarts.saturating_add(1));
                 tracked.fault = None;
                 self.restart(&name, now);
             }
-            (Some(_), Some(Sighting { writer: Some(writer), .. })) => self.probed(&name, writer, now),
-            (None, Some(Sighting { stamp, kind, .. })) if !is_full => {
+            (Some(_), Some(Observation { writer: Some(writer), .. })) => self.probed(&name, writer, now),
+            (None, Some(Observation { stamp, kind, .. })) if !is_full => {
                 let class = self.inbound.names.class(&name);
                 let tracked = Tracked {
                     stamp,
                     kind,
                     class,
-                    state: State::Held,
+                    state: Readiness::Held,
                     first_seen: now,
                     unchanged_since: now,
                     has_writer: false,
@@ -207,7 +198,7 @@ impl Tracker {
     }
 
     fn probed(&mut self, name: &Name, writer: Writer, now: Instant) {
-        let Some(tracked) = self.names.get_mut(name).filter(|tracked| matches!(tracked.state, State::Settling(_)))
+        let Some(tracked) = self.names.get_mut(name).filter(|tracked| matches!(tracked.state, Readiness::Settling(_)))
         else {
             return;
         };
@@ -216,14 +207,14 @@ impl Tracker {
         tracked.has_writer = writer == Writer::Open || writer == Writer::Unknown && was_written;
         if tracked.has_writer {
             (tracked.unchanged_since, tracked.suspicion) = (now, None);
-            return self.set_state(name, State::Settling(now + self.inbound.settle(false).max(MIN_PROBE_GAP)));
+            return self.set_state(name, Readiness::Settling(now + self.inbound.settle(false).max(MIN_PROBE_GAP)));
         }
         // A marker says all by being there, and vouches for its file.
         let is_vouched_for = self.inbound.names.marker.is_some();
-        let doubtful =
-            tracked.class != Class::Marker && (writer == Writer::Unknown || tracked.stamp.size == 0 && !is_vouched_for);
+        let doubtful = tracked.class != NameKind::Marker
+            && (writer == Writer::Unknown || tracked.stamp.size == 0 && !is_vouched_for);
         let due = tracked.unchanged_since + self.inbound.settle(doubtful);
-        self.set_state(name, if due <= now { State::Settled } else { State::Settling(due) });
+        self.set_state(name, if due <= now { Readiness::Settled } else { Readiness::Settling(due) });
     }
 
     /// Starts the name's wait afresh from `since`.
@@ -233,35 +224,38 @@ impl Tracker {
         self.respelled.extend(usual.filter(|usual| **usual != **name).map(|usual| (usual, name.clone())));
         let Some(tracked) = self.names.get_mut(name) else { return };
         (tracked.unchanged_since, tracked.suspicion) = (since, None);
-        let is_fragment = tracked.class == Class::Delivery && dated_as_unfinished(tracked.stamp).is_some();
-        let is_held = tracked.kind != Kind::File || tracked.class == Class::Temporary || is_fragment;
-        self.set_state(name, if is_held { State::Held } else { State::Settling(since + self.inbound.settle(false)) });
+        let is_fragment = tracked.class == NameKind::Delivery && dated_as_unfinished(tracked.stamp).is_some();
+        let is_held = tracked.kind != FileKind::File || tracked.class == NameKind::Temporary || is_fragment;
+        self.set_state(
+            name,
+            if is_held { Readiness::Held } else { Readiness::Settling(since + self.inbound.settle(false)) },
+        );
     }
 
-    pub(super) fn set_state(&mut self, name: &Name, state: State) {
+    pub(super) fn set_state(&mut self, name: &Name, state: Readiness) {
         let Some(tracked) = self.names.get_mut(name) else { return };
-        if let State::Settling(due) = std::mem::replace(&mut tracked.state, state) {
+        if let Readiness::Settling(due) = std::mem::replace(&mut tracked.state, state) {
             self.timers.remove(&(due, name.clone()));
         }
         match state {
-            State::Settling(due) => _ = self.timers.insert((due, name.clone())),
-            State::Settled => self.nominate(name),
+            Readiness::Settling(due) => _ = self.timers.insert((due, name.clone())),
+            Readiness::Settled => self.mark_candidate(name),
             _ => {}
         }
     }
 
     fn forget(&mut self, name: &Name) {
-        self.set_state(name, State::Held);
+        self.set_state(name, Readiness::Held);
         // Others may have waited for it, under one marker.
         if self.inbound.names.marker.is_some() {
-            self.nominate(name);
+            self.mark_candidate(name);
         }
         self.names.remove(name);
     }
 
-    /// About how many files wait for nothing but their turn.
-    pub fn queued(&self) -> usize {
-        if self.inbound.ordered { 0 } else { self.candidates.len() }
+    /// How many names it tracks.
+    pub fn backlog(&self) -> usize {
+        self.names.len()
     }
 
     /// When the next probe is due.
@@ -281,37 +275,37 @@ impl Tracker {
     }
 
     /// Takes back what [`Tracker::take`] gave out. Returns whether its failure is news.
-    pub fn returned(&mut self, ready: &Ready, returned: Returned, now: Instant) -> bool {
+    pub fn returned(&mut self, ready: &ReadyFile, returned: ClaimResult, now: Instant) -> bool {
         for companion in ready.names().skip(1) {
             match self.names.get_mut(companion) {
                 // A marker that had to stay is found again at the next look.
-                Some(_) if matches!(returned, Returned::Claimed) => _ = self.names.remove(companion),
+                Some(_) if matches!(returned, ClaimResult::Claimed) => _ = self.names.remove(companion),
                 // Not nominated: its file decides when to try again.
-                Some(tracked) => tracked.state = State::Settled,
+                Some(tracked) => tracked.state = Readiness::Settled,
                 None => {}
             }
         }
         let name = &ready.file.name;
         let Some(tracked) = self.names.get_mut(name) else { return false };
         match returned {
-            Returned::Claimed => _ = self.names.remove(name),
-            Returned::Changed => {
+            ClaimResult::Claimed => _ = self.names.remove(name),
+            ClaimResult::Changed => {
                 tracked.restarts = tracked.restarts.saturating_add(1);
                 self.restart(name, now);
             }
             // Its wait ran out while it was being hashed.
-            Returned::Mismatched if tracked.is_stuck => self.set_state(name, State::Settled),
-            Returned::Mismatched => tracked.state = State::Mismatched,
-            Returned::Suspect(evidence) => {
+            ClaimResult::Mismatched if tracked.is_stuck => self.set_state(name, Readiness::Settled),
+            ClaimResult::Mismatched => tracked.state = Readiness::Mismatched,
+            ClaimResult::Suspect(evidence) => {
                 (tracked.suspicion, tracked.fault) = (Some(evidence), None);
                 let due = tracked.unchanged_since + self.inbound.resume_within;
-                self.set_state(name, State::Settling(due));
+                self.set_state(name, Readiness::Settling(due));
             }
-            Returned::Failed(fault) => {
+            ClaimResult::Failed(fault) => {
                 tracked.failures = tracked.failures.saturating_add(1);
                 tracked.fault = Some(fault.into());
                 let (is_news, due) = (tracked.failures == 1, now + back_off(tracked.failures.into()));
-                self.set_state(name, State::Settling(due));
+                self.set_state(name, Readiness::Settling(due));
                 return is_news;
             }
         }

@@ -115,6 +115,10 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
+fn has_entries_in_flight(site: &Site) -> bool {
+    site.path("disk/quarantine/.intaked-work-acme").read_dir().is_ok_and(|mut work| work.next().is_some())
+}
+
 /// Takes each file the moment it appears. Returns how many it took.
 fn consume(accepted: &Path, taken: &Path) -> usize {
     let names = accepted.read_dir().unwrap().flatten().map(|entry| entry.file_name().into_string().unwrap());
@@ -140,7 +144,7 @@ fn run_for_a_moment(site: &Site, random: &mut fastrand::Rng) -> Daemon {
     daemon
 }
 
-/// A file whose check was hit three times running is suspected, and sits out one run.
+/// A file whose check was hit three times running is deferred until the next run.
 fn file_the_rest(site: &Site) {
     assert!((0..2).any(|_| site.once() != 2), "{:?}", site.events("delivery.deferred").last());
 }
@@ -167,9 +171,7 @@ fn kill_again_and_again(far_side: &Path) {
             }
             (0..random.usize(1..30)).for_each(|_| sent.send(&site.path("disk/in"), &mut random));
             drop(run_for_a_moment(&site, &mut random));
-            mid_flight += usize::from(
-                site.path("disk/quarantine/.intaked-work-acme").read_dir().is_ok_and(|mut work| work.next().is_some()),
-            );
+            mid_flight += usize::from(has_entries_in_flight(&site));
         }
         file_the_rest(&site);
     });
@@ -207,9 +209,7 @@ fn power_cuts_lose_nothing() {
     for round in 1..=rounds {
         let mut disks = mount();
         [&accepted, &taken, &site.path("disk/in")].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
-        mid_flight += usize::from(
-            site.path("disk/quarantine/.intaked-work-acme").read_dir().is_ok_and(|mut work| work.next().is_some()),
-        );
+        mid_flight += usize::from(has_entries_in_flight(&site));
         if round % 10 == 0 {
             file_the_rest(&site);
             sent.send_across_a_failed_sync(&site, &near);

@@ -99,7 +99,7 @@ fn each_row_of_the_rule_tables_holds() {
 fn every_event_is_documented_and_every_link_leads_somewhere() {
     let events = regex::Regex::new(r#""((?:daemon|delivery|inbound|hook|ledger)\.[a-z_]+)""#).unwrap();
     let (catalogue, page) = (
-        std::fs::read_to_string(project("src/telemetry/mod.rs")).unwrap(),
+        std::fs::read_to_string(project("src/telemetry/event.rs")).unwrap(),
         std::fs::read_to_string(project("docs/reports.md")).unwrap(),
     );
     assert_eq!(

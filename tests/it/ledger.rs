@@ -104,13 +104,19 @@ fn a_clock_that_is_set_back_changes_no_order_and_no_wait() {
 
 /// Version 0.1.0 wrote the fixture. It was killed twice: with `published.csv` in `accepted` but not
 /// in the ledger, and with `claimed.csv` claimed. Its hook had failed for every delivery.
-#[test]
-fn what_the_first_release_stored_opens_whole() {
+/// A copy of the folders and the ledger that release 0.1.0 wrote.
+fn released_site() -> Site {
     let site = Site::new("");
     run(Command::new("cp").arg("-r").arg(project("fixtures/released/0.1.0/.")).arg(site.path(""))).ok();
     fs::set_permissions(site.path("quarantine/.intaked-work-acme"), fs::Permissions::from_mode(0o700)).unwrap();
     // So that the test doesn't age out of the window.
     site.write("intaked.toml", site.read("intaked.toml").replace("settle", "duplicate_window = '100y'\nsettle"));
+    site
+}
+
+#[test]
+fn what_the_first_release_stored_opens_whole() {
+    let site = released_site();
     let before = history(&site);
     assert_eq!(before.len(), 3);
     let id = |report: &Value| report["delivery"]["id"].as_str().unwrap().to_owned();
@@ -131,4 +137,22 @@ fn what_the_first_release_stored_opens_whole() {
     let lenient = site.read("reject.json").replace("integer", "string");
     ["plain.json", "reject.json"].iter().for_each(|name| site.write(name, &lenient));
     site.run(&["retry", &id(&reports[1]), &id(&reports[2])]).ok();
+}
+
+#[test]
+fn a_ticket_line_from_a_later_version_stops_only_its_own_entry() {
+    let (site, work) = (released_site(), "quarantine/.intaked-work-acme");
+    let tickets = site.path(work).read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let ticket = tickets.into_iter().find(|path| site.read(path).contains("claimed.csv")).unwrap();
+    let known = site.read(&ticket);
+    site.write(&ticket, format!("{known}\n{{\"plan\":{{\"torn\n{{\"countersign\":1}}\n"));
+    site.write("go", "");
+    assert_eq!(site.once(), 2);
+    assert_says(&site.events("delivery.deferred")[0], "a later version");
+    assert!(history(&site).contains(&"published.csv accepted".to_owned()));
+    assert!(ticket.with_extension("file").exists() && !site.path("accepted/claimed.csv").exists());
+
+    site.write(&ticket, format!("{known}\n{{\"plan\":{{\"torn"));
+    assert_eq!(site.once(), 0);
+    assert!(site.path("accepted/claimed.csv").exists());
 }

@@ -5,20 +5,20 @@ use serde_json::json;
 use super::*;
 use crate::config::Config;
 use crate::ledger::Filed;
-use crate::report::{DeliveryId, Report};
+use intaked_engine::report::{DeliveryId, Report};
 
-struct Bench {
+struct Fixture {
     config: Config,
     ledger: Ledger,
 }
 
-impl Bench {
+impl Fixture {
     fn new(keys: &str, start: &str) -> Self {
         let config =
             Config::for_test(&format!("[[inbound.expect]]\nmatch = 'orders_*'\ntimezone = 'Europe/Berlin'\n{keys}"));
-        let bench = Self { ledger: Ledger::open_to_read(&config.state).unwrap(), config };
-        assert_eq!(bench.at(start), [""; 0]);
-        bench
+        let fixture = Self { ledger: Ledger::open_to_read(&config.state).unwrap(), config };
+        assert_eq!(fixture.at(start), [""; 0]);
+        fixture
     }
 
     fn at(&self, time: &str) -> Vec<String> {
@@ -29,7 +29,7 @@ impl Bench {
             other => panic!("{other:?}"),
         };
         let (inbound, now) = (&self.config.inbounds[0], time.parse().unwrap());
-        Judge { inbound, ledger: &self.ledger, now, unfiled: &|| &[] }.judge_all(&mut note).unwrap();
+        DeadlineCheck { inbound, ledger: &self.ledger, now, unfiled: &|| &[] }.check_all(&mut note).unwrap();
         events
     }
 
@@ -49,53 +49,53 @@ impl Bench {
 
 #[test]
 fn each_deadline_is_missed_once_also_while_the_daemon_is_down() {
-    let bench = Bench::new("by = '30 6 * * MON-FRI'\nexcept = ['2027-01-06']", "2027-01-01T12:00:00Z");
-    assert_eq!(bench.at("2027-01-04T05:29:59Z"), [""; 0]);
-    assert_eq!(bench.at("2027-01-04T05:30:00Z"), ["missing 2027-01-04T05:30:00Z"]);
-    assert_eq!(bench.at("2027-01-04T05:30:00Z"), [""; 0]);
-    assert_eq!(bench.at("2027-01-07T09:00:00Z"), ["missing 2027-01-05T05:30:00Z", "missing 2027-01-07T05:30:00Z"]);
+    let fixture = Fixture::new("by = '30 6 * * MON-FRI'\nexcept = ['2027-01-06']", "2027-01-01T12:00:00Z");
+    assert_eq!(fixture.at("2027-01-04T05:29:59Z"), [""; 0]);
+    assert_eq!(fixture.at("2027-01-04T05:30:00Z"), ["missing 2027-01-04T05:30:00Z"]);
+    assert_eq!(fixture.at("2027-01-04T05:30:00Z"), [""; 0]);
+    assert_eq!(fixture.at("2027-01-07T09:00:00Z"), ["missing 2027-01-05T05:30:00Z", "missing 2027-01-07T05:30:00Z"]);
 }
 
 #[test]
 fn only_a_good_delivery_within_the_span_counts() {
-    let bench = Bench::new("by = '30 6 * * *'\nwithin = '2h'", "2027-01-04T00:00:00Z");
-    bench.file("orders_early", "2027-01-04T03:00:00Z", None);
-    bench.file("orders_bad", "2027-01-04T04:00:00Z", Some("invalid"));
-    bench.file("other", "2027-01-04T05:00:00Z", None);
-    assert_eq!(bench.at("2027-01-04T06:00:00Z"), ["missing 2027-01-04T05:30:00Z"]);
-    bench.file("orders_late", "2027-01-04T07:00:00Z", None);
-    assert_eq!(bench.at("2027-01-04T07:00:01Z"), ["late 2027-01-04T05:30:00Z"]);
-    bench.file("orders_again", "2027-01-05T05:00:00Z", Some("duplicate"));
-    assert_eq!(bench.at("2027-01-05T06:00:00Z"), ["missing 2027-01-05T05:30:00Z"]);
+    let fixture = Fixture::new("by = '30 6 * * *'\nwithin = '2h'", "2027-01-04T00:00:00Z");
+    fixture.file("orders_early", "2027-01-04T03:00:00Z", None);
+    fixture.file("orders_bad", "2027-01-04T04:00:00Z", Some("invalid"));
+    fixture.file("other", "2027-01-04T05:00:00Z", None);
+    assert_eq!(fixture.at("2027-01-04T06:00:00Z"), ["missing 2027-01-04T05:30:00Z"]);
+    fixture.file("orders_late", "2027-01-04T07:00:00Z", None);
+    assert_eq!(fixture.at("2027-01-04T07:00:01Z"), ["late 2027-01-04T05:30:00Z"]);
+    fixture.file("orders_again", "2027-01-05T05:00:00Z", Some("duplicate"));
+    assert_eq!(fixture.at("2027-01-05T06:00:00Z"), ["missing 2027-01-05T05:30:00Z"]);
 }
 
 #[test]
 fn a_file_that_arrived_in_time_meets_that_deadline_and_not_the_next() {
-    let bench = Bench::new("by = '30 6 * * *'", "2027-01-04T00:00:00Z");
-    bench.file_later("orders_1", "2027-01-04T05:29:59Z", "2027-01-04T05:30:01Z", None);
-    assert_eq!(bench.at("2027-01-04T06:00:00Z"), [""; 0]);
-    assert_eq!(bench.at("2027-01-05T06:00:00Z"), ["missing 2027-01-05T05:30:00Z"]);
+    let fixture = Fixture::new("by = '30 6 * * *'", "2027-01-04T00:00:00Z");
+    fixture.file_later("orders_1", "2027-01-04T05:29:59Z", "2027-01-04T05:30:01Z", None);
+    assert_eq!(fixture.at("2027-01-04T06:00:00Z"), [""; 0]);
+    assert_eq!(fixture.at("2027-01-05T06:00:00Z"), ["missing 2027-01-05T05:30:00Z"]);
 }
 
 #[test]
 fn a_day_with_no_deadline_closes_no_span() {
-    let bench = Bench::new("by = '30 6 * * *'\nexcept = ['2027-01-05', '2027-01-06']", "2027-01-04T12:00:00Z");
-    bench.file("orders_1", "2027-01-04T20:00:00Z", None);
-    assert_eq!(bench.at("2027-01-07T12:00:00Z"), [""; 0]);
+    let fixture = Fixture::new("by = '30 6 * * *'\nexcept = ['2027-01-05', '2027-01-06']", "2027-01-04T12:00:00Z");
+    fixture.file("orders_1", "2027-01-04T20:00:00Z", None);
+    assert_eq!(fixture.at("2027-01-07T12:00:00Z"), [""; 0]);
 }
 
 #[test]
 fn deadlines_are_judged_after_the_clock_is_set_back() {
-    let bench = Bench::new("by = '30 6 * * *'", "2027-01-05T12:00:00Z");
-    assert_eq!(bench.at("2027-01-04T12:00:00Z"), [""; 0]);
-    assert_eq!(bench.at("2027-01-05T06:00:00Z"), ["missing 2027-01-05T05:30:00Z"]);
+    let fixture = Fixture::new("by = '30 6 * * *'", "2027-01-05T12:00:00Z");
+    assert_eq!(fixture.at("2027-01-04T12:00:00Z"), [""; 0]);
+    assert_eq!(fixture.at("2027-01-05T06:00:00Z"), ["missing 2027-01-05T05:30:00Z"]);
 }
 
 #[test]
 fn an_hour_that_is_skipped_or_repeated_has_its_deadline_once() {
-    let spring = Bench::new("by = '30 2 * * *'", "2027-03-27T12:00:00Z");
+    let spring = Fixture::new("by = '30 2 * * *'", "2027-03-27T12:00:00Z");
     assert_eq!(spring.at("2027-03-29T12:00:00Z"), ["missing 2027-03-28T01:00:00Z", "missing 2027-03-29T00:30:00Z"]);
-    let autumn = Bench::new("by = '30 2 * * *'", "2027-10-30T12:00:00Z");
+    let autumn = Fixture::new("by = '30 2 * * *'", "2027-10-30T12:00:00Z");
     assert_eq!(autumn.at("2027-10-31T00:45:00Z"), ["missing 2027-10-31T00:30:00Z"]);
     assert_eq!(autumn.at("2027-11-01T12:00:00Z"), ["missing 2027-11-01T01:30:00Z"]);
 }

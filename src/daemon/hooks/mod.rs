@@ -8,20 +8,21 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::{Shared, blocking};
+use super::shared::{Shared, blocking};
 use crate::config::Inbound;
 use crate::ledger::Ledger;
-use crate::report::Report;
 use crate::telemetry::{self, Event, metrics};
+use intaked_engine::report::Report;
 
 const MAX_BACK_OFF: Duration = Duration::from_mins(5);
 
 /// Runs the hooks that are due, and returns when the next one is. `afresh` makes all due. In an
 /// ordered inbound, no hook runs until the one before it has succeeded.
-pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut afresh: bool) -> io::Result<Option<Instant>> {
+pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut retries_all: bool) -> io::Result<Option<Instant>> {
     let started = Instant::now();
     for turn in (0_u64..).take_while(|_| !shared.stop.load(Ordering::Relaxed)) {
-        let (ledger, own, makes_due) = (Arc::clone(&shared.ledger), Arc::clone(&inbound), std::mem::take(&mut afresh));
+        let (ledger, own, makes_due) =
+            (Arc::clone(&shared.ledger), Arc::clone(&inbound), std::mem::take(&mut retries_all));
         let is_due = move |due: Instant, attempts| attempts == 0 || makes_due || due <= started;
         let first = blocking(move || {
             if makes_due {
@@ -31,7 +32,7 @@ pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut afresh: bool
             // Counting takes as long as the list is, so a long one is not counted at every turn.
             if turn % 1000 == 0 || hook.as_ref().is_none_or(|hook| !is_due(hook.due, hook.attempts)) {
                 let pending = ledger.count_pending_hooks(&own.name)?;
-                metrics::update(&own.name, |health| health.hooks_owed = pending);
+                metrics::update(&own.name, |health| health.pending_hooks = pending);
             }
             hook.map(|hook| Ok::<_, io::Error>((ledger.report(hook.delivery)?, hook))).transpose()
         });

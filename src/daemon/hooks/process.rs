@@ -15,10 +15,10 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
 use crate::config::Inbound;
-use crate::daemon::blocking;
+use crate::daemon::shared::blocking;
 use crate::handover::whereabouts;
-use crate::report::escape::{shown_path, unescape_name};
-use crate::report::{Delivery, Report};
+use intaked_engine::report::escape::{shown_path, unescape_name};
+use intaked_engine::report::{Delivery, Report};
 
 /// How much of the end of a failed hook's output is kept.
 const KEPT_BYTES: usize = 64 << 10;

@@ -1,14 +1,16 @@
 //! Gives ready files, entries that are due and operators' requests to the hand-over.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{Job, Runner};
-use crate::daemon::Mode;
-use crate::handover::{Done, Entry, Task};
-use crate::report::{DeliveryId, Outcome, escape};
-use crate::telemetry::{Event, Unfiled};
-use crate::watch::{Lane, Returned};
+use intaked_engine::report::DeliveryId;
+
+use super::context::{Context, FilingResult, JobResult};
+use crate::daemon::unfinished::Unfinished;
+use crate::handover::{Entry, Filer, Task};
+use crate::ledger::Request;
+use crate::watch::{Lane, Tracker};
 
 /// Jobs at a time. Two of small files let one check while the other syncs.
 const LANES: [(Lane, usize); 2] = [(Lane::Small, 2), (Lane::Large, 3)];
@@ -16,85 +18,115 @@ const LANES: [(Lane, usize); 2] = [(Lane::Small, 2), (Lane::Large, 3)];
 /// With so many claimed deliveries set back, the rest are better left where they are.
 const MAX_UNFINISHED: usize = 1000;
 
-impl Runner {
-    pub(super) fn start_filing(&mut self, now: Instant) {
-        if self.desk.is_none() {
+#[derive(Default)]
+pub struct FilingQueue {
+    /// `None` while the inbound folder cannot be reached.
+    filer: Option<Filer>,
+    pub unfinished: Unfinished,
+    requests: BTreeMap<DeliveryId, Request>,
+    /// The lane of each running job. An operator's request has none.
+    running: Vec<Option<Lane>>,
+}
+
+impl FilingQueue {
+    /// `entries` are all that recovery found unfinished.
+    pub fn open(&mut self, context: &Context, mut filer: Filer, entries: Vec<Entry>, now: Instant) {
+        (filer.inbound, filer.waits_for_senders) = (Arc::clone(&context.inbound), context.is_serving());
+        self.filer = Some(filer);
+        let known: Vec<_> = self.unfinished.delayed.keys().copied().collect();
+        self.take_back(context, &known, entries, now);
+    }
+
+    pub fn close(&mut self) {
+        self.filer = None;
+    }
+
+    pub fn configure(&mut self, context: &Context, now: Instant) {
+        if let Some(filer) = &mut self.filer {
+            filer.inbound = Arc::clone(&context.inbound);
+        }
+        self.unfinished.retry_faults(now);
+    }
+
+    pub fn add_request(&mut self, request: Request) {
+        self.requests.insert(request.id, request);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// Whether some delivery is claimed and not filed.
+    pub fn is_busy(&self) -> bool {
+        !self.is_idle() || !self.unfinished.delayed.is_empty()
+    }
+
+    pub fn start_jobs(&mut self, context: &mut Context, tracker: &mut Tracker, now: Instant) {
+        if self.filer.is_none() {
             for id in std::mem::take(&mut self.requests).into_keys() {
-                let ledger = Arc::clone(&self.shared.ledger);
+                let ledger = Arc::clone(&context.shared.ledger);
                 tokio::task::spawn_blocking(move || ledger.fail_request(id, "its inbound is unavailable", None));
             }
             return;
         }
-        if !self.filing.contains(&None)
+        if !self.running.contains(&None)
             && let Some((_, request)) = self.requests.pop_first()
         {
-            self.file(None, Task::Request(request));
+            self.start(context, None, Task::Request(request));
         }
-        let ordered = self.inbound.ordered;
+        let ordered = context.inbound.ordered;
         for (lane, most) in LANES {
-            while if ordered {
-                self.filing.is_empty()
-            } else {
-                self.filing.iter().filter(|other| **other == Some(lane)).count() < most
-            } {
-                let due = self.unfinished.take_due(lane, ordered, now);
-                if !due.is_empty() {
-                    self.file(Some(lane), Task::Resume(due));
-                    continue;
-                }
-                let has_room = self.unfinished.waiters.len() < if ordered { 1 } else { MAX_UNFINISHED };
-                match has_room.then(|| self.tracker.take(lane)).filter(|ready| !ready.is_empty()) {
-                    Some(ready) => self.file(Some(lane), Task::Claim(ready)),
-                    None => break,
-                }
+            let is_free = |running: &[Option<Lane>]| match ordered {
+                true => running.is_empty(),
+                false => running.iter().filter(|other| **other == Some(lane)).count() < most,
+            };
+            while is_free(&self.running)
+                && let Some(task) = self.next_task(tracker, lane, ordered, now)
+            {
+                self.start(context, Some(lane), task);
             }
         }
     }
 
-    fn file(&mut self, lane: Option<Lane>, task: Task) {
-        let Some(desk) = self.desk.clone() else { return };
-        let given =
+    fn next_task(&mut self, tracker: &mut Tracker, lane: Lane, ordered: bool, now: Instant) -> Option<Task> {
+        let due = self.unfinished.take_due(lane, ordered, now);
+        if !due.is_empty() {
+            return Some(Task::Resume(due));
+        }
+        let has_room = self.unfinished.delayed.len() < if ordered { 1 } else { MAX_UNFINISHED };
+        has_room.then(|| tracker.take(lane)).filter(|ready| !ready.is_empty()).map(Task::Claim)
+    }
+
+    fn start(&mut self, context: &mut Context, lane: Option<Lane>, task: Task) {
+        let Some(filer) = self.filer.clone() else { return };
+        let resumed =
             if let Task::Resume(entries) = &task { entries.iter().map(Entry::id).collect() } else { Vec::new() };
-        self.filing.push(lane);
+        self.running.push(lane);
         // An ordered inbound files one at a time, so there is nothing to make way for.
-        let sized_as = lane.filter(|_| !self.inbound.ordered).unwrap_or(Lane::Large);
-        self.jobs.spawn_blocking(move || Job::Filed(lane, given, desk.run(task, sized_as)));
+        let sized_as = lane.filter(|_| !context.inbound.ordered).unwrap_or(Lane::Large);
+        let file = move || JobResult::Filed(FilingResult { lane, resumed, done: filer.run(task, sized_as) });
+        context.jobs.spawn_blocking(file);
     }
 
-    pub(super) fn filed(&mut self, lane: Option<Lane>, given: &[DeliveryId], done: Done, now: Instant) {
-        if let Some(index) = self.filing.iter().position(|other| *other == lane) {
-            self.filing.swap_remove(index);
+    pub fn job_ended(
+        &mut self,
+        context: &Context,
+        lane: Option<Lane>,
+        resumed: &[DeliveryId],
+        unfinished: Vec<Entry>,
+        now: Instant,
+    ) {
+        if let Some(index) = self.running.iter().position(|other| *other == lane) {
+            self.running.swap_remove(index);
         }
-        for (ready, returned) in done.returned {
-            let cause = if let Returned::Failed(cause) = &returned { cause.clone() } else { String::new() };
-            // Hints on these names were passed over while they were taken. A single run doesn't
-            // wait for the next upload under the file's name.
-            let skips_file = self.shared.mode != Mode::Serve && matches!(returned, Returned::Claimed);
-            self.nominated.extend(ready.names().skip(skips_file.into()).cloned());
-            if self.tracker.returned(&ready, returned, now) {
-                let (inbound, file) = (&self.inbound.name, &escape::name(&ready.file.name));
-                Event::DeliveryDeferred(Unfiled {
-                    inbound,
-                    file,
-                    size: ready.file.stamp.size,
-                    id: None,
-                    cause: &cause,
-                })
-                .emit();
-            }
+        self.take_back(context, resumed, unfinished, now);
+    }
+
+    /// Of the entries that were `given` out, those that have not come back as `unfinished` are done.
+    fn take_back(&mut self, context: &Context, given: &[DeliveryId], unfinished: Vec<Entry>, now: Instant) {
+        for entry in unfinished {
+            self.unfinished.add(&context.inbound, entry, now);
         }
-        done.unfinished.into_iter().for_each(|entry| self.unfinished.add(&self.inbound, entry, now));
         self.unfinished.forget_finished(given);
-        self.tracker.set_unfinished(self.unfinished.names());
-        self.tally.refused |= done.filed.iter().any(|outcome| *outcome != Outcome::Accepted);
-        if done.filed.iter().any(|outcome| self.inbound.hooks.command(*outcome).is_some()) {
-            self.hooks.schedule(now);
-        }
-        if done.has_unlogged {
-            self.unlogged.schedule(now);
-        }
-        if self.is_overdue && !done.filed.is_empty() {
-            self.deadlines.schedule(now);
-        }
     }
 }

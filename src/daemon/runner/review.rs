@@ -4,18 +4,20 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Job, Runner};
+use super::context::{Context, JobResult};
 use crate::daemon::notes::{self, Note};
-use crate::report::escape;
-use crate::spool::Stamp;
+use crate::daemon::unfinished::Unfinished;
+use crate::spool::FileStamp;
 use crate::telemetry::{Event, Unfiled, metrics};
-use crate::watch::Name;
+use crate::watch::{Name, Tracker};
+use intaked_engine::report::escape;
+use std::io;
 
 const MIN_GAP: Duration = Duration::from_millis(100);
 const GAP_FOR_EACH_NAME: Duration = Duration::from_micros(10);
 const MAX_NOTES: usize = 1000;
 
-pub struct Review {
+pub struct BacklogReview {
     due: Option<Instant>,
     not_before: Instant,
     /// What the file of notes holds or is being given, if that is known.
@@ -23,7 +25,7 @@ pub struct Review {
     is_writing: bool,
 }
 
-impl Review {
+impl BacklogReview {
     pub fn new(now: Instant) -> Self {
         Self { due: Some(now), not_before: now, notes: None, is_writing: false }
     }
@@ -32,28 +34,32 @@ impl Review {
         self.due.map(|due| due.max(self.not_before))
     }
 
-    pub fn soon(&mut self, now: Instant) {
+    pub fn request(&mut self, now: Instant) {
         self.due = Some(now);
     }
 
-    pub fn noted(&mut self, is_written: bool, now: Instant) {
+    pub fn wrote_notes(&mut self, result: &io::Result<()>, now: Instant) {
         self.is_writing = false;
-        if is_written { self.soon(now) } else { self.notes = None }
+        if result.is_ok() { self.request(now) } else { self.notes = None }
     }
-}
 
-impl Runner {
-    pub(super) fn review(&mut self, now: Instant) {
-        if self.review.next().is_none_or(|due| due > now) {
+    pub fn run_if_due(
+        &mut self,
+        context: &mut Context,
+        tracker: &mut Tracker,
+        unfinished: &mut Unfinished,
+        now: Instant,
+    ) {
+        if self.next().is_none_or(|due| due > now) {
             return;
         }
-        let (inbound, stuck_after) = (Arc::clone(&self.inbound), self.inbound.stuck_after);
-        for (name, size) in self.tracker.newly_stuck(now) {
-            self.report_stuck(&name, size);
+        let (inbound, stuck_after) = (Arc::clone(&context.inbound), context.inbound.stuck_after);
+        for (name, size) in tracker.newly_stuck(now) {
+            Self::report_stuck(context, tracker, &name, size);
         }
-        for (id, waiter) in &mut self.unfinished.waiters {
-            if waiter.since + stuck_after <= now && !std::mem::replace(&mut waiter.is_stuck, true) {
-                Event::DeliveryStuck(waiter.unfiled(&inbound.name, *id)).emit();
+        for (id, delayed) in &mut unfinished.delayed {
+            if delayed.since + stuck_after <= now && !std::mem::replace(&mut delayed.is_stuck, true) {
+                Event::DeliveryStuck(delayed.unfiled(&inbound.name, *id)).emit();
             }
         }
 
@@ -70,14 +76,14 @@ impl Runner {
                 notes.push(Note { name, cause, stuck: is_stuck, deferred: is_deferred });
             }
         };
-        for waiter in self.unfinished.waiters.values() {
-            count(waiter.since, [waiter.is_stuck, waiter.is_deferred, false], &|| {
-                (waiter.name.clone(), waiter.cause.clone())
+        for delayed in unfinished.delayed.values() {
+            count(delayed.since, [delayed.is_stuck, delayed.is_deferred, false], &|| {
+                (delayed.name.clone(), delayed.cause.clone())
             });
         }
-        for file in self.tracker.waiting() {
+        for file in tracker.waiting() {
             count(file.since, [file.is_stuck, file.is_deferred, file.is_suspect], &|| {
-                (escape::name(file.name), self.tracker.cause(file.name))
+                (escape::name(file.name), tracker.cause(file.name))
             });
         }
         metrics::update(&inbound.name, |health| {
@@ -85,50 +91,55 @@ impl Runner {
         });
 
         notes.sort_by_key(|note| !note.deferred);
-        self.review.due = next_stuck;
-        self.review.not_before =
+        self.due = next_stuck;
+        self.not_before =
             now + if backlog == 0 { Duration::ZERO } else { MIN_GAP + GAP_FOR_EACH_NAME * backlog as u32 };
-        if !self.review.is_writing && self.review.notes.as_ref() != Some(&notes) {
-            (self.review.notes, self.review.is_writing) = (Some(notes.clone()), true);
-            let state = Arc::clone(&self.shared.state);
-            self.jobs.spawn_blocking(move || Job::Noted(notes::write(&state, &inbound.name, &notes).is_ok()));
+        if !self.is_writing && self.notes.as_ref() != Some(&notes) {
+            (self.notes, self.is_writing) = (Some(notes.clone()), true);
+            let state = Arc::clone(&context.shared.state);
+            context.jobs.spawn_blocking(move || JobResult::WroteNotes(notes::write(&state, &inbound.name, &notes)));
         }
     }
 
-    fn report_stuck(&self, name: &Name, size: u64) {
+    fn report_stuck(context: &Context, tracker: &Tracker, name: &Name, size: u64) {
         Event::DeliveryStuck(Unfiled {
-            inbound: &self.inbound.name,
+            inbound: &context.inbound.name,
             file: &escape::name(name),
             size,
             id: None,
-            cause: &self.tracker.cause(name),
+            cause: &tracker.cause(name),
         })
         .emit();
     }
 
-    /// Near the end of a single run: what has waited too long may decide more, and deadlines are due.
-    pub(super) fn start_last_round(&mut self, now: Instant) {
-        let age = |stamp: Stamp| {
+    /// Near the end of a single run: what has waited too long may decide more.
+    pub fn run_last(
+        &mut self,
+        context: &mut Context,
+        tracker: &mut Tracker,
+        unfinished: &mut Unfinished,
+        now: Instant,
+    ) {
+        let age = |stamp: FileStamp| {
             Duration::try_from(jiff::Timestamp::now().duration_since(stamp.changed_at())).unwrap_or_default()
         };
-        self.tracker.backdate(now, age);
-        (self.review.due, self.review.not_before) = (Some(now), now);
-        self.review(now);
-        self.deadlines.schedule(now);
+        tracker.backdate(now, age);
+        (self.due, self.not_before) = (Some(now), now);
+        self.run_if_due(context, tracker, unfinished, now);
     }
 
     /// At the end of a single run: says why each delivery that is left could not be filed.
-    pub(super) fn report_unfiled(&mut self) {
-        for file in self.tracker.waiting().filter(|file| file.is_delivery) {
-            self.tally.unfiled = true;
+    pub fn report_unfiled(context: &mut Context, tracker: &Tracker, unfinished: &Unfinished) {
+        for file in tracker.waiting().filter(|file| file.is_delivery) {
+            context.summary.unfiled = true;
             if !file.is_deferred && !file.is_stuck {
-                self.report_stuck(file.name, file.stamp.size);
+                Self::report_stuck(context, tracker, file.name, file.stamp.size);
             }
         }
-        for (id, waiter) in &self.unfinished.waiters {
-            self.tally.unfiled = true;
-            if !waiter.is_deferred && !waiter.is_stuck {
-                Event::DeliveryStuck(waiter.unfiled(&self.inbound.name, *id)).emit();
+        for (id, delayed) in &unfinished.delayed {
+            context.summary.unfiled = true;
+            if !delayed.is_deferred && !delayed.is_stuck {
+                Event::DeliveryStuck(delayed.unfiled(&context.inbound.name, *id)).emit();
             }
         }
     }

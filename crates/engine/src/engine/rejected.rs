@@ -1,0 +1,113 @@
+//! The file of rejected rows: writing it, and checking its rows again.
+
+use std::collections::HashMap;
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Checked, Job, Verdict};
+use crate::profile::Profile;
+use crate::report::{Failure, FailureKind, Finding};
+use crate::rules::unique::Seen;
+
+/// One line of the file.
+#[derive(Serialize, Deserialize)]
+pub struct RejectedRow {
+    pub line: u64,
+    pub raw: String,
+    #[serde(skip_deserializing)]
+    pub findings: Vec<Finding>,
+}
+
+pub struct RejectedWriter<'a> {
+    file: BufWriter<&'a mut (dyn Write + Send)>,
+    line: Vec<u8>,
+    rows_left: u64,
+    bytes_left: u64,
+}
+
+impl<'a> RejectedWriter<'a> {
+    /// It is full with the row that reaches either limit.
+    pub fn new(file: &'a mut (dyn Write + Send), max_rows: u64, max_bytes: u64) -> Self {
+        Self { file: BufWriter::new(file), line: Vec::new(), rows_left: max_rows, bytes_left: max_bytes }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.rows_left == 0 || self.bytes_left == 0
+    }
+
+    pub fn write(&mut self, row: &RejectedRow) -> io::Result<()> {
+        self.line.clear();
+        serde_json::to_writer(&mut self.line, row)?;
+        self.line.push(b'\n');
+        self.rows_left = self.rows_left.saturating_sub(1);
+        self.bytes_left = self.bytes_left.saturating_sub(self.line.len() as u64);
+        self.file.write_all(&self.line)
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// The rows that an earlier check rejected: a hash of each one's text, by its line.
+pub struct RejectedRows(HashMap<u64, u64>);
+
+impl RejectedRows {
+    /// Reads a file that [`Job::rejected`] received.
+    pub fn read(file: impl Read) -> serde_json::Result<Self> {
+        let rows = serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter::<RejectedRow>();
+        rows.map(|row| row.map(|row| (row.line, xxh3_64(row.raw.as_bytes())))).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+/// Some of a file's rows. The others are passed over as if they were not there.
+#[derive(Clone, Copy)]
+pub enum Selection<'a> {
+    Rejected(&'a RejectedRows),
+    AllBut(&'a RejectedRows),
+}
+
+impl Selection<'_> {
+    pub fn contains(self, line: u64) -> bool {
+        match self {
+            Self::Rejected(rows) => rows.0.contains_key(&line),
+            Self::AllBut(rows) => !rows.0.contains_key(&line),
+        }
+    }
+
+    /// Makes sure that the record on `line` is the one that was rejected.
+    pub fn verify(self, line: u64, raw: impl FnOnce() -> String) -> Result<(), Failure> {
+        match self {
+            Self::Rejected(rows) if rows.0.get(&line) != Some(&xxh3_64(raw().as_bytes())) => {
+                let message = "the record is not the row that was rejected; the file of rejected rows has been \
+                               edited, or the profile now cuts records differently";
+                Err(Failure::new(FailureKind::Malformed, message).at_line(line))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Checks only these rows of `original`. They are read from there, under its header and in its
+/// encoding, and their findings keep its line numbers.
+pub fn check_rejected(
+    profile: &Profile,
+    original: &mut (impl Read + Seek + Send),
+    rows: &RejectedRows,
+    job: Job<'_>,
+) -> io::Result<Checked> {
+    // The rows that were delivered hold their keys, even those that stand below a rejected row.
+    let mut keys = Seen::default();
+    if profile.table().is_some_and(|table| table.types.iter().any(|layout| layout.record.key.is_some())) {
+        let reading =
+            Job { size: job.size, max_size: job.max_size, cancel: job.cancel, ..Job::new(job.name, job.today) };
+        let delivered = super::check_part(profile, original, reading, Some(Selection::AllBut(rows)), &mut keys);
+        if delivered.verdict == Verdict::Refuse {
+            return Ok(delivered);
+        }
+        original.rewind()?;
+    }
+    Ok(super::check_part(profile, original, job, Some(Selection::Rejected(rows)), &mut keys))
+}

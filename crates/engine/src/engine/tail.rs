@@ -1,0 +1,65 @@
+//! How a text file ends, which is the only sign of an upload that broke off.
+
+use std::ffi::OsStr;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
+
+use crate::format::archive::Archive;
+use crate::format::encoding::Encoding;
+use crate::format::fixed::Framing;
+use crate::format::lines::CTRL_Z;
+use crate::profile::table::Reading;
+use crate::profile::{Format, Profile};
+
+/// The last two characters, in any encoding whose line end is not one byte.
+const LAST_BYTES: usize = 4;
+
+/// The end of a file whose records are lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tail {
+    /// The last record has its line end.
+    LineEnd,
+    /// The last record has none.
+    NoLineEnd,
+    /// The file ends in a run of NUL bytes.
+    Nuls,
+}
+
+impl Tail {
+    /// `None` for an empty file, an archive, or a format without lines. It moves the file's position.
+    pub fn of(profile: &Profile, name: &OsStr, file: &mut (impl Read + Seek), size: u64) -> io::Result<Option<Self>> {
+        let (archive, name) = Archive::split(name.as_bytes());
+        if size == 0 || archive.is_some() || super::format(profile, None, name) == Ok(Format::Json) {
+            return Ok(None);
+        }
+        let fixed = profile.table().and_then(|table| match table.reading {
+            Reading::Fixed(options) => Some((options, table.types.iter().map(|layout| layout.width).max()?)),
+            Reading::Csv(_) => None,
+        });
+        if fixed.is_some_and(|(options, _)| options.framing != Framing::Lines) {
+            return Ok(None);
+        }
+        let mut read = |offset, length: usize| {
+            let mut bytes = vec![0; length.min(usize::try_from(size).unwrap_or(usize::MAX))];
+            file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)).map(|()| bytes)
+        };
+        let last = read(size.saturating_sub(LAST_BYTES as u64), LAST_BYTES)?;
+        let stated = profile.encoding.unwrap_or(Encoding::UTF8);
+        if last.ends_with(b"\n") && !stated.is_ebcdic() {
+            return Ok(Some(Self::LineEnd));
+        }
+
+        let first = read(0, fixed.map_or(LAST_BYTES, |(_, longest)| (longest + 2) * char::MAX_LEN_UTF8))?;
+        let encoding = Encoding::of_file(profile.encoding, &first).map_or(stated, |(encoding, _)| encoding);
+        let is_line_end = |unit: &u16| matches!(unit, 0x0a | 0x0d) || *unit == 0x85 && encoding.is_ebcdic();
+        // Fixed-width records may come with no line ends at all.
+        if fixed.is_some() && !encoding.code_units(&first).iter().any(is_line_end) {
+            return Ok(None);
+        }
+        Ok(Some(match encoding.code_units(&last)[..] {
+            [.., 0, 0] if fixed.is_none_or(|(options, _)| !options.binary) => Self::Nuls,
+            [.., last] if is_line_end(&last) || last == u16::from(CTRL_Z) => Self::LineEnd,
+            _ => Self::NoLineEnd,
+        }))
+    }
+}

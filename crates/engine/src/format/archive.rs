@@ -1,0 +1,196 @@
+//! Gzip files and zip archives of one member, read unpacked and within bounds.
+
+use std::io::{self, BufRead, BufReader, Read, Seek};
+
+use flate2::bufread::{DeflateDecoder, GzDecoder};
+use zip::CompressionMethod;
+
+use crate::report::{Failure, FailureKind};
+
+/// An archive may unpack to any size up to this, and beyond it to [`MAX_RATIO`] times its own.
+const FREE_BYTES: u64 = 1 << 30;
+const MAX_RATIO: u64 = 500;
+
+/// What reading a zip archive's list of members may take. One member needs far less.
+const MAX_DIRECTORY_BYTES: u64 = 4 << 20;
+
+/// A kind of compressed file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Archive {
+    /// `*.gz`
+    Gzip,
+    /// `*.zip`
+    Zip,
+}
+
+impl Archive {
+    /// The kind of archive that `name` ends in, and the name without that ending.
+    pub fn split(name: &[u8]) -> (Option<Self>, &[u8]) {
+        for (ending, archive) in [(&b".gz"[..], Self::Gzip), (b".zip", Self::Zip)] {
+            if let Some((stem, rest)) = name.split_at_checked(name.len().wrapping_sub(ending.len()))
+                && rest.eq_ignore_ascii_case(ending)
+            {
+                return (Some(archive), stem);
+            }
+        }
+        (None, name)
+    }
+
+    /// Reads `input` from its start. Returns the member's name too, where it has one.
+    pub fn unpack<'a, R: Read + Seek + Send>(
+        self,
+        input: &'a mut R,
+        size: u64,
+        max_size: u64,
+    ) -> Result<(Option<String>, impl Read + Send + 'a), Failure> {
+        input.rewind()?;
+        let (name, inner): (_, Box<dyn Read + Send>) = match self {
+            Self::Gzip => {
+                (None, Box::new(GzipMembers(Some(GzDecoder::new(BufReader::with_capacity(32 << 10, input))))))
+            }
+            Self::Zip => {
+                let member = Member::find(input)?;
+                input.seek(io::SeekFrom::Start(member.start))?;
+                let packed = BufReader::new(input.take(member.packed));
+                let bytes: Box<dyn Read + Send> = match member.method {
+                    CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(packed)),
+                    // Windows Explorer uses it for large files.
+                    CompressionMethod::DEFLATE64 => Box::new(deflate64::Deflate64Decoder::with_buffer(packed)),
+                    _ => Box::new(packed),
+                };
+                (Some(member.name), Box::new(Verified { inner: flate2::CrcReader::new(bytes), crc: member.crc }))
+            }
+        };
+        let by_ratio = FREE_BYTES.max(size.saturating_mul(MAX_RATIO));
+        let limit = if max_size < by_ratio {
+            format!("max_size ({max_size} bytes)")
+        } else {
+            "1 GiB and over 500 times its size".into()
+        };
+        Ok((name, Bounded { inner, left: max_size.min(by_ratio), limit }))
+    }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Failure {
+    Failure::new(
+        FailureKind::Malformed,
+        format!("the archive cannot be unpacked ({cause}); it may be cut off or damaged"),
+    )
+}
+
+/// The system's errors are ours, and all others the archive's.
+fn blame(error: io::Error) -> Failure {
+    if error.raw_os_error().is_some() { error.into() } else { error.downcast().unwrap_or_else(damaged) }
+}
+
+/// Reads one gzip member after another. Zeros may follow the last, as tapes and some transfers pad
+/// a file to whole blocks; flate2's own reader of several members refuses them.
+struct GzipMembers<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for GzipMembers<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let length = member.read(out)?;
+            if length > 0 || out.is_empty() {
+                return Ok(length);
+            }
+            let Some(mut rest) = self.0.take().map(GzDecoder::into_inner) else { break };
+            if rest.fill_buf()?.first().is_some_and(|byte| *byte != 0) {
+                self.0 = Some(GzDecoder::new(rest));
+            } else if rest.bytes().find(|byte| !matches!(byte, Ok(0))).transpose()?.is_some() {
+                return Err(damaged("it has a run of NUL bytes between its parts").into());
+            }
+        }
+        Ok(0)
+    }
+}
+
+struct Member {
+    name: String,
+    start: u64,
+    packed: u64,
+    method: CompressionMethod,
+    crc: u32,
+}
+
+impl Member {
+    fn find(input: &mut (impl Read + Seek)) -> Result<Self, Failure> {
+        let zip_failure = |error| match error {
+            zip::result::ZipError::Io(error) => blame(error),
+            other => damaged(other),
+        };
+        let limit = "one member".to_owned();
+        let input = BufReader::new(Bounded { inner: input, left: MAX_DIRECTORY_BYTES, limit });
+        let mut archive = zip::ZipArchive::new(input).map_err(zip_failure)?;
+        // The crate lists only the last of them, and a consumer's tool may unpack the first.
+        if archive.has_duplicate_names() {
+            let message = "the zip archive holds several files of the same name; it must hold exactly one file";
+            return Err(Failure::new(FailureKind::Malformed, message));
+        }
+        let mut members = Vec::new();
+        for index in 0..archive.len() {
+            let file = archive.by_index_raw(index).map_err(zip_failure)?;
+            let name = String::from_utf8_lossy(file.name_raw()).into_owned();
+            // macOS adds these to every archive that it makes.
+            if file.is_dir() || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store") {
+                continue;
+            }
+            let method = file.compression();
+            let known = [CompressionMethod::STORE, CompressionMethod::DEFLATE, CompressionMethod::DEFLATE64];
+            if file.encrypted() || !known.contains(&method) {
+                return Err(Failure::new(
+                    FailureKind::Malformed,
+                    "the zip archive has a password, or a compression other than deflate",
+                ));
+            }
+            let start = file.data_start().ok_or_else(|| damaged("a member has no data"))?;
+            members.push(Self { name, start, packed: file.compressed_size(), method, crc: file.crc32() });
+        }
+        let count = members.len();
+        let one = members.pop().filter(|_| count == 1);
+        one.ok_or_else(|| {
+            Failure::new(
+                FailureKind::Malformed,
+                format!("the zip archive holds {count} files; it must hold exactly one"),
+            )
+        })
+    }
+}
+
+struct Verified<R> {
+    inner: flate2::CrcReader<R>,
+    crc: u32,
+}
+
+impl<R: Read> Read for Verified<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        match self.inner.read(out)? {
+            0 if !out.is_empty() && self.inner.crc().sum() != self.crc => Err(damaged("its checksum is wrong").into()),
+            length => Ok(length),
+        }
+    }
+}
+
+struct Bounded<R> {
+    inner: R,
+    left: u64,
+    limit: String,
+}
+
+impl<R: Read> Read for Bounded<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        // Exactly the bytes within the limit pass, however the caller sizes its reads.
+        let wanted = out.len().min(usize::try_from(self.left.max(1)).unwrap_or(usize::MAX));
+        let length = self.inner.read(&mut out[..wanted]).map_err(blame)?;
+        self.left = self.left.checked_sub(length as u64).ok_or_else(|| {
+            Failure::new(FailureKind::Limit, format!("the archive unpacks to more than the limit of {}", self.limit))
+        })?;
+        Ok(length)
+    }
+}
+
+impl<R: Seek> Seek for Bounded<R> {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        self.inner.seek(to)
+    }
+}

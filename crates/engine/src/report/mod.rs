@@ -1,0 +1,328 @@
+//! The result of checking one file, and its renderings. One shape serves every format, from
+//! `validate` and from the daemon alike.
+
+mod delivery;
+pub mod escape;
+mod text;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use delivery::{Delivery, DeliveryId, Outcome, Reason, Release};
+
+/// How many findings, and how many warnings, a report lists. Its counts cover all.
+pub(crate) const MAX_LISTED: usize = 1000;
+
+/// What each of the two lists may take as JSON. Only very long names and values reach it.
+const MAX_LIST_BYTES: usize = 900_000;
+
+/// Everything that is known about one checked file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// The version of this shape.
+    pub version: u32,
+    /// The verdict on the file as it was delivered.
+    pub status: Status,
+    /// Whether `status` is [`Status::Valid`].
+    pub valid: bool,
+    /// Why the check could not be made, or not to the end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+    /// The first 1,000 findings, in file order.
+    pub findings: Vec<Finding>,
+    /// The number of all findings.
+    pub finding_count: u64,
+    /// The number of all findings, by schema path.
+    pub findings_by_rule: BTreeMap<String, u64>,
+    /// The first 1,000 warnings. They don't change the status.
+    pub warnings: Vec<Finding>,
+    /// The number of all warnings.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub warning_count: u64,
+    /// How many records were read.
+    pub records: Records,
+    /// The file that was checked.
+    pub file: FileFacts,
+    /// The profile that it was checked against, if one applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<ProfileFacts>,
+    /// The cleansed output, where one was written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<OutputFacts>,
+    /// What the daemon did with the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Delivery>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+/// The verdict, ordered from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Status {
+    /// The file keeps every rule.
+    Valid,
+    /// The file breaks a rule.
+    Invalid,
+    /// The check could not be made.
+    Error,
+}
+
+/// One breach of one rule.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    /// A JSON Pointer to the value, such as `/rows/0/quantity`; empty for the file as a whole.
+    pub instance_path: String,
+    /// A JSON Pointer to the rule, such as `/columns/quantity/type`.
+    pub schema_path: String,
+    /// The kind of rule.
+    pub keyword: String,
+    /// The cause, for people. Its wording may change.
+    pub message: String,
+    /// The physical line, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+}
+
+impl Finding {
+    /// A finding on the file as a whole, under the profile's top-level key `keyword`.
+    pub fn on_file(keyword: &str, message: impl Into<String>) -> Self {
+        Self {
+            instance_path: String::new(),
+            schema_path: format!("/{keyword}"),
+            keyword: keyword.to_owned(),
+            message: message.into(),
+            line: None,
+        }
+    }
+
+    pub(crate) fn at_line(mut self, line: u64) -> Self {
+        self.message = format!("line {line}: {}", self.message);
+        self.line = Some(line);
+        self
+    }
+}
+
+/// Why a check could not be made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// The class of cause.
+    pub kind: FailureKind,
+    /// The cause, for people.
+    pub message: String,
+    /// The physical line, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    /// Where it is set, reading stops just the same, but the report gets a finding with this keyword.
+    #[serde(skip)]
+    keyword: Option<&'static str>,
+}
+
+impl Failure {
+    /// A failure that names no line.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), line: None, keyword: None }
+    }
+
+    /// A finding on the file as a whole, past which nothing is worth reading.
+    pub(crate) fn finding(keyword: &'static str, message: impl Into<String>) -> Self {
+        Self { keyword: Some(keyword), ..Self::new(FailureKind::Malformed, message) }
+    }
+
+    pub(crate) fn at_line(mut self, line: u64) -> Self {
+        if self.kind.is_input_error() {
+            self.message = format!("line {line}: {}", self.message);
+            self.line = Some(line);
+        }
+        self
+    }
+}
+
+/// Readers pass a [`Failure`] up inside an [`std::io::Error`]; any other error is the system's.
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::new(FailureKind::Io, error.to_string()))
+    }
+}
+
+impl From<Failure> for std::io::Error {
+    fn from(failure: Failure) -> Self {
+        Self::other(failure)
+    }
+}
+
+/// The class of a [`Failure`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum FailureKind {
+    /// A byte is not in the file's encoding.
+    Encoding,
+    /// The file is not of its format.
+    Malformed,
+    /// The file is past a limit.
+    Limit,
+    /// The profile is broken, or doesn't fit the request.
+    Profile,
+    /// Reading or writing failed.
+    Io,
+}
+
+impl FailureKind {
+    /// Whether the file is to blame, rather than the set-up.
+    pub fn is_input_error(self) -> bool {
+        matches!(self, Self::Encoding | Self::Malformed | Self::Limit)
+    }
+}
+
+/// Counts of records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Records {
+    /// Data records.
+    pub total: u64,
+    /// Data records with a finding.
+    pub invalid: u64,
+    /// Blank lines, comments and title lines.
+    pub skipped: u64,
+}
+
+/// The file as it was delivered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileFacts {
+    /// Its name. A byte that isn't UTF-8 is written `\xNN`, and a backslash `\\`.
+    pub name: String,
+    /// Its size in bytes.
+    pub size: u64,
+    /// The hash of all its bytes, unless it was not read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
+}
+
+/// Which profile gave the verdict.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProfileFacts {
+    /// The profile's file name.
+    pub name: String,
+    /// The format that the file was read as.
+    pub format: String,
+    /// The hash of the profile's file.
+    pub sha256: String,
+    /// The language of the layout that the profile was written from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_language: Option<String>,
+}
+
+/// The output of a cleansing profile.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutputFacts {
+    /// Its file name.
+    pub name: String,
+    /// Its size in bytes.
+    pub size: u64,
+    /// The hash of its bytes.
+    pub sha256: String,
+    /// The rows in it, without the header.
+    pub rows: u64,
+}
+
+impl Report {
+    /// A report with nothing against the file yet.
+    pub fn new(name: String, size: u64) -> Self {
+        Self {
+            version: 1,
+            status: Status::Valid,
+            valid: true,
+            error: None,
+            findings: Vec::new(),
+            finding_count: 0,
+            findings_by_rule: BTreeMap::new(),
+            warnings: Vec::new(),
+            warning_count: 0,
+            records: Records::default(),
+            file: FileFacts { name, size, sha256: None },
+            profile: None,
+            output: None,
+            delivery: None,
+        }
+    }
+
+    /// Counts a finding, and lists it if there is room.
+    pub fn add(&mut self, finding: Finding) {
+        self.count(&finding.schema_path, 1);
+        self.list(finding);
+    }
+
+    /// Adds a finding that explains the verdict better than any other, so it leads the list.
+    pub fn add_first(&mut self, finding: Finding) {
+        self.count(&finding.schema_path, 1);
+        self.findings.insert(0, finding);
+        self.findings.truncate(MAX_LISTED);
+    }
+
+    pub(crate) fn count(&mut self, schema_path: &str, findings: u64) {
+        *self.findings_by_rule.entry(schema_path.to_owned()).or_default() += findings;
+        self.finding_count += findings;
+        self.worsen(Status::Invalid);
+    }
+
+    pub(crate) fn list(&mut self, finding: Finding) {
+        if self.findings.len() < MAX_LISTED {
+            self.findings.push(finding);
+        }
+    }
+
+    pub(crate) fn list_warning(&mut self, warning: Finding) {
+        if self.warnings.len() < MAX_LISTED {
+            self.warnings.push(warning);
+        }
+    }
+
+    pub(crate) fn add_warning(&mut self, warning: Finding) {
+        self.warning_count += 1;
+        self.list_warning(warning);
+    }
+
+    /// Drops the last findings and warnings where they would make the report too large to store.
+    pub(crate) fn shorten_lists(&mut self) {
+        for list in [&mut self.findings, &mut self.warnings] {
+            let mut bytes = 0;
+            list.retain(|finding| {
+                let fits = bytes < MAX_LIST_BYTES;
+                bytes += serde_json::to_vec_pretty(finding).map_or(0, |json| json.len());
+                fits
+            });
+        }
+    }
+
+    /// Records why the check ended early.
+    pub fn fail(&mut self, failure: Failure) {
+        if let Some(keyword) = failure.keyword {
+            return self.add_first(Finding { line: failure.line, ..Finding::on_file(keyword, failure.message) });
+        }
+        self.error = Some(failure);
+        self.worsen(Status::Error);
+    }
+
+    fn worsen(&mut self, status: Status) {
+        self.status = self.status.max(status);
+        self.valid = false;
+    }
+}
+
+/// A hash as `sha256sum` prints it.
+pub fn hex(digest: &[u8]) -> String {
+    base16ct::lower::encode_string(digest)
+}
+
+/// `1 record`, `2 records`.
+pub fn counted<N: std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    let ending = if count == N::from(1) { "" } else { "s" };
+    format!("{count} {noun}{ending}")
+}

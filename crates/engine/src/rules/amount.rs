@@ -1,0 +1,216 @@
+//! Finds the number in text that people typed, for `formatAmount` and `formatInteger`.
+//! Whatever could be read two ways is refused.
+
+use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
+
+use super::decimal::Decimal;
+use super::number::{NumberFormat, is_well_grouped, same_separator};
+
+/// Why a text gives no number; it completes a sentence that starts with the value.
+pub type Refusal = &'static str;
+
+const NO_NUMBER: Refusal = "is not a number";
+const AMBIGUOUS: Refusal = "is ambiguous: its separator could group thousands or start decimals; \
+                            state decimalSeparator in the profile";
+const FRACTION: Refusal = "is not a whole number";
+
+const UNCLEAR_SIGN: Refusal = "has more than one sign, or a bracket that is not closed";
+const CHANGED: Refusal = "has a word or sign beside it that may change its value";
+
+/// Words beside a count that change its value. Any other is taken for its unit, as in `12 pcs`.
+const MEANINGFUL: &str = "k m b t mm bn tn mn mil mils mio mill mln mld mrd bil tsd hundred hundreds thousand thousands \
+    tausend mille million millions millionen millones milliarde milliarden billion billions trillion grand lakh lakhs \
+    lac crore crores dozen dozens doz dz dutzend half cr dr db s h debit credit neg negative minus less more over under \
+    above below approx ca circa about not 百 千 万 萬 億 亿 тыс млн \
+    milione milioni mila miliardi miljoen miljard duizend milhão milhões millón miljon miljoner tusen tuhat milyon \
+    milyar bin milion miliony milionów tys tis ezer juta ribu lacs cr crs moins menos meno minder soll haben";
+const MEANINGFUL_SIGNS: [char; 12] = ['%', '‰', '<', '>', '≤', '≥', '~', '≈', '±', '▲', '△', '▼'];
+
+/// Currency signs that are letters. Only the commonest codes count in lower case, as many are words too.
+const LETTER_SIGNS: &str = "rs re kr zł kč ft fr sfr r rm rp lei лв руб грн 円 元 원 usd eur gbp chf jpy inr cad aud \
+    ksh tsh ush rmb cnh dem frf itl esp nlg ats bef ltl lvl eek skk vef";
+
+/// These are currency signs only beside a `$`.
+const DOLLAR_PREFIXES: &str = "us u a au c ca can hk nz s sg nt mx mex ar col cl rd tt ec";
+
+fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|known| known.chars().eq(word.chars().flat_map(char::to_lowercase)))
+}
+
+fn is_minus(c: char) -> bool {
+    c == '-' || c == '−' || !c.is_ascii() && c.general_category() == GeneralCategory::DashPunctuation
+}
+
+/// Not the cent sign: `50¢` is no 50.
+pub fn is_currency_sign(c: char) -> bool {
+    c == '$' || !c.is_ascii() && !matches!(c, '¢' | '￠') && c.general_category() == GeneralCategory::CurrencySymbol
+}
+
+/// A text taken apart around its first and last digit.
+struct Parts<'a> {
+    before: &'a str,
+    core: &'a str,
+    after: &'a str,
+}
+
+impl<'a> Parts<'a> {
+    fn of(text: &'a str) -> Result<Self, Refusal> {
+        let mut start = text.find(|c: char| c.is_ascii_digit()).ok_or(NO_NUMBER)?;
+        let end = text.rfind(|c: char| c.is_ascii_digit()).ok_or(NO_NUMBER)? + 1;
+        // The point of `.5` belongs to the number, that of `Rs.5` to the currency.
+        if let Some(before) = text[..start].strip_suffix(['.', ','])
+            && !before.ends_with(char::is_alphabetic)
+        {
+            start -= 1;
+        }
+        let parts = Self { before: text[..start].trim(), core: &text[start..end], after: text[end..].trim() };
+        // Any numeral that is left, such as `½`, is part of the number.
+        let has_sign = |affix: &str| affix.contains(|c: char| c.is_numeric() || MEANINGFUL_SIGNS.contains(&c));
+        if has_sign(parts.before) || has_sign(parts.after) || parts.words().any(|word| is_among(MEANINGFUL, word)) {
+            return Err(CHANGED);
+        }
+        let count = |is_one: fn(char) -> bool| parts.affixes().filter(|&c| is_one(c)).count();
+        let signs = count(is_minus) - usize::from(parts.has_no_cents_mark()) + usize::from(parts.is_bracketed());
+        if signs > 1 || count(|c| c == '(') != count(|c| c == ')') { Err(UNCLEAR_SIGN) } else { Ok(parts) }
+    }
+
+    fn words(&self) -> impl Iterator<Item = &'a str> {
+        let words = |affix: &'a str| affix.split(|c: char| !c.is_alphabetic());
+        words(self.before).chain(words(self.after)).filter(|word| !word.is_empty())
+    }
+
+    fn affixes(&self) -> impl Iterator<Item = char> {
+        self.before.chars().chain(self.after.chars())
+    }
+
+    /// In `12,-` and `500/-`, the dash stands for no cents.
+    fn has_no_cents_mark(&self) -> bool {
+        self.after.strip_prefix([',', '.', '/']).is_some_and(|rest| rest.starts_with(is_minus))
+    }
+
+    fn is_bracketed(&self) -> bool {
+        self.before.rfind('(') > self.before.rfind(')') && self.after.contains(')')
+    }
+
+    fn is_negative(&self) -> bool {
+        let trailing =
+            (self.after.starts_with(is_minus) || self.after.ends_with(is_minus)) && !self.has_no_cents_mark();
+        self.before.contains(is_minus) || trailing || self.is_bracketed()
+    }
+
+    /// Whether nothing but a currency and a sign stands beside the number.
+    fn is_amount(&self) -> bool {
+        let is_currency = |word: &str| {
+            let is_by_dollar = |affix: &str| {
+                affix
+                    .split_once(word)
+                    .is_some_and(|(before, after)| after.starts_with('$') || before.trim_end().ends_with('$'))
+            };
+            iso_currency::Currency::from_code(word).is_some()
+                || is_among(LETTER_SIGNS, word)
+                || is_among(DOLLAR_PREFIXES, word) && (is_by_dollar(self.before) || is_by_dollar(self.after))
+        };
+        let is_known = |c: char| {
+            c.is_alphabetic() || c.is_whitespace() || is_minus(c) || "+().,".contains(c) || is_currency_sign(c)
+        };
+        let mut others = self.affixes().filter(|&c| !is_known(c));
+        others.all(|c| c == '/' && self.has_no_cents_mark()) && self.words().all(is_currency)
+    }
+
+    /// Whether it names a currency that `unit`, the column's own, cannot be.
+    fn contradicts(&self, unit: &str) -> bool {
+        let symbol = |code: &str| Some(iso_currency::Currency::from_code(code)?.symbol().symbol);
+        let own = symbol(unit).unwrap_or_else(|| unit.to_owned());
+        let is_other_code = |word| symbol(word).is_some_and(|other| symbol(unit).is_some() || !other.contains(&own));
+        own.contains(is_currency_sign)
+            && (self.affixes().any(|c| is_currency_sign(c) && !own.contains(c)) || self.words().any(is_other_code))
+    }
+
+    /// The digits before the decimal separator, still grouped, and those after it.
+    fn split(&self, point: Option<char>) -> Result<(&'a str, &'a str), Refusal> {
+        let point = point.map_or_else(|| self.evident_point(), |point| Ok(Some(point)))?;
+        let (whole, fraction) = point.and_then(|point| self.core.split_once(point)).unwrap_or((self.core, ""));
+        if fraction.bytes().all(|byte| byte.is_ascii_digit()) { Ok((whole, fraction)) } else { Err(NO_NUMBER) }
+    }
+
+    fn evident_point(&self) -> Result<Option<char>, Refusal> {
+        let Some(at) = self.core.rfind(['.', ',']) else { return Ok(None) };
+        let last = char::from(self.core.as_bytes()[at]);
+        if self.core[..at].contains(last) {
+            Ok(None)
+        } else if is_well_grouped(self.core, |c| c == last) {
+            Err(AMBIGUOUS)
+        } else {
+            Ok(Some(last))
+        }
+    }
+}
+
+/// The decimal separator that follows from what the profile states.
+fn stated_point(format: &NumberFormat) -> Option<char> {
+    format.point.map(char::from).or(format.group.map(|_| '.'))
+}
+
+fn is_grouped_number(whole: &str) -> bool {
+    let separator = whole.chars().find(|c| !c.is_ascii_digit());
+    let known = |found| ['.', ',', ' ', '\''].into_iter().any(|group| same_separator(group, found));
+    separator.is_none_or(known) && is_well_grouped(whole, |c| Some(c) == separator)
+}
+
+fn push_digits(negative: bool, text: &str, out: &mut String) {
+    if negative {
+        out.push('-');
+    }
+    out.extend(text.chars().filter(char::is_ascii_digit));
+}
+
+/// Whether `text` is one amount, in any of its spellings.
+pub fn is_amount(text: &str) -> bool {
+    [b'.', b',']
+        .into_iter()
+        .any(|point| format_amount(text, Some(point), NumberFormat::PLAIN, &mut String::new()).is_ok())
+}
+
+/// Appends the amount in `text` as a plain decimal.
+pub fn format_amount(text: &str, point: Option<u8>, format: &NumberFormat, out: &mut String) -> Result<(), Refusal> {
+    let without_unit =
+        format.unit.as_deref().filter(|unit| text.contains(unit)).map(|unit| text.replacen(unit, " ", 1));
+    let parts = Parts::of(without_unit.as_deref().unwrap_or(text))?;
+    if !parts.is_amount() {
+        return Err("has a word or sign beside it that is no known currency; if it is harmless, state it as the unit");
+    } else if format.unit.as_deref().is_some_and(|unit| parts.contradicts(unit)) {
+        return Err("is in another currency than the column's unit");
+    }
+    let (whole, fraction) = parts.split(point.map(char::from).or(stated_point(format)))?;
+    if !is_grouped_number(whole) {
+        return Err(NO_NUMBER);
+    }
+    push_digits(parts.is_negative(), whole, out);
+    if !fraction.is_empty() {
+        out.extend([".", fraction]);
+    }
+    let number = Decimal::parse(out.as_bytes(), b'.').ok_or("has more than 38 digits")?;
+    out.clear();
+    number.write(out);
+    Ok(())
+}
+
+/// Appends the digits of `text` and its sign, unless dropping the rest would change the number.
+pub fn format_integer(text: &str, format: &NumberFormat, out: &mut String) -> Result<(), Refusal> {
+    let parts = Parts::of(text)?;
+    if parts.core.split_once(['e', 'E']).is_some() && Decimal::from_json(parts.core).is_some() {
+        return Err("is in scientific notation, which may have lost digits");
+    }
+    // `1,234` is read as people mostly mean it; `1.234` has no such majority.
+    let commas_group = || is_well_grouped(parts.core, |c| c == ',').then_some('.');
+    let (whole, fraction) = parts.split(stated_point(format).or_else(commas_group))?;
+    if fraction.contains(|c| c != '0') || whole.contains('/') {
+        return Err(FRACTION);
+    } else if !is_grouped_number(whole) {
+        return Err("is not one number; to keep only the digits of a code, use removeNonNumeric");
+    }
+    // The dash of `No-12` joins; it is no sign.
+    let hyphen = parts.before.strip_suffix('-').is_some_and(|word| word.ends_with(char::is_alphabetic));
+    push_digits(parts.is_negative() && !hyphen, if whole.is_empty() { "0" } else { whole }, out);
+    Ok(())
+}

@@ -1,0 +1,168 @@
+//! What one value must satisfy: its type, and the constraints on it.
+
+use hashbrown::HashSet;
+
+use super::fault::{Detail, RuleId};
+use super::hint;
+use super::kind::{Kind, Value};
+use super::masking::Masking;
+use super::number::NumberFormat;
+use super::pattern::Pattern;
+use crate::report::counted;
+use crate::report::escape::{quoted, shown};
+
+#[derive(Clone, Debug)]
+pub enum Constraint {
+    MinLength(usize),
+    MaxLength(usize),
+    /// With the bound as the profile writes it.
+    Minimum(Value, String),
+    Maximum(Value, String),
+    MaxDecimals(u8),
+    Pattern(Pattern),
+    Among(Box<Allowed>),
+}
+
+/// The values of an `enum`, a `const` or a `lookup`.
+#[derive(Clone, Debug, Default)]
+pub struct Allowed {
+    texts: HashSet<Box<str>>,
+    values: HashSet<(i128, u8)>,
+    /// Completes "… is not".
+    pub noun: String,
+}
+
+impl Allowed {
+    pub fn insert(&mut self, text: &str, value: Value) {
+        match value.canonical() {
+            Some(canonical) => self.values.insert(canonical),
+            None => self.texts.insert(text.into()),
+        };
+    }
+
+    #[inline]
+    pub fn contains(&self, text: &str, value: &Value) -> bool {
+        match value {
+            Value::Text => self.texts.contains(text),
+            _ => value.canonical().is_some_and(|canonical| self.values.contains(&canonical)),
+        }
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().map(|text| &**text)
+    }
+
+    fn hint(&self, text: &str) -> Option<String> {
+        // Searching a whole lookup for each bad row would make bad rows slow.
+        let near = |fits: &dyn Fn(&str) -> bool| self.texts.len() <= 1000 && self.texts.iter().any(|known| fits(known));
+        if near(&|known| known.eq_ignore_ascii_case(text)) {
+            Some("it differs from an allowed value in letter case".into())
+        } else if near(&|known| known.trim_start_matches('0') == text) {
+            Some("a spreadsheet may have dropped its leading zeros".into())
+        } else {
+            hint::for_text(text)
+        }
+    }
+}
+
+impl Constraint {
+    #[inline(always)]
+    pub fn holds(&self, text: &str, value: &Value) -> bool {
+        match self {
+            // A character takes one to four bytes, which mostly settles it without counting.
+            Self::MinLength(length) => text.len().div_ceil(4) >= *length || text.chars().count() >= *length,
+            Self::MaxLength(length) => text.len() <= *length || text.chars().count() <= *length,
+            Self::Minimum(bound, _) => value.order(bound).is_some_and(|order| order.is_ge()),
+            Self::Maximum(bound, _) => value.order(bound).is_some_and(|order| order.is_le()),
+            Self::MaxDecimals(places) => matches!(value, Value::Number(number) if number.scale() <= *places),
+            Self::Pattern(pattern) => pattern.matches(text),
+            Self::Among(allowed) => allowed.contains(text, value),
+        }
+    }
+
+    pub fn explain(&self, text: &str, sensitive: bool) -> Detail {
+        let length = || counted(text.chars().count(), "character");
+        let (complaint, hint) = match self {
+            Self::MinLength(least) => (format!("has {}, fewer than {least}", length()), None),
+            Self::MaxLength(most) => (format!("has {}, more than {most}", length()), hint::for_text(text)),
+            Self::Minimum(_, bound) => (format!("is below the minimum {bound}"), None),
+            Self::Maximum(_, bound) => (format!("is above the maximum {bound}"), None),
+            Self::MaxDecimals(places) => (format!("has more than {}", counted(*places, "decimal place")), None),
+            Self::Pattern(pattern) => {
+                (format!("does not match the pattern {}", quoted(&pattern.source)), hint::for_text(text))
+            }
+            Self::Among(allowed) => (format!("is not {}", allowed.noun), allowed.hint(text)),
+        };
+        Detail::hinted(format!("{} {complaint}", shown(text, sensitive)), hint)
+    }
+}
+
+/// The rules on one value: those of a column, or of a condition on it.
+#[derive(Clone, Debug)]
+pub struct ValueRules {
+    pub kind: Kind,
+    pub type_rule: RuleId,
+    pub required: Option<RuleId>,
+    pub constraints: Vec<(RuleId, Constraint)>,
+    pub sensitive: bool,
+}
+
+/// The way in which a value broke its [`ValueRules`].
+#[derive(Clone, Copy)]
+pub enum Breach<'a> {
+    Required,
+    Type,
+    Constraint(&'a Constraint),
+}
+
+impl ValueRules {
+    /// Calls `breach` for each broken rule. An empty value can break only `required`, and one
+    /// of the wrong type only that.
+    #[inline(always)]
+    pub fn check<'a>(&'a self, text: &str, numbers: &NumberFormat, mut breach: impl FnMut(RuleId, Breach<'a>)) {
+        if text.is_empty() {
+            if let Some(rule) = self.required {
+                breach(rule, Breach::Required);
+            }
+            return;
+        }
+        let Some(value) = self.kind.parse(text, numbers) else { return breach(self.type_rule, Breach::Type) };
+        for (rule, constraint) in &self.constraints {
+            if !constraint.holds(text, &value) {
+                breach(*rule, Breach::Constraint(constraint));
+            }
+        }
+    }
+
+    /// Whether an `enum`, `const` or `lookup` names this text.
+    pub fn lists(&self, text: &str) -> bool {
+        let lists =
+            |constraint: &Constraint| matches!(constraint, Constraint::Among(all) if all.contains(text, &Value::Text));
+        self.constraints.iter().any(|(_, constraint)| lists(constraint))
+    }
+
+    /// Whether a message must hide this value of the column.
+    pub fn is_masked(&self, text: &str, masking: Masking) -> bool {
+        self.sensitive || masking.hides(text)
+    }
+
+    pub fn first_breach(&self, text: &str, numbers: &NumberFormat) -> Option<Breach<'_>> {
+        let mut first = None;
+        self.check(text, numbers, |_, breach| _ = first.get_or_insert(breach));
+        first
+    }
+
+    pub fn explain(&self, breach: Breach<'_>, text: &str, numbers: &NumberFormat, masking: Masking) -> Detail {
+        let is_masked = self.is_masked(text, masking);
+        match breach {
+            Breach::Required => "a value is required".to_owned().into(),
+            Breach::Type => explain_type(&self.kind, text, numbers, is_masked),
+            Breach::Constraint(constraint) => constraint.explain(text, is_masked),
+        }
+    }
+}
+
+pub fn explain_type(kind: &Kind, text: &str, numbers: &NumberFormat, sensitive: bool) -> Detail {
+    let message = format!("{} is not {}", shown(text, sensitive), kind.noun());
+    Detail::hinted(message, hint::for_type(kind, text, numbers))
+}

@@ -1,0 +1,94 @@
+//! Finds what would keep an inbound from filing, without changing anything.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use intaked_engine::Problems;
+use intaked_engine::report::escape::shown_path;
+use rustix::fs::Access;
+
+use super::entry::Entry;
+use super::folders::{Folders, WORK_MODE, WORK_PREFIX, check_mount, check_private, configured, own, work_folders};
+use crate::config::{Inbound, PACKAGE_ROOT};
+use crate::spool::{Dir, Syncs};
+
+/// What is wrong with the folders, and with `state`, for this user. It leaves nothing changed.
+pub fn inspect(inbounds: &[Arc<Inbound>], state: &Path) -> Problems {
+    let mut problems = Problems::default();
+    for path in inbounds.iter().flat_map(|inbound| configured(&inbound.paths)).chain([state]) {
+        let nearest = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
+        let (what, access) = if nearest == path { ("use it", Access::READ_OK) } else { ("make it", Access::EXISTS) };
+        if !nearest.is_dir() {
+            problems.add(Problems::of_file(nearest, "this is not a folder"));
+        } else if nearest != path && nearest == PACKAGE_ROOT {
+            // The unit makes it, as root.
+        } else if let Err(error) = rustix::fs::access(nearest, access | Access::WRITE_OK | Access::EXEC_OK) {
+            problems.add(Problems::of_file(
+                path,
+                format_args!("this user cannot {what}: {}", crate::spool::explain("write to", nearest, error.into())),
+            ));
+        }
+    }
+    for inbound in inbounds {
+        for (entry, cause) in orphans(inbound, inbounds) {
+            problems.add(Problems::of_file(entry.name().as_ref(), cause));
+        }
+        let Ok(folder) = Dir::open(&inbound.paths.inbound) else { continue };
+        let work_parent = inbound.paths.work.as_deref().and_then(|work| Dir::open(work.parent()?).ok());
+        let same_mount = work_parent.map_or(Ok(()), |parent| check_mount(&folder, &parent));
+        let usable =
+            same_mount.and_then(|()| Entry::unfinished(inbound)).and_then(|_| try_work_folder(inbound, &folder));
+        if let Err(error) = usable {
+            problems.add(Problems::of_file(&inbound.paths.inbound, error));
+        }
+    }
+    problems
+}
+
+/// Some mounts, such as CIFS, give every folder one fixed owner and mode. Only making a folder, and
+/// removing it again, shows whether the work folder would be refused there.
+fn try_work_folder(inbound: &Inbound, folder: &Arc<Dir>) -> io::Result<()> {
+    let Ok((parent, name)) = Folders::new(inbound, folder).work_place(false) else { return Ok(()) };
+    let trial = format!(".intaked-trial-{}", std::process::id());
+    if parent.stat(&name)?.is_none()
+        && let Ok(made) = parent.make_child(trial.as_ref(), WORK_MODE, &mut Syncs::default())
+    {
+        let stat = made.own_stat();
+        std::fs::remove_dir(made.path())?;
+        check_private(&parent.path().join(name), stat?)?;
+    }
+    Ok(())
+}
+
+/// The entries beside this inbound's that no inbound in `all` would resume, as a change of name
+/// leaves them, each with the way out.
+pub fn orphans(inbound: &Inbound, all: &[Arc<Inbound>]) -> Vec<(Entry, String)> {
+    let mut orphans = Vec::new();
+    for parent in
+        [&inbound.paths.quarantine, &inbound.paths.inbound].into_iter().filter_map(|path| Dir::open(path).ok())
+    {
+        let mut names = Vec::new();
+        let _ = parent
+            .list(|name| names.extend(name.to_str().and_then(|name| name.strip_prefix(WORK_PREFIX)).map(String::from)));
+        for name in names.iter().filter(|name| all.iter().all(|other| other.name != **name)) {
+            let Ok(work) = parent.child(format!("{WORK_PREFIX}{name}").as_ref()).and_then(own) else { continue };
+            let cause = format!(
+                "it lies in {}, and no inbound is named '{name}'; bring that name back until it is filed",
+                shown_path(work.path())
+            );
+            orphans
+                .extend(Entry::read_all(&work).unwrap_or_default().0.into_iter().map(|entry| (entry, cause.clone())));
+        }
+    }
+    orphans
+}
+
+impl Entry {
+    /// What the work folders hold. It changes nothing, so it needs no lock.
+    pub fn unfinished(inbound: &Inbound) -> io::Result<Vec<Self>> {
+        let lists =
+            work_folders(inbound)?.iter().map(|work| Ok(Self::read_all(work)?.0)).collect::<io::Result<Vec<_>>>()?;
+        Ok(lists.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,188 @@
+//! The SQLite database: opening and migrating it, running statements, and noticing when its files
+//! have been taken away.
+
+use std::ops::ControlFlow;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
+
+use intaked_engine::report::escape::shown_path;
+use rusqlite::types::Value;
+use rusqlite::{Connection, ErrorCode, TransactionBehavior, params_from_iter};
+
+use super::error::{LedgerError, Result};
+use super::value::{Params, Row, SqlValue};
+
+/// Version `n` is what the first `n` of these make. A released one never changes.
+const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
+
+/// The endings of the database, of its write-ahead log, and of that log's index.
+const ENDINGS: [&str; 3] = ["", "-wal", "-shm"];
+
+/// A file's device and inode, if it is there.
+type FileId = Option<(u64, u64)>;
+
+#[derive(Debug)]
+pub struct Database {
+    connection: Connection,
+    path: PathBuf,
+    /// The files that the connection has open, in the order of [`ENDINGS`].
+    files: [FileId; 3],
+}
+
+impl Database {
+    /// Makes the file if it is missing.
+    pub fn create(path: &Path) -> Result<Self> {
+        // Reports quote values from files. SQLite would let all read them, and gives its other
+        // files the mode of this one.
+        match fs::OpenOptions::new().write(true).create_new(true).mode(0o640).open(path) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                Err(io::Error::new(error.kind(), format!("cannot make {}: {error}", shown_path(path))).into())
+            }
+            _ => Self::new(Connection::open(path), path),
+        }
+    }
+
+    /// A file that is missing reads as empty, and stays missing.
+    pub fn open_or_empty(path: &Path) -> Result<Self> {
+        let exists = path
+            .try_exists()
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot read {}: {error}", shown_path(path))))?;
+        Self::new(if exists { Connection::open(path) } else { Connection::open_in_memory() }, path)
+    }
+
+    fn new(connection: rusqlite::Result<Connection>, path: &Path) -> Result<Self> {
+        let mut connection = connection.map_err(|error| explain(path, &error))?;
+        if migrate(&mut connection).map_err(|error| explain(path, &error))? > MIGRATIONS.len() {
+            return Err(LedgerError::TooNew(path.to_owned()));
+        }
+        Ok(Self { connection, path: path.to_owned(), files: file_paths(path).map(|path| file_id(&path)) })
+    }
+
+    /// Returns the number of rows that changed.
+    pub fn execute(&self, sql: &str, params: Params<'_>) -> Result<usize> {
+        let changed = self.connection.prepare_cached(sql).and_then(|mut statement| statement.execute(bind(params)));
+        changed.map_err(|error| explain(&self.path, &error))
+    }
+
+    /// Calls `visit` with each row, until it breaks.
+    pub fn query<B>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        mut visit: impl FnMut(&mut Row) -> Result<ControlFlow<B>>,
+    ) -> Result<Option<B>> {
+        let explain = |error| explain(&self.path, &error);
+        let mut statement = self.connection.prepare_cached(sql).map_err(explain)?;
+        let columns = statement.column_count();
+        let mut rows = statement.query(bind(params)).map_err(explain)?;
+        while let Some(row) = rows.next().map_err(explain)? {
+            let value = |column| {
+                row.get(column).map(|value| match value {
+                    Value::Integer(integer) => SqlValue::Integer(integer),
+                    Value::Text(text) => SqlValue::Text(text),
+                    _ => SqlValue::Null,
+                })
+            };
+            let values = (0..columns).map(value).collect::<rusqlite::Result<Vec<_>>>().map_err(explain)?;
+            if let ControlFlow::Break(found) = visit(&mut Row(values.into_iter()))? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first row of a result.
+    pub fn row<T>(&self, sql: &str, params: Params<'_>, read: impl Fn(&mut Row) -> Result<T>) -> Result<Option<T>> {
+        self.query(sql, params, |row| read(row).map(ControlFlow::Break))
+    }
+
+    /// Commits what `work` does, unless it fails.
+    pub fn transaction<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let explain = |error| explain(&self.path, &error);
+        let transaction = rusqlite::Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate);
+        let transaction = transaction.map_err(explain)?;
+        let result = work(self)?;
+        transaction.commit().map(|()| result).map_err(explain)
+    }
+
+    /// Looks for corruption. In a large database it reads only the end of every table and index,
+    /// which is where new rows go: reading every page would make the start as slow as the ledger is old.
+    pub fn verify(&self) -> Result<()> {
+        const SMALL_PAGES: u64 = 16 << 10;
+        const ENDS: &str = "SELECT 'ok', (SELECT max(sequence) FROM deliveries), (SELECT max(id) FROM deliveries),
+                            (SELECT max(id) FROM reports), (SELECT max(name) FROM deliveries),
+                            (SELECT max(sha256) FROM deliveries), (SELECT max(inbound) FROM deliveries),
+                            (SELECT count(*) FROM hooks)";
+        let is_small = self.row("PRAGMA page_count", &[], Row::take)? <= Some(SMALL_PAGES);
+        match self.row(if is_small { "PRAGMA quick_check(1)" } else { ENDS }, &[], Row::take::<String>)? {
+            Some(cause) if cause != "ok" => Err(LedgerError::Corrupt { path: self.path.clone(), cause }),
+            _ => Ok(()),
+        }
+    }
+
+    /// SQLite would go on writing to a file that has been deleted or replaced, and report no error.
+    pub fn is_still_in_place(&self) -> bool {
+        self.files == file_paths(&self.path).map(|path| file_id(&path))
+    }
+
+    /// Closes a database that is no longer in place, and clears the way for the one that is.
+    pub fn abandon(self) {
+        // A ledger that was moved aside gets the commits that are still in its log.
+        let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        // Our log would corrupt a backup that has been put in the ledger's place.
+        for (path, ours) in file_paths(&self.path).iter().zip(self.files).skip(1) {
+            if file_id(path) == ours {
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+}
+
+fn bind(params: Params<'_>) -> impl rusqlite::Params {
+    params_from_iter(params.iter().map(|param| match param.to_sql() {
+        SqlValue::Null => Value::Null,
+        SqlValue::Integer(integer) => Value::Integer(integer),
+        SqlValue::Text(text) => Value::Text(text),
+    }))
+}
+
+fn file_paths(path: &Path) -> [PathBuf; 3] {
+    ENDINGS.map(|ending| {
+        let mut name = path.as_os_str().to_owned();
+        name.push(ending);
+        name.into()
+    })
+}
+
+fn file_id(path: &Path) -> FileId {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+/// Returns the version that the ledger has afterwards.
+fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
+    connection.busy_timeout(Duration::from_secs(10))?;
+    connection.set_prepared_statement_cache_capacity(64);
+    // FULL: a work entry is dropped on the strength of a commit.
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")?;
+    let version =
+        |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, usize>(0));
+    if version(connection)? < MIGRATIONS.len() {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for (done, migration) in MIGRATIONS.iter().enumerate().skip(version(&transaction)?) {
+            transaction.execute_batch(migration)?;
+            transaction.pragma_update(None, "user_version", done + 1)?;
+        }
+        transaction.commit()?;
+    }
+    version(connection)
+}
+
+fn explain(path: &Path, error: &rusqlite::Error) -> LedgerError {
+    let (path, cause) = (path.to_owned(), error.to_string());
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => LedgerError::Corrupt { path, cause },
+        _ => LedgerError::Statement { path, cause },
+    }
+}

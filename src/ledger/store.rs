@@ -1,0 +1,94 @@
+//! The handle through which all threads share one database. The queries are in the files beside this.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+use super::error::Result;
+use super::sqlite::Database;
+use super::value::{Params, Row};
+use crate::spool::Dir;
+use crate::telemetry::Event;
+
+const FILE_NAME: &str = "ledger.sqlite3";
+
+#[derive(Debug)]
+pub struct Ledger {
+    path: PathBuf,
+    /// `None` from when its file is found gone until another has been opened.
+    database: Mutex<Option<Database>>,
+    /// Whether a file that is deleted or replaced while it is open is noticed.
+    follows_path: bool,
+}
+
+impl Ledger {
+    /// For the daemon: makes the ledger in the folder `state` whenever it is missing.
+    pub fn open(state: &Path) -> Result<Self> {
+        let path = state.join(FILE_NAME);
+        Dir::make(state)?;
+        Ok(Self { database: Mutex::new(Some(Database::create(&path)?)), path, follows_path: true })
+    }
+
+    /// For commands: a ledger that is missing reads as empty, and stays missing.
+    pub fn open_to_read(state: &Path) -> Result<Self> {
+        let path = state.join(FILE_NAME);
+        Ok(Self { database: Mutex::new(Some(Database::open_or_empty(&path)?)), path, follows_path: false })
+    }
+
+    /// Fails if the database is corrupt.
+    pub fn verify(&self) -> Result<()> {
+        self.with(Database::verify)
+    }
+
+    pub(super) fn with<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
+        let mut slot = self.database.lock();
+        if let Some(gone) = slot.take_if(|database| self.follows_path && !database.is_still_in_place()) {
+            gone.abandon();
+        }
+        match &*slot {
+            Some(database) => work(database),
+            None => work(slot.insert(self.reopen()?)),
+        }
+    }
+
+    fn reopen(&self) -> Result<Database> {
+        let was_deleted = !self.path.exists();
+        self.path.parent().map_or(Ok(()), Dir::make)?;
+        Database::create(&self.path).inspect(|_| Event::LedgerReplaced { path: &self.path, was_deleted }.emit())
+    }
+
+    pub(super) fn transaction<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
+        self.with(|database| database.transaction(work))
+    }
+
+    pub(super) fn execute(&self, sql: &str, params: Params<'_>) -> Result<()> {
+        self.with(|database| database.execute(sql, params)).map(drop)
+    }
+
+    pub(super) fn row<T>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        read: impl Fn(&mut Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.with(|database| database.row(sql, params, read))
+    }
+
+    pub(super) fn rows<T>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        read: impl Fn(&mut Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        let collect = |row: &mut Row| read(row).map(|row| rows.push(row)).map(ControlFlow::<()>::Continue);
+        self.with(|database| database.query(sql, params, collect))?;
+        Ok(rows)
+    }
+
+    /// The result of a `SELECT count(*)`.
+    pub(super) fn count(&self, sql: &str, params: Params<'_>) -> Result<usize> {
+        Ok(self.row(sql, params, Row::take::<u64>)?.unwrap_or(0) as usize)
+    }
+}

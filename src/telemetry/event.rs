@@ -1,0 +1,196 @@
+//! The catalogue of events. No event carries a value from inside a file.
+
+use std::path::Path;
+use std::time::Duration;
+
+use intaked_engine::report::escape::{self, shown_path};
+use intaked_engine::report::{Delivery, DeliveryId, Outcome, Report, counted};
+use jiff::Timestamp;
+use tracing::Level;
+
+use super::line::{Fields, Line};
+
+/// A file in an inbound or in its work folder.
+#[derive(Clone, Copy, Debug)]
+pub struct Unfiled<'a> {
+    pub inbound: &'a str,
+    /// As [`escape::name`] writes it.
+    pub file: &'a str,
+    pub size: u64,
+    /// Once it has been claimed.
+    pub id: Option<DeliveryId>,
+    pub cause: &'a str,
+}
+
+/// A deadline of an expectation.
+#[derive(Clone, Copy, Debug)]
+pub struct Deadline<'a> {
+    pub inbound: &'a str,
+    pub glob: &'a str,
+    pub due: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    DaemonReady { inbounds: usize },
+    DaemonReloaded { inbounds: usize },
+    DaemonReloadFailed { cause: &'a str },
+    DaemonStopped,
+    DaemonPanicked { place: &'a str },
+    DaemonLogResumed { after: Duration, dropped: u64 },
+    LedgerReplaced { path: &'a Path, was_deleted: bool },
+    DeliveryDeferred(Unfiled<'a>),
+    DeliveryStuck(Unfiled<'a>),
+    DeliveryMissing(Deadline<'a>),
+    DeliveryLate { deadline: Deadline<'a>, report: &'a Report },
+    InboundUnavailable { inbound: &'a str, cause: &'a str },
+    InboundRecovered { inbound: &'a str },
+    InboundUnwatched { inbound: &'a str, cause: &'a str },
+    HookFailed { report: &'a Report, attempt: u32, cause: &'a str },
+    HookDropped { report: &'a Report, by: &'a str, reason: &'a str },
+}
+
+impl Fields {
+    fn of_inbound(inbound: &str) -> Self {
+        Self { inbound: Some(inbound.into()), ..Self::default() }
+    }
+
+    fn of_report(report: &Report) -> Self {
+        let delivery = report.delivery.as_ref();
+        Self {
+            inbound: delivery.map(|delivery| delivery.inbound.clone()),
+            delivery: delivery.map(|delivery| delivery.id),
+            file: Some(report.file.name.clone()),
+            size: Some(report.file.size),
+            sha256: report.file.sha256.clone(),
+            reason: delivery.and_then(|delivery| delivery.reason).map(Into::into),
+            findings: Some(report.finding_count).filter(|&count| count > 0),
+            ..Self::default()
+        }
+    }
+
+    fn of_unfiled(Unfiled { inbound, file, size, id, cause }: Unfiled<'_>) -> Self {
+        Self { delivery: id, file: Some(file.into()), size: Some(size), ..Self::of_inbound(inbound).with_cause(cause) }
+    }
+
+    fn with_cause(self, cause: &str) -> Self {
+        Self { cause: Some(cause.into()), ..self }
+    }
+
+    fn with_deadline(self, Deadline { inbound, glob, due }: Deadline<'_>) -> Self {
+        Self { inbound: Some(inbound.into()), expected: Some(glob.into()), due: Some(due), ..self }
+    }
+}
+
+impl Event<'_> {
+    pub(super) fn line(self) -> Line {
+        let line = |level, event, message: String, fields| Line { level, event, message, fields };
+        let none = Fields::default();
+        match self {
+            Self::DaemonReady { inbounds } => {
+                line(Level::INFO, "daemon.ready", format!("watching {}", counted(inbounds, "inbound")), none)
+            }
+            Self::DaemonReloaded { inbounds } => {
+                let message = format!("reloaded; watching {}", counted(inbounds, "inbound"));
+                line(Level::INFO, "daemon.reloaded", message, none)
+            }
+            Self::DaemonReloadFailed { cause } => {
+                let message = format!("the old config stays in service: {cause}");
+                line(Level::ERROR, "daemon.reload_failed", message, none.with_cause(cause))
+            }
+            Self::DaemonPanicked { place } => {
+                line(Level::ERROR, "daemon.panicked", format!("a bug in intaked, at {place}; please report it"), none)
+            }
+            Self::DaemonStopped => line(Level::INFO, "daemon.stopped", "stopped".into(), none),
+            Self::DaemonLogResumed { after, dropped } => {
+                let (after, dropped) = (counted(after.as_secs(), "second"), counted(dropped, "event"));
+                let message = format!("the log could not be written for {after}; {dropped} had to be dropped");
+                line(Level::WARN, "daemon.log_resumed", message, none)
+            }
+            Self::LedgerReplaced { path, was_deleted } => {
+                let cause = match was_deleted {
+                    true => "was deleted and has been made anew, with no history and no pending hooks",
+                    false => "was replaced, or lost one of its files, and has been opened again",
+                };
+                let message = format!("the ledger {} {cause}", shown_path(path));
+                line(Level::ERROR, "ledger.replaced", message, none.with_cause(&format!("the ledger {cause}")))
+            }
+            Self::DeliveryDeferred(unfiled @ Unfiled { inbound, file, cause, .. }) => {
+                let message = format!("{inbound}: {file} waits and will be tried again: {cause}");
+                line(Level::ERROR, "delivery.deferred", message, Fields::of_unfiled(unfiled))
+            }
+            Self::DeliveryStuck(unfiled @ Unfiled { inbound, file, cause, .. }) => {
+                let message = format!("{inbound}: {file} is still not filed: {cause}");
+                line(Level::WARN, "delivery.stuck", message, Fields::of_unfiled(unfiled))
+            }
+            Self::DeliveryMissing(deadline @ Deadline { inbound, glob, due }) => {
+                let message = format!("{inbound}: no good {glob} had come by {due}");
+                line(Level::ERROR, "delivery.missing", message, none.with_deadline(deadline))
+            }
+            Self::DeliveryLate { deadline: deadline @ Deadline { inbound, due, .. }, report } => {
+                let message = format!("{inbound}: {}, due by {due}, has come", report.file.name);
+                line(Level::WARN, "delivery.late", message, Fields::of_report(report).with_deadline(deadline))
+            }
+            Self::InboundUnavailable { inbound, cause } => {
+                let message = format!("{inbound} cannot be watched: {cause}");
+                line(Level::ERROR, "inbound.unavailable", message, Fields::of_inbound(inbound).with_cause(cause))
+            }
+            Self::InboundRecovered { inbound } => line(
+                Level::INFO,
+                "inbound.recovered",
+                format!("{inbound} is watched again"),
+                Fields::of_inbound(inbound),
+            ),
+            Self::InboundUnwatched { inbound, cause } => {
+                let message = format!("{inbound} has no inotify watch, so only scans find its files: {cause}");
+                line(Level::WARN, "inbound.unwatched", message, Fields::of_inbound(inbound).with_cause(cause))
+            }
+            Self::HookFailed { report, attempt, cause } => {
+                let name = &report.file.name;
+                let message = format!("the hook for {name} failed (attempt {attempt}) and will be run again: {cause}");
+                line(Level::ERROR, "hook.failed", message, Fields::of_report(report).with_cause(cause))
+            }
+            Self::HookDropped { report, by, reason } => {
+                let message = format!("the hook for {} was dropped by {by}: {reason}", report.file.name);
+                line(Level::WARN, "hook.dropped", message, Fields::of_report(report).with_cause(reason))
+            }
+        }
+    }
+}
+
+/// The event of a filed delivery.
+pub(super) fn filed(report: &Report, delivery: &Delivery, report_path: &Path) -> Line {
+    let (level, event, what) = describe_outcome(report, delivery);
+    let message = format!("{}: {} {what}", delivery.inbound, report.file.name);
+    let fields = Fields { report: Some(escape::name(report_path)), ..Fields::of_report(report) };
+    Line { level, event, message, fields }
+}
+
+fn describe_outcome(report: &Report, delivery: &Delivery) -> (Level, &'static str, String) {
+    let records = report.records;
+    match (delivery.outcome, &delivery.released) {
+        (_, Some(release)) => {
+            (Level::INFO, "delivery.released", format!("was released by {}: {}", release.by, release.reason))
+        }
+        (Outcome::Accepted, _) => {
+            (Level::INFO, "delivery.accepted", format!("was accepted with {}", counted(records.total, "record")))
+        }
+        (Outcome::Partial, _) => (
+            Level::WARN,
+            "delivery.partial",
+            format!("was accepted without {} of its {} rows", records.invalid, records.total),
+        ),
+        (Outcome::Quarantined, _) => {
+            let reason: &str = delivery.reason.map_or("invalid", Into::into);
+            let detail = report
+                .error
+                .as_ref()
+                .map_or_else(|| counted(report.finding_count, "finding"), |error| error.kind.to_string());
+            (
+                Level::WARN,
+                "delivery.quarantined",
+                format!("was quarantined as {reason} ({detail}); see `intaked show {}`", delivery.id),
+            )
+        }
+    }
+}

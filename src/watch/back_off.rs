@@ -1,0 +1,8 @@
+//! The wait between attempts that fail.
+
+use std::time::Duration;
+
+/// How long to wait after so many failures in a row.
+pub fn back_off(failures: u32) -> Duration {
+    Duration::from_millis(125 << failures.min(7)).min(Duration::from_secs(10))
+}
