@@ -24,6 +24,9 @@ fn a_last_row_of_totals_is_a_finding() {
         "\"TOTAL:\",\"\",\"\",\"1,328.25\"\r\n\r\n,,,\r\n",
         ",,Summe,1328.25\n",
         "Итого,1328.25\n",
+        "Total USD,,,1328.25\n",
+        "Total (2 items),,,1328.25\n",
+        "Total for January,,,1328.25\n",
         "合計,,2,$1328.25\n\x1a",
     ] {
         for profile in [&profile(json!({})), &untyped] {
@@ -37,13 +40,28 @@ fn a_last_row_of_totals_is_a_finding() {
 
 #[test]
 fn a_firm_named_total_is_data() {
-    for last in
-        ["Total,Paris,,5\n", "Total,,2027-01-06,5\n", "Total,,,5\nWu,,,1\n", "Totalcare,,,5\n", "Wu,\"x\nTotal\",,5\n"]
-    {
+    for last in [
+        "Total,Paris,,5\n",
+        "Total,,2027-01-06,5\n",
+        "Total,,,5\nWu,,,1\n",
+        "Totalcare,,,5\n",
+        "Total Energies,,,5\n",
+        "Wu,\"x\nTotal\",,5\n",
+    ] {
         check(&profile(json!({})), format!("{TABLE}{last}")).has(&[]);
     }
     check(&profile(json!({ "footer": false })), format!("{TABLE}Total,,,5\n")).has(&[]);
     check(&csv(json!([{ "name": "firm" }])), "firm\nShell\nTotal\n").has(&[]);
+    let listed = csv(json!([{ "name": "kind", "enum": ["Net", "Total"] }, { "name": "sum", "type": "decimal" }]));
+    check(&listed, "kind,sum\nNet,1\nTotal,2\n").has(&[]);
+}
+
+#[test]
+fn a_padded_note_hides_no_row_of_totals() {
+    let data = format!("{TABLE}Total,,,1328.25\nDate downloaded 05/01/2027,,,\n");
+    check(&profile(json!({})), &data).has(&["/rows/2 footer"]).says(r#"{"lines": 2}"#);
+    check(&profile(json!({ "footer": { "from": "Date" } })), &data).has(&["/rows/2 footer"]).says("widen the pattern");
+    assert_has_two_rows(&profile(json!({ "footer": { "from": "Total" } })), &data);
 }
 
 #[test]
@@ -66,6 +84,7 @@ fn a_stated_footer_hides_no_record() {
     assert_has_two_rows(&from, format!("{TABLE}End of report\n{notes}"));
     assert_has_two_rows(&from, TABLE.replace("Rome", "\"Rome\nEnd of the road\""));
     check(&from, format!("{TABLE}End of report\n{notes}Wu,Oslo,,1\n")).has(&["footer"]).says("line 100005");
+    check(&from, format!("{TABLE}End of Days Ltd,Oslo,2027-01-06,1\n")).has(&[]).says("reads as a record");
 
     let counted = profile(json!({ "footer": { "lines": 1 } }));
     check(&counted, TABLE).has(&[]).says("the footer may be missing");

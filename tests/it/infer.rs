@@ -51,6 +51,7 @@ fn a_header_with_repeated_or_empty_names_is_matched_and_never_counted() {
 fn headers_are_told_from_records() {
     for (sample, names) in [
         ("region,2025,2026\nnorth,10,12\nsouth,2030,7\n", "region 2025 2026"),
+        ("region,202512,202601\nnorth,10,12\n", "region 202512 202601"),
         ("region,2026\nnorth,10.5\n", "region 2026"),
         ("region,2027-01-31,2027-02-28\nnorth,10,12\n", "region 2027-01-31 2027-02-28"),
         ("Date,Text,Debit,\n2027-01-14,TEA,3.20\n2027-01-15,BUN,1.00\n", "Date Text Debit"),
@@ -73,6 +74,11 @@ fn amounts_as_accountants_write_them_are_numbers() {
     let profile = infer(&[sample]);
     let row = r#"{"id":1,"price":12.50,"net":-12.50,"due":-12.50,"fee":null,"mixed":"$1.50","code":"12E3"}"#;
     assert_eq!(convert(&profile, sample).has(&[]).output.as_ref().unwrap().lines().next(), Some(row));
+    let whole = infer(&["price,net\n$12,(212)\n$415,415\n"]);
+    assert_eq!(columns(&whole, &["type"]), ["decimal", "decimal"]);
+    check(&whole, "price,net\nUSD 5,1\n€5,1\n").has(&["/rows/0/price type", "/rows/1/price type"]);
+    check(&infer(&["id,net\n1,($2.50)\n"]), "id,net\n1,USD 5\n2,€5\n3,JPY 5\n")
+        .has(&["/rows/1/net formatAmount", "/rows/2/net formatAmount"]);
 }
 
 #[test]
@@ -80,6 +86,8 @@ fn several_samples_give_optional_columns_and_aliases() {
     let samples = ["id,name,qty,old\n1,a,2,x\n", "id,title,qty\n1,a,2\n", "new,id,name,qty\n2027-01-01,1,a,2\n"];
     let described = columns(&infer(&samples), &["name", "aliases", "optional"]);
     assert_eq!(described, ["id", "name [title]", "qty", "old true", "new true"]);
+    let both = infer(&["id,net,tax\n1,2,3\n", "id,gross,tax\n1,5,3\n", "id,net,gross,tax\n1,2,5,3\n"]);
+    assert_eq!(columns(&both, &["name", "aliases", "optional"]), ["id", "net true", "tax", "gross true"]);
 }
 
 #[test]
@@ -89,6 +97,8 @@ fn a_footer_is_drafted_and_teaches_the_columns_nothing() {
         "Total,,3.50\n",
         "\n\"Figures are provisional, and may change.\"\nDate downloaded 05/01/2027 10:11\n",
         "These figures are not final,,\n,,\nThey were printed on 5 January,,\n",
+        "Total (2 items),,3.50\n",
+        ",,\nThe data is provided as is,,\nDate downloaded 05/01/2027,,\n",
         "Total,,3.50\nPrinted on 5 January 2027\n",
     ] {
         let profile = infer(&[&format!("{table}{footer}")]);
@@ -97,6 +107,13 @@ fn a_footer_is_drafted_and_teaches_the_columns_nothing() {
             assert_eq!(check(&profile, tomorrow).has(&[]).report["records"]["total"], 2, "{profile}");
         }
     }
+}
+
+#[test]
+fn a_drafted_footer_takes_no_firm_named_total() {
+    let profile = infer(&["name,town,sum\nA,B,1.00\nC,D,2.00\nTotal,,3.00\n"]);
+    let checked = check(&profile, "name,town,sum\nTotal,Paris,5.00\nTotal,,5.00\n");
+    assert_eq!(checked.has(&[]).report["records"]["total"], 1);
 }
 
 #[test]

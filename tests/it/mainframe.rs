@@ -57,3 +57,15 @@ fn descriptor_words_of_another_kind_are_named() {
     check(&profile("bdw", "big"), &blocked[..blocked.len() - 1]).has(&["recordLength"]).says("cut off");
     check(&profile("bdw", "big"), b"\0\x0c\0\0\0\x06\0\x001234").has(&["recordLength"]).says("don't fill");
 }
+
+#[test]
+fn a_comma_that_cannot_start_decimals_groups_thousands() {
+    for (pictures, data, expected) in [
+        ("05 A PIC ZZZZ,ZZ9.", "  12,500", 12500),
+        ("05 A PIC 9999,999.\n05 B PIC Z,ZZ9.99.", "0012,5001,234.50", 12500),
+    ] {
+        let mut profile = crate::drafts::draft("import", "a.cpy", &format!("01 R.\n{pictures}\n"), &[]).ok().json();
+        profile["groupSeparator"] = json!(",");
+        assert_eq!(convert(&profile, format!("{data}\n")).has(&[]).rows()[0]["A"], expected);
+    }
+}

@@ -22,8 +22,16 @@ fn read(column: Value, values: &[&str]) -> Vec<String> {
 
 #[test]
 fn only_currencies_are_dropped_from_an_amount() {
-    let good =
-        [("NOK 5.00", "5.00"), ("5 usd", "5"), ("US$ 5", "5"), ("5 zł", "5"), ("₹500/-", "500"), ("(CHF 5)", "-5")];
+    let good = [
+        ("NOK 5.00", "5.00"),
+        ("5 usd", "5"),
+        ("US$ 5", "5"),
+        ("5 zł", "5"),
+        ("5 $US", "5"),
+        ("KSh 5", "5"),
+        ("₹500/-", "500"),
+        ("(CHF 5)", "-5"),
+    ];
     assert_cleanses(json!([{ "rule": "formatAmount" }]), &good);
     let bad = ["3 mil", "NEG 5.00", "5 all", "50¢", "50 c", "#5", "5?", "(5", "--5", "-(5)"];
     assert_cleanses(json!([{ "rule": "formatAmount" }]), &bad.map(|value| (value, "!")));
@@ -31,7 +39,7 @@ fn only_currencies_are_dropped_from_an_amount() {
 
 #[test]
 fn an_integer_is_one_number() {
-    let bad = ["10-20", "2 x 6", "1 2", "12:30", "3 mil", "NEG 5", "2 dozen"];
+    let bad = ["10-20", "2 x 6", "1 2", "12:30", "3 mil", "NEG 5", "2 dozen", "5 milioni", "moins 5", "▲5"];
     assert_cleanses(json!([{ "rule": "formatInteger" }]), &bad.map(|value| (value, "!")));
     assert_cleanses(json!([{ "rule": "formatInteger" }]), &[("1 200 pcs", "1200")]);
     assert_cleanses(json!([{ "rule": "sum", "value": "0.000" }, { "rule": "formatInteger" }]), &[("12", "12")]);
@@ -166,6 +174,8 @@ fn utf8_under_a_legacy_encoding_is_a_finding_unless_it_is_mended() {
     for genuine in [&b"NESTL\xc9\xae,Bonn"[..], b"\xc3\xa9,K\xf6ln", b"Li,Caf\xe9"] {
         check(&profile("windows-1252", json!([])), [b"name,city\n", genuine].concat()).has(&[]);
     }
+    check(&profile("GBK", json!([])), b"name,city\n\xc5\xae,\xd0\xa1\xd1\xa7\n").has(&[]);
+    check(&profile("GBK", json!([])), "name,city\nJosé,Bonn\n").has(&["encoding"]);
     let json = json!({ "format": "json", "encoding": "windows-1252", "schema": { "type": "string" } });
     check(&json, "\"José\"").has(&["encoding"]);
 }
