@@ -94,7 +94,8 @@ fn request(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::
     }
     let inbound =
         config.inbounds.iter().find(|inbound| inbound.name == old.inbound).ok_or(RequestError::InboundRemoved)?;
-    let request = Request { id: DeliveryId::new(), inbound: old.inbound, delivery: old.id, release: release.cloned() };
+    let request =
+        Request { id: DeliveryId::generate(), inbound: old.inbound, delivery: old.id, release: release.cloned() };
     ledger.add_request(&request)?;
     let _withdraw = scopeguard::guard((), |()| _ = ledger.drop_request(request.id));
     let (asked, mut has_run) = (Instant::now(), false);

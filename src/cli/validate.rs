@@ -146,8 +146,14 @@ impl Validate {
             };
             Output { name: escape::name(last_name(path)), format, sink: &mut target.file }
         });
-        let Checked { mut report, verdict } =
-            with_progress(metadata.len(), &progress, || intaked_engine::check(profile, &mut file, job));
+        let Checked { mut report, verdict } = with_progress(metadata.len(), &progress, || {
+            // Standard input may be a file of which the shell has read a part.
+            if metadata.is_file() && !is_stdin {
+                intaked_engine::check(profile, &mut file, job)
+            } else {
+                intaked_engine::check_stream(profile, &mut file, job)
+            }
+        });
 
         // With neither, the bad rows would be nowhere.
         let keeps_output =

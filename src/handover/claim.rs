@@ -168,7 +168,7 @@ impl Handover<'_> {
         let companions = [(EntryFile::Checksum, &ready.checksum), (EntryFile::Marker, &ready.marker)];
         let ticket = Ticket {
             version: VERSION,
-            id: DeliveryId::new(),
+            id: DeliveryId::generate(),
             name: escape::name(&ready.file.name),
             received_at: Timestamp::now(),
             file: (&ready.file).into(),

@@ -120,7 +120,7 @@ impl Handover<'_> {
         let old = match left.iter().find(|(role, ..)| *role == PartKind::Report) {
             Some((_, folder, name)) => delivery_in(folder, name)?.map(|old| old.id),
             None if left.is_empty() => return Ok(true),
-            None => Some(DeliveryId::new()),
+            None => Some(DeliveryId::generate()),
         };
         let Some(old) = old else { return Ok(false) };
         for (role, folder, name) in left {

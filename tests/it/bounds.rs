@@ -23,21 +23,27 @@ fn ones(count: usize) -> String {
 #[test]
 fn a_document_with_a_finding_in_every_value_lists_the_first() {
     let strings = json!({ "items": { "type": "string" } });
+    // With `contains`, the array cannot be streamed.
+    let held_whole = with(&strings, json!({ "contains": true }));
     for (name, data) in [("a.json.gz", gzip(ones(1_000_000))), ("a.jsonl", ones(1_000_000).into())] {
-        let report = validate(&strings, name, data);
+        let report = validate(&held_whole, name, data);
         assert_eq!((&report["status"], report["findings"].as_array().unwrap().len()), (&json!("INVALID"), 1000));
         assert_says(&report["findings"][999]["instancePath"], "/999");
         assert_says(&report["warnings"][0]["message"], "too many findings to count");
     }
-    let exact = validate(&strings, "a.json", ones(50_000));
-    assert_eq!((&exact["findingCount"], &exact["warnings"]), (&json!(50_000), &json!([])));
+    for (schema, count) in [(held_whole, 50_000), (strings, 100_000)] {
+        let exact = validate(&schema, "a.json", ones(count));
+        assert_eq!((&exact["findingCount"], &exact["warnings"]), (&json!(count), &json!([])));
+    }
 }
 
 #[test]
 fn a_malformed_document_takes_no_more_memory_than_a_valid_one() {
     let start = ones(2_000_000).replace(']', ",");
     for (end, kind) in [("", "malformed"), (r#""\ud800"]"#, "malformed"), (&"[".repeat(200), "limit")] {
-        assert_eq!(validate(&json!(true), "a.json", start.clone() + end)["error"]["kind"], kind);
+        for schema in [json!(true), json!({ "contains": true })] {
+            assert_eq!(validate(&schema, "a.json", start.clone() + end)["error"]["kind"], kind);
+        }
     }
 }
 
@@ -122,7 +128,7 @@ fn replace_regex_is_bounded_only_where_it_reads_the_value_again_and_again() {
         csv(json!([{ "name": "v", "actions": [{ "rule": "replaceRegex", "pattern": pattern, "replacement": "x" }] }]))
     };
     let long = format!("v\nA\n{}\n", "A".repeat(200_000));
-    check(&replacing(".*[^A-Z]|[A-Z]"), &long).has(&["limit@3"]).says("replaceRegex in column v");
+    check(&replacing(".*[^A-Z]|[A-Z]"), &long).has(&["limit error, line 3"]).says("replaceRegex in column v");
     assert_eq!(convert(&replacing("[A-Z]"), &long).rows()[1]["v"], "x".repeat(200_000));
 }
 
@@ -153,6 +159,16 @@ fn inbounds_hold_large_documents_one_at_a_time() {
 #[test]
 fn backtracking_has_one_budget_for_a_document_and_a_leading_look_ahead_needs_none() {
     let texts = json!(vec!["b".repeat(20_000); 3]).to_string();
-    check(&json!({ "items": { "pattern": "(?=b)b" } }), &texts).has(&["limit@1"]);
+    check(&json!({ "items": { "pattern": "(?=b)b" } }), &texts).has(&["limit error, line 1"]);
     check(&json!({ "items": { "pattern": "^(?!\\s*$).+" } }), &texts).has(&[]);
+}
+
+#[test]
+fn an_array_is_streamed_whatever_its_size() {
+    let items = format!("[{}1]", format!("\"{}\",", "x".repeat(1000)).repeat(150_000));
+    let text = json!({ "type": "string" });
+    let records = json!({ "format": "json", "records": "/items", "schema": text });
+    for (profile, document) in [(records, format!("{{\"items\":{items}}}")), (json!({ "items": text }), items)] {
+        assert_says(&validate(&profile, "a.json", document)["findings"][0]["instancePath"], "/150000");
+    }
 }

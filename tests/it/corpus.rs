@@ -70,14 +70,18 @@ fn the_json_schema_test_suite_passes() {
                 .iter()
                 .filter(|case| !case["description"].to_string().contains("only an annotation"))
             {
-                let job = intaked::Job::new(None, jiff::civil::Date::MAX);
-                let report = intaked::check(&profile, &mut Cursor::new(case["data"].to_string()), job).report;
-                assert!(
-                    report.valid == case["valid"] && report.error.is_none(),
-                    "{path:?}: {}: {}",
-                    group["description"],
-                    case["description"]
-                );
+                // A screen reads whole SIMD lanes, so it passes nothing that stands at the very end.
+                for padding in [0, 64] {
+                    let (text, job) =
+                        (format!("{}{:padding$}", case["data"], ""), intaked::Job::new(None, jiff::civil::Date::MAX));
+                    let report = intaked::check(&profile, &mut Cursor::new(text), job).report;
+                    assert!(
+                        report.valid == case["valid"] && report.error.is_none(),
+                        "{path:?}: {}: {}",
+                        group["description"],
+                        case["description"]
+                    );
+                }
                 passed += 1;
             }
         }
@@ -131,7 +135,7 @@ fn frictionless_and_csvkit_files_get_the_right_verdict() {
         ("frictionless/quirks/blank-rows.csv", three.clone(), &[]),
         ("frictionless/quirks/without-rows.csv", two.clone(), &[]),
         ("frictionless/quirks/skip-rows-before-headers.csv", two.clone(), &[]),
-        ("frictionless/quirks/latin1.csv", two.clone(), &["encoding@3"]),
+        ("frictionless/quirks/latin1.csv", two.clone(), &["encoding error, line 3"]),
         ("frictionless/quirks/latin1.csv", with(&two, json!({ "encoding": "latin1" })), &[]),
         ("frictionless/quirks/table-infer-iso-8859-7.csv", with(&three, json!({ "encoding": "ISO-8859-7" })), &[]),
         ("frictionless/quirks/escaping.csv", with(&named(&["ID", "Test"]), json!({ "escape": "\\" })), &[]),

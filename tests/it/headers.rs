@@ -38,7 +38,7 @@ fn a_column_may_be_renamed_or_missing_and_the_output_keeps_its_shape() {
         check(&profile, "Date,Text\n").has(&["header"]).says("the header lacks 'Debit'");
     }
     check(&payments(json!({})), "Date,Booked,Debit\n").has(&["header"]).says("twice");
-    check(&payments(json!({ "header": false })), "").has(&["profile@null"]).says("aliases and optional");
+    check(&payments(json!({ "header": false })), "").has(&["profile error"]).says("aliases and optional");
 }
 
 #[test]

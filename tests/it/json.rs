@@ -22,8 +22,8 @@ fn the_name_or_the_profile_says_json_lines() {
     assert_eq!(check_as(&schema(), "a.NDJSON", &lines, None).has(&faults).report["findings"][0]["line"], 3);
     check_as(&schema(), "a.jsonl.gz", gzip(&lines), None).has(&faults);
     check(&json!({ "format": "jsonl", "version": 1, "schema": schema() }), &lines).has(&faults);
-    check(&schema(), &lines).has(&["malformed@3"]).says("*.jsonl");
-    check_as(&schema(), "a.jsonl", b"[\n{}\n]\n", None).has(&["malformed@1"]).says("whole on one line");
+    check(&schema(), &lines).has(&["malformed error, line 3"]).says("*.jsonl");
+    check_as(&schema(), "a.jsonl", b"[\n{}\n]\n", None).has(&["malformed error, line 1"]).says("whole on one line");
     check(&schema(), " \n").has(&["empty"]);
 }
 
@@ -67,7 +67,7 @@ fn a_format_is_asserted_in_every_draft_or_refused() {
     let draft7 = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "items": { "format": "uuid" } });
     check(&draft7, r#"["6f9619ff-8b86-d011-b42d-00c04fc964ff", "x"]"#).has(&["/1 format"]);
     check(&json!({ "items": { "format": "datetime" } }), "[]")
-        .has(&["profile@null"])
+        .has(&["profile error"])
         .says("did you mean \"date-time\"");
     check(&json!({ "properties": { "format": { "format": "int32" } } }), "{}").has(&[]);
 }
@@ -91,4 +91,24 @@ fn schemas_hear_what_is_ignored_and_no_more() {
         .has(&["type"])
         .says("nullable is OpenAPI's and is ignored");
     check(&json!({ "uniqueItems": true }), "[1, 1]").has(&["uniqueItems"]);
+}
+
+#[test]
+fn records_names_an_array_whose_items_are_checked_as_lines_are() {
+    let item = json!({ "type": "object", "required": ["id"], "properties": { "id": { "type": "integer" } } });
+    let profile = |pointer| json!({ "format": "json", "records": pointer, "schema": item, "minRecords": 1 });
+    let document = r#"{ "note": "[", "data": { "a/b": [
+        { "id": 1 },
+        { "id": "two" },
+        {}
+    ], "count": 3 } }"#;
+    let checked = check(&profile("/data/a~1b"), document);
+    checked.has(&["/records/1/id type", "/records/2 required"]).says("line 3, at /id");
+    assert_eq!(checked.report["records"], json!({ "total": 3, "invalid": 2, "skipped": 0 }));
+    check(&profile(""), r#"[{ "id": 1 }]"#).has(&[]);
+    check(&profile("/1"), r#"[[], []]"#).has(&["minRecords"]);
+    check(&profile("/data"), document).has(&["records"]).says("no array at '/data'");
+    check(&profile("/a"), r#"{ "a": [{ "id": 1 }], "a": [] }"#).has(&["duplicateKey"]);
+    check(&profile("/a"), r#"{ "a": [{ "id": 1 }]"#).has(&["malformed error, line 1"]).says("cut off");
+    check(&profile("items"), document).has(&["profile error"]).says("JSON Pointer");
 }

@@ -4,6 +4,7 @@
 
 mod support;
 
+mod architecture;
 mod batch;
 mod bounds;
 mod cleansing;

@@ -69,7 +69,7 @@ fn a_json_schema_can_mark_a_value_or_a_whole_object() {
     check(&schema, r#"{"card": "x", "name": "Okafor"}"#).has(&["/name maxLength"]).says("Okafor");
 
     let old_draft = with(&schema, json!({ "$schema": "http://json-schema.org/draft-07/schema#" }));
-    check(&old_draft, "{}").has(&["profile@null"]).says("ignores every key beside $ref");
+    check(&old_draft, "{}").has(&["profile error"]).says("ignores every key beside $ref");
 }
 
 #[test]
@@ -88,5 +88,5 @@ fn a_mark_that_validation_never_reaches_still_masks() {
             assert!(messages.contains("***") && !messages.contains("SECRET"), "{schema}");
         }
     }
-    check(&json!({ "type": "string", "sensitive": "true" }), "1").has(&["profile@null"]);
+    check(&json!({ "type": "string", "sensitive": "true" }), "1").has(&["profile error"]);
 }

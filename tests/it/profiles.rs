@@ -48,7 +48,7 @@ fn a_broken_profile_gives_its_place() {
             "'ghost' is not in the file",
         ),
     ] {
-        check(&profile, "a\n1\n").has(&["profile@null"]).says("profile.json, line 1").says(phrase);
+        check(&profile, "a\n1\n").has(&["profile error"]).says("profile.json, line 1").says(phrase);
     }
 }
 

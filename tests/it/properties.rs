@@ -38,7 +38,7 @@ fn results(
 
 /// Holds small chunks on several threads against one chunk on one.
 fn assert_same_however_cut(profile: &Value, data: &[u8], chunk_bytes: usize) {
-    let writes = profile["format"] != "jsonl";
+    let writes = profile.get("schema").is_none();
     let profile = Profile::from_text("p", &profile.to_string()).unwrap();
     assert_eq!(results(&profile, data, writes, chunk_bytes, 3), results(&profile, data, writes, 1 << 20, 1));
 }
@@ -105,6 +105,25 @@ proptest! {
     }
 
     #[test]
+    fn a_streamed_array_has_the_report_of_the_whole_document(
+        odd in pieces(&[b"1,", b"1,", b"1 ,\n", b"\"x\\\",]\",", b"{\"a\":1,\n\"a\":[2]},", b"[1,\"\xc3\xa9\"],\r\n", b"null,", b" "]),
+        end in prop::sample::select(vec![&b"1]"[..], b"1]\n", b"2.5]", b"[]]", b"]", b"1", b"\"x", b"1 2]", b"tru]", b"1]]", b"1]\n[]", b"1}", b"\"\xff\"]"]),
+        most in prop::sample::select(vec![900, 1_000_000]),
+        chunk_bytes in 1..50_usize,
+    ) {
+        let streamed = json!({ "type": "array", "maxItems": most, "items": { "type": ["integer", "array"], "items": { "type": "integer" } } });
+        let held_whole = with(&streamed, json!({ "contains": true }));
+        let data = [&after(" \n[", "123456789,", &odd), end].concat();
+        let report = |schema: &Value, chunk_bytes| {
+            let profile = Profile::from_text("p", &schema.to_string()).unwrap();
+            with(&results(&profile, &data, false, chunk_bytes, 3).0, json!({ "profile": null }))
+        };
+        prop_assert_eq!(report(&streamed, chunk_bytes), report(&held_whole, 1 << 20));
+        let records = json!({ "format": "json", "records": "", "schema": streamed["items"] });
+        assert_same_however_cut(&records, &data, chunk_bytes);
+    }
+
+    #[test]
     fn no_damage_to_a_profile_makes_it_panic(
         name in prop::sample::select(&["nacha.json", "orders.cleansing.json", "delivery.cobol-profile.json"][..]),
         edits in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(&["0", "-1", "99999999999", "\"\"", "\"é\"", "null", "[]", "true", "\"(\""][..])), 1..4),
@@ -146,4 +165,11 @@ proptest! {
         prop_assert_eq!(check(&draft, sample).has(&[]).report["valid"].clone(), true);
         prop_assert_eq!(draft["columns"].as_array().unwrap().len(), columns.len(), "{}", draft);
     }
+}
+
+#[test]
+fn a_chunk_of_several_batches_is_the_same_as_small_chunks() {
+    let profile = with(&csv(json!([{ "name": "n", "type": "integer" }])), json!({ "onInvalidRow": "reject" }));
+    let rows: String = (0..100_000).map(|number| if number % 9973 == 0 { "x\n" } else { "1\n" }).collect();
+    assert_same_however_cut(&profile, format!("n\n{rows}").as_bytes(), 4096);
 }

@@ -55,8 +55,8 @@ fn what_the_profile_leaves_open_is_read_and_what_it_states_is_enforced() {
         (b"name,id,amount\nM\xc3\xbcller,1,2.50\nLi,2,\n".to_vec(), "header", "another order"),
         (format!("Orders \"2027\n\"Q1\" only,,\n\n{CLEAN}").into_bytes(), "header", "\"skipLines\": 3"),
         (format!("sep=|\n{}", CLEAN.replace(',', "|")).into_bytes(), "header", "a sep= line"),
-        (utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes), "encoding@1", "UTF-16LE"),
-        (utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes), "encoding@1", "UTF-16BE"),
+        (utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes), "encoding error, line 1", "UTF-16LE"),
+        (utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes), "encoding error, line 1", "UTF-16BE"),
     ] {
         assert_reads_as_clean(&open(), &data);
         check(&stated(), &data).has(&[fault]).says(cause);
@@ -70,23 +70,23 @@ fn what_cannot_be_read_names_its_cause() {
         (b"id,amount\n1,2\n3,4\n", &["header"], "lacks 'name'"),
         (b"id,nmae,amount\n", &["header"], "has 'nmae' instead"),
         (b"1,x,2\n", &["header"], "header is missing"),
-        (b"id,name,amount\n1,\"x\n2,y\n3,\"z\"\n", &["malformed@2"], "quote"),
-        (b"id,name,amount\n1,x,1\n2,M\xfcller,1\n", &["encoding@3"], "0xFC"),
-        (b"id,name,amount\n1,x,1\n2,M\xc3", &["encoding@3"], "cut off"),
+        (b"id,name,amount\n1,\"x\n2,y\n3,\"z\"\n", &["malformed error, line 2"], "quote"),
+        (b"id,name,amount\n1,x,1\n2,M\xfcller,1\n", &["encoding error, line 3"], "0xFC"),
+        (b"id,name,amount\n1,x,1\n2,M\xc3", &["encoding error, line 3"], "cut off"),
         (b"id,name,amount\n1,Smith, John,\n", &["/rows/0 columns"], "unquoted delimiter"),
         (b"id,name,amount,\n1,x,2,\n2,y,3\n", &["/rows/1 columns"], "end with a delimiter"),
         (b"id,name,amount\n1,x,2\n2,y", &["/rows/1 columns"], "cut off"),
         (b"id,name,amount\n1,x,2\nid,name,amount\n", &["/rows/1 header"], "joined"),
-        (b"i\0d\0,\0n\0a\0m\0e\0,\0", &["encoding@1"], "UTF-16"),
-        (b"PK\x03\x04\x14\0", &["malformed@1"], "Excel"),
+        (b"i\0d\0,\0n\0a\0m\0e\0,\0", &["encoding error, line 1"], "UTF-16"),
+        (b"PK\x03\x04\x14\0", &["malformed error, line 1"], "Excel"),
         (b"id,name,amount\n1,x,2\n\xef\xbb\xbf\"ID\",name,amount\n", &["/rows/1 header"], "joined"),
-        (b"id,name,amount\n1,x,2\nid,amount,name\n", &["malformed@3"], "another order"),
-        (b"x,\"y\n1,2\n", &["malformed@1"], "never closed"),
-        (b"\x85\x01\x0c\x03\x9a\x11", &["malformed@1"], "PGP"),
-        (b"\xc1\x5e\x03\x9a\x11", &["malformed@1"], "PGP"),
-        (b"\x8c\x0d\x04\x09\x03", &["malformed@1"], "PGP"),
-        (b"%PDF-1.7\n", &["malformed@1"], "PDF"),
-        (b"\n<!DOCTYPE html>\n<html>", &["malformed@1"], "HTML"),
+        (b"id,name,amount\n1,x,2\nid,amount,name\n", &["malformed error, line 3"], "another order"),
+        (b"x,\"y\n1,2\n", &["malformed error, line 1"], "never closed"),
+        (b"\x85\x01\x0c\x03\x9a\x11", &["malformed error, line 1"], "PGP"),
+        (b"\xc1\x5e\x03\x9a\x11", &["malformed error, line 1"], "PGP"),
+        (b"\x8c\x0d\x04\x09\x03", &["malformed error, line 1"], "PGP"),
+        (b"%PDF-1.7\n", &["malformed error, line 1"], "PDF"),
+        (b"\n<!DOCTYPE html>\n<html>", &["malformed error, line 1"], "HTML"),
     ] {
         check(&open(), data).has(faults).says(cause);
         check(&stated(), data).has(faults).says(cause);
@@ -117,7 +117,7 @@ fn without_a_header_the_first_rows_tell_of_the_file() {
 #[test]
 fn stated_options_are_enforced() {
     let profile = |keys| with(&open(), keys);
-    check(&profile(json!({ "encoding": "ASCII" })), CLEAN).has(&["encoding@2"]).says("looks like UTF-8");
+    check(&profile(json!({ "encoding": "ASCII" })), CLEAN).has(&["encoding error, line 2"]).says("looks like UTF-8");
     check(&profile(json!({ "finalNewline": true })), CLEAN.trim_end()).has(&["finalNewline"]);
     check(&profile(json!({ "blankRows": "reject" })), format!("{CLEAN},,\n")).has(&["/rows/2 blankRows"]);
     check(&profile(json!({ "minRecords": 3, "fileNamePattern": "orders_\\d+" })), CLEAN)

@@ -34,8 +34,9 @@ mod rules;
 
 pub mod report;
 
-pub use engine::{Checked, Job, Output, RejectedRows, Tail, Verdict, check, check_rejected, hash};
+pub use engine::{Checked, Job, Output, RejectedRows, Tail, Verdict, check, check_rejected, check_stream};
 pub use format::archive::Archive;
-pub use format::encoding::Encoding;
+pub use format::container::{Cancelled, hash};
+pub use format::encoding::{Encoding, decode};
 pub use format::fixed::Framing;
-pub use profile::{Format, OutputFormat, Problems, Profile, decode};
+pub use profile::{Format, OutputFormat, Problems, Profile, ProfileSource};

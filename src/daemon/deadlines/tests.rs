@@ -38,7 +38,7 @@ impl Fixture {
     }
 
     fn file_later(&self, name: &str, arrived: &str, time: &str, reason: Option<&str>) {
-        let (id, outcome) = (DeliveryId::new(), if reason.is_some() { "quarantined" } else { "accepted" });
+        let (id, outcome) = (DeliveryId::generate(), if reason.is_some() { "quarantined" } else { "accepted" });
         let delivery = json!({ "id": id, "inbound": "a", "outcome": outcome, "reason": reason, "storedAs": name, "receivedAt": time, "filedAt": time });
         let report = Report { delivery: serde_json::from_value(delivery).unwrap(), ..Report::new(name.into(), 1) };
         let arrived_at = arrived.parse().unwrap();

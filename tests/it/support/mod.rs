@@ -124,16 +124,18 @@ pub struct Checked {
 }
 
 impl Checked {
-    /// Each finding as `instancePath keyword`, then the error as `kind@line`.
+    /// Each finding as `instancePath keyword`, then the error as `malformed error, line 3`.
     pub fn faults(&self) -> Vec<String> {
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let findings = self.report["findings"].as_array().unwrap().iter();
         let findings = findings.map(|finding| {
             format!("{} {}", text(&finding["instancePath"]), text(&finding["keyword"])).trim().to_owned()
         });
-        findings
-            .chain(self.report.get("error").map(|error| format!("{}@{}", text(&error["kind"]), error["line"])))
-            .collect()
+        let error = self.report.get("error").map(|error| match error["line"].as_u64() {
+            Some(line) => format!("{} error, line {line}", text(&error["kind"])),
+            None => format!("{} error", text(&error["kind"])),
+        });
+        findings.chain(error).collect()
     }
 
     pub fn messages(&self) -> String {

@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use regex::Regex;
 
 use super::layout::{self, Shape, count};
-use super::{Draft, Import, Keys, at_line, read};
+use super::model::{Draft, Keys, at_line};
+use super::options::{Import, read};
 use crate::format::stored::Storage;
 
 /// So that files which refer to each other come to an end.
@@ -113,7 +114,9 @@ fn referenced(path: &Path, name: &str) -> Result<Vec<Line>, String> {
             .and_then(|stem| stem.to_str()?.split('-').next())
             .is_some_and(|stem| stem.eq_ignore_ascii_case(name))
     };
-    let is_dds = |other: &Path| other.extension().is_none() || super::Language::of(other) == Some(super::Language::Dds);
+    let is_dds = |other: &Path| {
+        other.extension().is_none() || super::options::Language::of(other) == Some(super::options::Language::Dds)
+    };
     let found = folder.flatten().map(|entry| entry.path()).filter(|other| is_named(other) && is_dds(other)).min();
     Ok(lines(&read(
         &found.ok_or_else(|| format!("it refers to {name}, whose source must lie beside this one as {name}.PF"))?,

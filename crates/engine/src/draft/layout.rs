@@ -1,6 +1,7 @@
 //! What COBOL, DDS and RPG layouts share: fields of some shape, one after another.
 
-use super::{Draft, Import, Keys};
+use super::model::{Draft, Keys};
+use super::options::Import;
 use crate::format::MAX_RECORD_BYTES;
 use crate::format::fixed::Framing;
 use crate::format::stored::Storage;

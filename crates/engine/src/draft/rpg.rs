@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::layout::{self, Shape, count};
-use super::{Draft, Import, Keys, at_line};
+use super::model::{Draft, Keys, at_line};
+use super::options::Import;
 use crate::format::MAX_COLUMNS;
 use crate::format::stored::Storage;
 

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Draft, Import, Keys};
+use super::model::{Draft, Keys};
+use super::options::Import;
 use crate::format::{json, lines};
 use crate::report::escape::segment;
 

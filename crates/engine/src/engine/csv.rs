@@ -3,17 +3,18 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::batch::Checker;
-use super::header::{self, HeaderNames, Repeat};
-use super::table::Records;
-use crate::format::csv::{Dialect, Field, Stop, Tokenizer, is_blank};
+use super::checker::Checker;
+use super::reader::{Decoded, RecordReader};
+use crate::format::csv::repeated_header::{self, HeaderNames, Repeat};
+use crate::format::csv::{Dialect, Field, Tokenizer, is_blank};
+use crate::format::footer::{LineValue, Lines};
 use crate::format::lines::LineEnds;
-use crate::format::source::{Chunk, Ending};
-use crate::profile::table::{Cell, Table, TypeLayout};
+use crate::format::source::{Ending, ReadError};
+use crate::profile::table::{FieldLayout, Table, TypeLayout};
 use crate::report::escape::shown;
 use crate::report::{Failure, FailureKind, counted};
+use crate::rules::batch::{Cell, CellState, CellWriter};
 use crate::rules::fault::Detail;
-use crate::rules::row::{Row, State};
 
 /// How many fields the records of one file have. Those past the data must be empty.
 #[derive(Clone, Copy, Debug)]
@@ -48,17 +49,18 @@ impl Width {
 }
 
 #[inline(always)]
-fn is_good(cell: &Cell, field: &Field, text: &str) -> bool {
-    field.plain(text).is_some_and(|(rest, length)| cell.screen.passes(rest, length))
+fn passes_screen(layout: &FieldLayout, field: &Field, text: &str) -> bool {
+    let span = field.span();
+    !field.escaped && layout.screen.passes(&text.as_bytes()[span.start..], span.end - span.start)
 }
 
 #[inline(always)]
-fn trimmed<'a>(cell: &Cell, field: &Field, text: &'a str) -> &'a str {
-    let value = field.text(text, cell.trim);
-    if cell.trims_quoted { value.trim_matches([' ', '\t']) } else { value }
+fn trimmed<'a>(layout: &FieldLayout, field: &Field, text: &'a str) -> &'a str {
+    let value = field.text(text, layout.trim);
+    if layout.trims_quoted { value.trim_matches([' ', '\t']) } else { value }
 }
 
-pub struct CsvRecords<'a> {
+pub struct CsvReader<'a> {
     /// Its own where the header line moved or named the columns.
     pub table: Cow<'a, Table>,
     pub dialect: Dialect,
@@ -71,8 +73,10 @@ pub struct CsvRecords<'a> {
     pub skipped_start: Option<&'a [String]>,
 }
 
-impl Records for CsvRecords<'_> {
-    const NOUN: &'static str = "rows";
+impl RecordReader for CsvReader<'_> {
+    fn noun(&self) -> &'static str {
+        "rows"
+    }
 
     fn cut(&self, bytes: &[u8]) -> Option<usize> {
         let cut = self.dialect.cut(bytes)?;
@@ -84,25 +88,23 @@ impl Records for CsvRecords<'_> {
         (content > 0).then(|| content + LineEnds::ASCII.first(&bytes[content..]).next)
     }
 
-    fn read(&self, chunk: &Chunk, checker: &mut Checker<'_>) -> Result<u32, Stop> {
-        let (text, ending) = chunk.text();
+    fn read(&self, chunk: &Decoded<'_>, checker: &mut Checker<'_>) -> Result<u32, ReadError> {
+        let (text, ending) = (chunk.text, &chunk.ending);
         let values_end = if self.has_one_column() { text.trim_ascii_end().len() } else { 0 };
-        let mut tokenizer = Tokenizer::new(text.as_bytes(), &self.dialect, &ending);
-        let (mut fields, mut row) = (Vec::new(), Row::new(self.table.widest_row()));
-        let table = &*self.table;
-        // The usual row of a file with one type: no more to do than a glance at each value.
-        let glances = table
-            .types
-            .first()
-            .filter(|layout| !table.typed && self.skipped_start.is_none() && checker.screens_suffice(layout));
-        let glances = glances
-            .map(|layout| (&layout.cells[..], self.width.padding(layout.width, 0)))
+        let mut tokenizer = Tokenizer::new(text.as_bytes(), &self.dialect, ending);
+        let (mut fields, table) = (Vec::new(), &*self.table);
+        // The usual row of a file with one type: its screens are all that it needs.
+        let fast_path = table.types.first().filter(|layout| {
+            !table.has_record_types && self.skipped_start.is_none() && checker.plan.screens_suffice(layout)
+        });
+        let fast_path = fast_path
+            .map(|layout| (&layout.fields[..], self.width.padding(layout.width, 0)))
             .filter(|(_, padding)| padding.is_empty());
         while let Some(record) = tokenizer.next(&mut fields)? {
-            if let Some((cells, padding)) = &glances
+            if let Some((columns, padding)) = &fast_path
                 && fields.len() == padding.end
                 && record.has_line_end
-                && cells.iter().all(|cell| is_good(cell, &fields[cell.span.start], text))
+                && columns.iter().all(|column| passes_screen(column, &fields[column.span.start], text))
                 && !is_blank(text, &fields)
                 && self.header.repeat_in(text, &fields).is_none()
             {
@@ -119,24 +121,24 @@ impl Records for CsvRecords<'_> {
             } else if let Some(repeat) = self.header_in(text, &fields) {
                 if repeat == Repeat::Reordered {
                     let message = "a second header has the columns in another order; files may have been joined";
-                    return Err((Failure::new(FailureKind::Malformed, message), record.line));
+                    return Err(ReadError::new(Failure::new(FailureKind::Malformed, message), record.line));
                 }
-                checker.batch.has_header = true;
+                checker.checked.chunk.has_header = true;
                 match self.skipped_start {
                     Some(_) => checker.skip(),
                     None => checker.refuse(None, record.span, self.table.header_rule, || {
                         "this row is a header, where data belongs; files may have been joined".to_owned()
                     }),
                 }
-            } else if let Some(kind) = self.kind(text, &fields) {
-                let layout = &self.table.types[kind];
+            } else if let Some(record_type) = self.record_type(text, &fields) {
+                let layout = &self.table.types[record_type];
                 if self.width.fits(layout.width, text, &fields) || self.tolerates_width(layout, text, &fields, checker)
                 {
-                    self.fill(&mut row, layout, text, &fields);
-                    checker.check(kind, &mut row, record.span).map_err(|failure| (failure, record.line))?;
+                    let cell = |column, writer: CellWriter<'_>, _: &mut _, _| self.cell(column, text, &fields, writer);
+                    checker.add_row(record_type, record.span, layout.fields.iter(), cell);
                 } else {
                     let is_cut_off = !record.has_line_end && matches!(ending, Ending::End);
-                    checker.refuse(Some(kind), record.span, layout.width_rule, || {
+                    checker.refuse(Some(record_type), record.span, layout.width_rule, || {
                         self.wrong_width(layout, text, &fields, is_cut_off)
                     });
                 }
@@ -158,9 +160,9 @@ impl Records for CsvRecords<'_> {
     }
 }
 
-impl CsvRecords<'_> {
+impl CsvReader<'_> {
     pub fn has_one_column(&self) -> bool {
-        !self.table.typed && self.width.padding(self.table.types[0].width, 2) == (1..1)
+        !self.table.has_record_types && self.width.padding(self.table.types[0].width, 2) == (1..1)
     }
 
     /// For a row of the wrong width: whether the profile takes it all the same.
@@ -172,7 +174,7 @@ impl CsvRecords<'_> {
         if self.ignores_extra && has_extra && matches!(self.width, Width::Header { .. }) {
             let message = "the row has more values than the header has names, and the last are ignored; \
                            if a value holds the delimiter, it must be in quotes";
-            checker.batch.faults.add(self.table.unnamed_rule, || message.to_owned());
+            checker.add_fault(self.table.unnamed_rule, || message.to_owned());
         }
         self.ignores_extra || self.pads_short_rows && !has_extra
     }
@@ -181,7 +183,7 @@ impl CsvRecords<'_> {
     fn header_in(&self, text: &str, fields: &[Field]) -> Option<Repeat> {
         let starts_with = |names: &[String]| {
             (1..=fields.len()).contains(&names.len())
-                && fields.iter().zip(names).all(|(field, name)| header::name(field.text(text, true)) == name)
+                && fields.iter().zip(names).all(|(field, name)| repeated_header::name(field.text(text, true)) == name)
         };
         self.header
             .repeat_in(text, fields)
@@ -189,31 +191,33 @@ impl CsvRecords<'_> {
     }
 
     #[inline(always)]
-    pub fn kind(&self, text: &str, fields: &[Field]) -> Option<usize> {
-        if !self.table.typed {
+    pub fn record_type(&self, text: &str, fields: &[Field]) -> Option<usize> {
+        if !self.table.has_record_types {
             return Some(0);
         }
         self.table.types.iter().position(|layout| {
             layout.selector.iter().all(|condition| {
-                let cell = &layout.cells[condition.column];
-                let field = fields.get(cell.span.start);
-                field.is_some_and(|field| condition.is_met_by(&layout.record, trimmed(cell, field, text), State::Read))
+                let column = &layout.fields[condition.column];
+                let is_met = |value| condition.is_met_by(&layout.record.columns, value, CellState::AsRead, None);
+                fields.get(column.span.start).is_some_and(|field| is_met(trimmed(column, field, text)))
             })
         })
     }
 
-    #[inline]
-    fn fill<'c>(&self, row: &mut Row<'c>, layout: &TypeLayout, text: &'c str, fields: &[Field]) {
-        for (column, cell) in layout.cells.iter().enumerate() {
-            match fields.get(cell.span.clone()).and_then(<[_]>::first) {
-                None => row.set(column, ""),
-                Some(field) if field.escaped => {
-                    self.dialect.unescape(field, trimmed(cell, field, text), row.rewrite(column, State::Read))
-                }
-                Some(field) if is_good(cell, field, text) => row.set_screened(column, field.text(text, false), true),
-                Some(field) => row.set(column, trimmed(cell, field, text)),
-            }
+    #[inline(always)]
+    fn cell(&self, layout: &FieldLayout, text: &str, fields: &[Field], writer: CellWriter<'_>) -> Cell {
+        let Some(field) = fields.get(layout.span.start).filter(|_| !layout.span.is_empty()) else {
+            return Cell::default();
+        };
+        if passes_screen(layout, field, text) {
+            return Cell::in_input(field.span(), true);
         }
+        let value = trimmed(layout, field, text);
+        if field.escaped {
+            return writer.text(CellState::AsRead, |out| self.dialect.unescape(field, value, out));
+        }
+        let start = value.as_ptr().addr() - text.as_ptr().addr();
+        Cell::in_input(start..start + value.len(), false)
     }
 
     fn wrong_width(&self, layout: &TypeLayout, text: &str, fields: &[Field], is_cut_off: bool) -> Detail {
@@ -233,5 +237,39 @@ impl CsvRecords<'_> {
             format!("the row has {} instead of {}", counted(found, "field"), padding.end)
         };
         Detail::hinted(message, hint.map(String::from))
+    }
+}
+
+impl Lines for CsvReader<'_> {
+    fn line_ends(&self) -> LineEnds {
+        LineEnds::ASCII
+    }
+
+    fn is_blank(&self, line: &[u8]) -> bool {
+        self.dialect.is_blank(line)
+    }
+
+    fn cells(&self, line: &str) -> Option<Vec<LineValue>> {
+        let mut fields = Vec::new();
+        let _ = Tokenizer::new(line.as_bytes(), &self.dialect, &Ending::End).next(&mut fields);
+        let layout = self.record_type(line, &fields).map(|record_type| &self.table.types[record_type]);
+        let is_known = layout.is_some_and(|layout| !layout.selector.is_empty());
+        let mut cells = self.dialect.cells(line).filter(|_| !is_known && !self.has_one_column())?;
+        for ((field, column), actions) in layout
+            .into_iter()
+            .flat_map(|layout| layout.fields.iter().zip(&layout.record.columns).zip(&layout.record.actions))
+        {
+            if let Some([cell]) = cells.get_mut(field.span.clone()) {
+                if column.rules.lists(&cell.text) && !cell.text.is_empty() {
+                    return None;
+                }
+                cell.is_in_number_column = column.rules.value_type.is_number() || !actions.is_empty();
+            }
+        }
+        Some(cells)
+    }
+
+    fn record_starts(&self, bytes: &[u8]) -> Vec<usize> {
+        self.dialect.record_starts(bytes)
     }
 }

@@ -1,311 +1,198 @@
-//! Takes the batches of a CSV or fixed-width file in order: gives findings their places, runs
-//! the rules that span records, and writes the output and the rejected rows.
+//! Takes the batches of a table in file order: runs the rules that span records, collects the
+//! findings, and writes the rejected rows.
 
-use std::collections::HashSet;
 use std::io;
 use std::sync::atomic::Ordering;
 
-use super::batch::{Batch, Plan, Trace};
-use super::output::Sink;
+use super::checker::CheckedBatch;
+use super::collector::{Collector, RecordPath};
+use super::job::Verdict;
+use super::plan::Plan;
+use super::preamble::Preamble;
+use super::reader::{Decoded, RecordReader};
 use super::rejected::{RejectedRow, RejectedWriter, Selection};
-use super::table::{Records, Top};
-use super::{Job, Verdict, empty_file};
-use crate::format::source::{Chunk, Source};
-use crate::profile::table::{Header, MaxInvalid, Reading, Table};
-use crate::report::escape::{quoted, segment};
-use crate::report::{self, Failure, Finding, MAX_LISTED, Report};
-use crate::rules::accounts::{Accounts, FilePlace, HeaderFault};
-use crate::rules::fault::{Detail, Fault, Faults, Place, RuleId};
-use crate::rules::unique::Seen;
+use crate::format::parallel::Halt;
+use crate::format::source::{ReadError, Source};
+use crate::profile::table::{Header, Reading, Table};
+use crate::report::escape::quoted;
+use crate::report::{self, Finding, Report};
+use crate::rules::accounts::{Accounts, Entry, HeaderFault};
+use crate::rules::batch::Record;
+use crate::rules::fault::Fault;
+use crate::rules::unique::SeenKeys;
 
-/// Why a pass ends early.
-pub enum Halt {
-    Failed(Failure),
-    Unframed,
-}
-
-impl From<io::Error> for Halt {
-    fn from(error: io::Error) -> Self {
-        Self::Failed(error.into())
-    }
-}
-
-pub struct Merger<'a, R> {
+pub struct Merger<'a> {
     plan: &'a Plan<'a>,
-    records: &'a R,
-    report: &'a mut Report,
-    /// The report as it was before the first record.
-    opening: Report,
-    /// The number of the next chunk's first line.
-    line: u64,
+    reader: &'a dyn RecordReader,
+    collector: Collector<'a>,
     has_header: bool,
     is_ended: bool,
-    hinted: HashSet<(RuleId, String)>,
-    /// The faults that only file order reveals.
-    late: Faults,
-    seen: &'a mut Seen,
-    /// For each record of the batch, the line on which its key stood before.
-    firsts: Vec<Option<u64>>,
+    /// A footer that runs to the end of the file has begun.
+    pub is_in_footer: bool,
+    keys: &'a mut SeenKeys,
+    /// The current batch's records whose key came before, each with the line on which it did.
+    repeats: Vec<(usize, u64)>,
     accounts: Accounts<'a>,
-    /// The first of those totals in headers that were wrong. They join the report at the end.
-    header_findings: [Vec<Finding>; 2],
     sequence_state: usize,
-    output: Option<Sink<'a>>,
     rejected: Option<RejectedWriter<'a>>,
 }
 
-impl<'a, R: Records> Merger<'a, R> {
+impl<'a> Merger<'a> {
+    /// Returns the rest of the file too.
     pub fn new<'s>(
-        top: Top<'a, 's>,
+        Preamble { source, report, line, has_header, is_ended }: Preamble<'a, 's>,
         plan: &'a Plan<'a>,
-        records: &'a R,
-        job: &'a mut Job<'_>,
-        seen: &'a mut Seen,
-    ) -> io::Result<(Self, Source<'s>)> {
-        let Top { source, report, line, has_header, is_ended } = top;
-        let output = job.output.as_mut().zip(plan.writing.as_ref());
-        // One more than is allowed makes quarantine certain, and then nobody needs the rest.
-        let max_rejected = match plan.table.max_invalid {
-            Some(MaxInvalid::Count(most)) if plan.selection.is_none() => most.saturating_add(1),
-            _ => u64::MAX,
-        };
-        plan.next_line.store(line, Ordering::Relaxed);
+        reader: &'a dyn RecordReader,
+        keys: &'a mut SeenKeys,
+        rejected: Option<RejectedWriter<'a>>,
+    ) -> (Self, Source<'s>) {
         let merger = Self {
             plan,
-            records,
-            opening: report.clone(),
-            report,
-            line,
+            reader,
+            collector: Collector::new(report, &plan.budget, RecordPath::Under(reader.noun()), line),
             has_header,
             is_ended,
-            hinted: HashSet::new(),
-            late: Faults::default(),
-            seen,
-            firsts: Vec::new(),
+            is_in_footer: false,
+            keys,
+            repeats: Vec::new(),
             accounts: Accounts::new(&plan.table.totals),
-            header_findings: Default::default(),
             sequence_state: 0,
-            output: output.map(|(output, writing)| Sink::new(output.name.clone(), output.sink, writing)).transpose()?,
-            rejected: job
-                .rejected
-                .as_mut()
-                .map(|sink| RejectedWriter::new(&mut **sink, max_rejected, job.max_rejected_bytes)),
+            rejected,
         };
-        Ok((merger, source))
+        (merger, source)
     }
 
-    pub fn merge(&mut self, chunk: &Chunk, batch: &mut Batch) -> Result<(), Halt> {
-        if let Some(finding) = batch.unframed.take() {
-            *self.report = self.opening.clone();
-            self.report.add(finding);
-            return Err(Halt::Unframed);
+    /// The number of the next chunk's first line.
+    pub fn next_line(&self) -> u64 {
+        self.collector.line
+    }
+
+    pub fn merge(&mut self, chunk: &Decoded<'_>, checked: &mut CheckedBatch) -> Result<(), Halt> {
+        // Rules run a column at a time, so the findings around such a value would depend on where chunks end.
+        if let Some((place, failure)) = checked.faults.past_limit.take() {
+            self.collector.discard();
+            return Err(ReadError::new(failure, place.line).in_chunk_at(self.next_line()).into());
+        } else if let Some(finding) = checked.chunk.unframed.take() {
+            self.collector.discard();
+            self.collector.report.add(finding);
+            return Err(Halt::Settled);
         }
         if let Some(selection) = self.plan.selection {
-            for trace in &batch.traces {
-                selection.verify(self.line + u64::from(trace.line), || self.raw(chunk, trace)).map_err(Halt::Failed)?;
+            for record in &checked.batch.records {
+                selection.verify(self.collector.locate(record.place).line, || self.raw(chunk, record))?;
             }
         }
-        let book = &self.plan.table.book;
-        self.late.reset(book, self.plan.room());
-        self.run_ordered_rules(batch)?;
-
-        for (rule, (early, late)) in book.rules.iter().zip(batch.faults.counts.iter().zip(&self.late.counts)) {
-            match early + late {
-                0 => {}
-                count if rule.id.warning => self.report.warning_count += count,
-                count => self.report.count(&rule.schema_path, count),
-            }
+        if self.plan.table.has_ordered_rules() {
+            self.find_repeated_keys(checked);
+            self.run_ordered_rules(chunk.text, checked);
         }
-        let mut faults = std::mem::take(&mut batch.faults.kept);
-        faults.append(&mut self.late.kept);
-        faults.sort_by_key(|fault| fault.place.record);
-        self.write_rejected(chunk, batch, &faults)?;
-        self.list(&faults);
-        self.count_header_faults();
+        self.write_rejected(chunk, checked)?;
+        self.collector.add(&self.plan.table.book, &mut checked.faults, checked.total.into(), checked.skipped);
+        self.collect_header_faults();
 
-        let report::Records { total, invalid, skipped } = &mut self.report.records;
-        *total += batch.records.total;
-        *invalid += batch.records.invalid;
-        *skipped += batch.records.skipped;
-        self.has_header |= batch.has_header;
-        self.is_ended = batch.is_ended.unwrap_or(self.is_ended);
-        if let Some((failure, line)) = batch.stop.take() {
-            return Err(Halt::Failed(failure.at_line(self.line + u64::from(line))));
-        }
-        self.line += u64::from(batch.lines);
-        self.plan.next_line.store(self.line, Ordering::Relaxed);
-        Ok(())
+        let Some(lines) = checked.chunk.end.take() else { return Ok(()) };
+        self.has_header |= checked.chunk.has_header;
+        self.is_ended = checked.chunk.is_ended.unwrap_or(self.is_ended);
+        self.is_in_footer = checked.chunk.is_in_footer;
+        Ok(self.collector.end_chunk(lines)?)
     }
 
-    /// Also writes the output, without the rows that fail here.
-    fn run_ordered_rules(&mut self, batch: &mut Batch) -> io::Result<()> {
-        let table = self.plan.table;
-        let mut write = |bytes: &[u8]| self.output.as_mut().map_or(Ok(()), |output| output.write(bytes));
+    fn find_repeated_keys(&mut self, CheckedBatch { batch, faults, keys, .. }: &CheckedBatch) {
         // A row that is set aside holds no key, so that a corrected one further down can take it.
-        let sets_aside = table.max_invalid.is_some() && !matches!(self.plan.selection, Some(Selection::AllBut(_)));
-        let held_at = |trace: &Trace| (!(sets_aside && trace.invalid)).then_some(self.line + u64::from(trace.line));
-        self.seen.insert_all(batch.traces.iter().map(|trace| (trace.key, held_at(trace))), &mut self.firsts);
-        let mut entries = batch.entries.drain(..);
-        let (mut entries_start, mut key_start, mut output_start, mut written) = (0, 0, 0, 0);
-        for (record, trace) in (0..).zip(&mut batch.traces) {
-            self.late.begin(Place { record, line: trace.line });
-            let place = FilePlace {
-                record: self.report.records.total + u64::from(record),
-                line: self.line + u64::from(trace.line),
+        let sets_aside =
+            self.plan.table.max_invalid.is_some() && !matches!(self.plan.selection, Some(Selection::AllBut(_)));
+        let line = |index: usize| {
+            let place = batch.records[index].place;
+            (!(sets_aside && faults.is_invalid(place))).then(|| self.collector.locate(place).line)
+        };
+        self.keys.insert_all(keys, line, &mut self.repeats);
+    }
+
+    fn run_ordered_rules(&mut self, input: &str, CheckedBatch { batch, faults, .. }: &mut CheckedBatch) {
+        let (table, mut repeats) = (self.plan.table, self.repeats.iter().peekable());
+        if table.sequence.is_none() && table.totals.is_empty() && repeats.peek().is_none() {
+            return;
+        }
+        for (index, record) in batch.records.iter().enumerate() {
+            let (place, file_place) = (record.place, self.collector.locate(record.place));
+            self.accounts.begin(record.record_type, file_place);
+            let Some(record_type) = record.record_type.map(usize::from) else { continue };
+            let layout = &table.types[record_type];
+            let entry = Entry {
+                columns: &layout.record.columns,
+                row: batch.row(input, record),
+                is_invalid: faults.is_invalid(place),
             };
-            self.accounts.begin(trace.kind, place);
-            if let (Some(kind), Some((rule, sequence))) = (trace.kind.map(usize::from), &table.sequence) {
-                let state = self.sequence_state;
-                if !sequence.step(&mut self.sequence_state, kind) {
-                    let name = &table.types[kind].record.name;
-                    self.late.add(*rule, || {
-                        format!("a {name} record cannot stand here; expected {}", expected(table, state))
-                    });
-                }
-            }
-            for (total, entry) in entries.by_ref().take((trace.entries_end - entries_start) as usize) {
-                self.accounts.enter(total, entry, &mut self.late);
-            }
-            if let (Some(first), Some(kind)) = (self.firsts[record as usize], trace.kind)
-                && let record = &table.types[usize::from(kind)].record
-                && let Some(key) = &record.key
+            if let (Some((rule, sequence)), state) = (&table.sequence, self.sequence_state)
+                && !sequence.step(&mut self.sequence_state, record_type)
             {
-                self.late.add(key.rule, || {
-                    let names: Vec<_> =
-                        key.columns.iter().map(|&column| record.columns[column].name.as_str()).collect();
-                    let values = &batch.key_texts[key_start as usize..trace.key_text_end as usize];
-                    format!("{} '{values}' is repeated from line {first}", names.join(", "))
+                let name = &layout.record.name;
+                faults.add(place, *rule, || {
+                    format!("a {name} record cannot stand here; expected {}", expected(table, state))
                 });
             }
-            if self.late.failed() && !trace.invalid {
-                trace.invalid = true;
-                batch.records.invalid += 1;
-                write(&batch.output[written..output_start])?;
-                written = trace.output_end;
+            for (total, role) in &layout.roles {
+                if let Some((rule, message)) = self.accounts.enter(*total, role, &entry) {
+                    faults.add(place, rule, || message);
+                }
             }
-            if trace.invalid {
-                self.accounts.mark_invalid(place.record);
+            if let Some(&(_, first_line)) = repeats.next_if(|(repeat, _)| *repeat == index)
+                && let (Some(key), Some(row)) = (&layout.record.key, entry.row)
+            {
+                faults.add(place, key.rule, || key.explain(entry.columns, row, first_line));
             }
-            (entries_start, key_start, output_start) = (trace.entries_end, trace.key_text_end, trace.output_end);
+            if faults.is_invalid(place) {
+                self.accounts.mark_invalid(file_place.record);
+            }
         }
-        write(&batch.output[written..])
     }
 
-    fn write_rejected(&mut self, chunk: &Chunk, batch: &Batch, faults: &[Fault]) -> io::Result<()> {
+    fn write_rejected(&mut self, chunk: &Decoded<'_>, checked: &mut CheckedBatch) -> io::Result<()> {
         let Some(mut writer) = self.rejected.take() else { return Ok(()) };
-        for faults in faults.chunk_by(|a, b| a.place.record == b.place.record) {
-            // A chunk that stops in the middle of a record has no trace of it.
-            let Some(trace) = batch.traces.get(faults[0].place.record as usize).filter(|trace| trace.invalid) else {
-                continue;
+        let mut records = checked.batch.records.iter();
+        for faults in checked.faults.findings.sorted().chunk_by(|a, b| a.place.record == b.place.record) {
+            let Some(record) = records.find(|record| record.place.record == faults[0].place.record) else { break };
+            let place = self.collector.locate(record.place);
+            let finding = |fault: &Fault| {
+                self.collector.finding(place, self.plan.table.book.get(fault.rule), &fault.detail, true)
             };
-            let row = RejectedRow {
-                line: self.line + u64::from(trace.line),
-                raw: self.raw(chunk, trace),
-                findings: faults
-                    .iter()
-                    .filter(|fault| !fault.rule.warning)
-                    .map(|fault| self.finding(fault, true))
-                    .collect(),
-            };
-            writer.write(&row)?;
+            let findings = faults.iter().map(finding).collect();
+            writer.write(&RejectedRow { line: place.line, raw: self.raw(chunk, record), findings })?;
             if writer.is_full() {
-                self.plan.keeps_all.store(false, Ordering::Relaxed);
+                self.plan.writes_rejected.store(false, Ordering::Relaxed);
                 return writer.flush();
             }
         }
         self.rejected.insert(writer).flush()
     }
 
-    fn raw(&self, chunk: &Chunk, trace: &Trace) -> String {
-        self.records.raw(&chunk.bytes()[trace.raw.start as usize..trace.raw.end as usize]).into_owned()
+    fn raw(&self, chunk: &Decoded<'_>, record: &Record) -> String {
+        self.reader.raw(&chunk.bytes[record.raw.start as usize..record.raw.end as usize]).into_owned()
     }
 
-    fn list(&mut self, faults: &[Fault]) {
-        for fault in faults {
-            let listed = if fault.rule.warning { &self.report.warnings } else { &self.report.findings };
-            if listed.len() < MAX_LISTED {
-                let is_new = fault.detail.hint.clone().is_some_and(|hint| self.hinted.insert((fault.rule, hint)));
-                let finding = self.finding(fault, is_new);
-                if fault.rule.warning { self.report.list_warning(finding) } else { self.report.list(finding) }
-            }
-        }
-        for (room, listed) in self.plan.room.iter().zip([&self.report.findings, &self.report.warnings]) {
-            room.store(MAX_LISTED - listed.len(), Ordering::Relaxed);
+    fn collect_header_faults(&mut self) {
+        for HeaderFault { place, rule, message, invalidates } in self.accounts.header_faults.drain(..) {
+            self.collector.report.records.invalid += u64::from(invalidates);
+            self.collector.add_late(place, self.plan.table.book.get(rule), message);
         }
     }
 
-    fn count_header_faults(&mut self) {
-        for HeaderFault { place, rule, message, invalidates } in std::mem::take(&mut self.accounts.header_faults) {
-            self.report.records.invalid += u64::from(invalidates);
-            if rule.warning {
-                self.report.warning_count += 1;
-            } else {
-                self.report.count(&self.plan.table.book.get(rule).schema_path, 1);
-            }
-            let finding = self.finding_at(place, rule, &message.into(), false);
-            let listed = &mut self.header_findings[usize::from(rule.warning)];
-            listed.extend((listed.len() < MAX_LISTED).then_some(finding));
-        }
-    }
-
-    fn list_header_findings(&mut self) {
+    /// Adds what only the end of the file can show. An empty file has no verdict.
+    pub fn finish(mut self) -> (&'a mut Report, Option<Verdict>) {
         self.accounts.end_file();
-        self.count_header_faults();
-        for (listed, more) in
-            [&mut self.report.findings, &mut self.report.warnings].into_iter().zip(&mut self.header_findings)
-        {
-            listed.append(more);
-            listed.sort_by_key(|finding| finding.line);
-            listed.truncate(MAX_LISTED);
-        }
-    }
-
-    fn finding(&self, Fault { place, rule, detail }: &Fault, with_hint: bool) -> Finding {
-        let (record, line) = (self.report.records.total + u64::from(place.record), self.line + u64::from(place.line));
-        self.finding_at(FilePlace { record, line }, *rule, detail, with_hint)
-    }
-
-    fn finding_at(
-        &self,
-        FilePlace { record, line }: FilePlace,
-        rule: RuleId,
-        detail: &Detail,
-        with_hint: bool,
-    ) -> Finding {
-        let rule = self.plan.table.book.get(rule);
-        let mut instance_path = format!("/{}/{record}", R::NOUN);
-        let mut message = format!("line {line}");
-        if let Some(column) = &rule.column {
-            instance_path.extend(["/", &segment(column)]);
-            message.extend([", column ", column]);
-        }
-        message.extend([": ", &detail.message]);
-        if let Some(hint) = detail.hint.as_deref().filter(|_| with_hint) {
-            message.extend(["; ", hint]);
-        }
-        Finding {
-            instance_path,
-            schema_path: rule.schema_path.clone(),
-            keyword: rule.keyword.to_owned(),
-            message,
-            line: Some(line),
-        }
-    }
-
-    /// Adds what only the end of the file can show.
-    pub fn finish(mut self) -> Option<Verdict> {
-        self.list_header_findings();
-        let (table, report) = (self.plan.table, self.report);
+        self.collect_header_faults();
+        let (line, opened_with_finding) = (self.collector.line, self.collector.opened_with_finding());
+        let (table, report) = (self.plan.table, self.collector.finish());
         let report::Records { total, invalid, .. } = report.records;
         if total == 0 && !self.has_header {
-            report.add(empty_file("empty"));
-            return None;
+            report.add(Finding::empty_file("empty"));
+            return (report, None);
         }
         let (on_records, is_whole_file) = (report.finding_count, self.plan.selection.is_none());
         if table.final_newline && !self.is_ended {
             report.add(
                 Finding::on_file("finalNewline", "the last line has no line end; the file may be cut off")
-                    .at_line(self.line),
+                    .at_line(line),
             );
         }
         if table.sequence.as_ref().is_some_and(|(_, sequence)| !sequence.may_end(self.sequence_state)) {
@@ -330,15 +217,15 @@ impl<'a, R: Records> Merger<'a, R> {
             let start = quoted(&names.join(&options.dialect.delimiter));
             report.add_warning(Finding::on_file("header", format!("no line starts with the header {start}")));
         }
-        report.output = self.output.map(|output| output.finish(total - invalid));
-        let on_file = report.finding_count > on_records || self.opening.finding_count > 0;
-        Some(match invalid {
+        let on_file = report.finding_count > on_records || opened_with_finding;
+        let verdict = match invalid {
             _ if on_file => Verdict::Refuse,
             0 => Verdict::Accept,
-            _ if table.typed => Verdict::Refuse,
+            _ if table.has_record_types => Verdict::Refuse,
             _ if (table.max_invalid.is_some() || !is_whole_file) && invalid < total => Verdict::Partial,
             _ => Verdict::BadRows,
-        })
+        };
+        (report, Some(verdict))
     }
 }
 

@@ -1,15 +1,12 @@
 //! The file of rejected rows: writing it, and checking its rows again.
 
 use std::collections::HashMap;
-use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Checked, Job, Verdict};
-use crate::profile::Profile;
 use crate::report::{Failure, FailureKind, Finding};
-use crate::rules::unique::Seen;
 
 /// One line of the file.
 #[derive(Serialize, Deserialize)]
@@ -55,7 +52,7 @@ impl<'a> RejectedWriter<'a> {
 pub struct RejectedRows(HashMap<u64, u64>);
 
 impl RejectedRows {
-    /// Reads a file that [`Job::rejected`] received.
+    /// Reads a file that [`Job::rejected`](crate::Job::rejected) received.
     pub fn read(file: impl Read) -> serde_json::Result<Self> {
         let rows = serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter::<RejectedRow>();
         rows.map(|row| row.map(|row| (row.line, xxh3_64(row.raw.as_bytes())))).collect::<Result<_, _>>().map(Self)
@@ -88,26 +85,4 @@ impl Selection<'_> {
             _ => Ok(()),
         }
     }
-}
-
-/// Checks only these rows of `original`. They are read from there, under its header and in its
-/// encoding, and their findings keep its line numbers.
-pub fn check_rejected(
-    profile: &Profile,
-    original: &mut (impl Read + Seek + Send),
-    rows: &RejectedRows,
-    job: Job<'_>,
-) -> io::Result<Checked> {
-    // The rows that were delivered hold their keys, even those that stand below a rejected row.
-    let mut keys = Seen::default();
-    if profile.table().is_some_and(|table| table.types.iter().any(|layout| layout.record.key.is_some())) {
-        let reading =
-            Job { size: job.size, max_size: job.max_size, cancel: job.cancel, ..Job::new(job.name, job.today) };
-        let delivered = super::check_part(profile, original, reading, Some(Selection::AllBut(rows)), &mut keys);
-        if delivered.verdict == Verdict::Refuse {
-            return Ok(delivered);
-        }
-        original.rewind()?;
-    }
-    Ok(super::check_part(profile, original, job, Some(Selection::Rejected(rows)), &mut keys))
 }

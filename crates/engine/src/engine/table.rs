@@ -1,101 +1,52 @@
 //! The pass over a CSV or fixed-width file: what stands above the records, then the records.
 
-use std::borrow::Cow;
-use std::io::{Read, Seek};
 use std::sync::Arc;
 
-use super::batch::{Batch, Checker, Plan};
-use super::footer::{FooterReader, Lines};
-use super::input::{Input, Taken};
-use super::merge::{Halt, Merger};
-use super::output::Writing;
-use super::parallel::{self, Reader};
-use super::{Job, Scope, Verdict, fixed, header};
-use crate::format::csv::Stop;
-use crate::format::lines::LineEnds;
+use parking_lot::Mutex;
+
+use super::checker::{CheckedBatch, Checker};
+use super::fixed::{self, FixedReader};
+use super::footer::FooterReader;
+use super::header;
+use super::job::{Job, Verdict};
+use super::merge::Merger;
+use super::plan::Plan;
+use super::preamble::Preamble;
+use super::reader::{Decoded, RecordReader};
+use super::rejected::{RejectedWriter, Selection};
+use super::sink::{self, Encoder, OutputFile, Rows, Sink};
+use crate::format::encoding::Encoding;
 use crate::format::mislabel::Utf8Signs;
-use crate::format::source::{Chunk, Ending, Source};
-use crate::profile::Profile;
-use crate::profile::table::{Reading, Table};
+use crate::format::parallel::{self, ChunkWork, Halt, Stage, Turn};
+use crate::format::source::Chunk;
+use crate::format::text::{ReadAs, TextFile};
+use crate::profile::table::{MaxInvalid, Reading, Table};
 use crate::report::{Failure, Report};
+use crate::rules::unique::SeenKeys;
 
-/// What a format does to turn a chunk into rows.
-pub trait Records: Lines + Sync {
-    /// How paths name its records: `rows` or `records`.
-    const NOUN: &'static str;
-
-    fn cut(&self, bytes: &[u8]) -> Option<usize>;
-
-    /// Hands each record to `checker`, and returns the number of lines.
-    fn read(&self, chunk: &Chunk, checker: &mut Checker<'_>) -> Result<u32, Stop>;
-
-    /// A record as the file of rejected rows shows it.
-    fn raw<'b>(&self, bytes: &'b [u8]) -> Cow<'b, str> {
-        String::from_utf8_lossy(bytes)
-    }
-
-    /// Whether its records are lines of text, and so can have a footer.
-    fn has_lines(&self) -> bool {
-        true
-    }
-
-    /// The input's delimiter, where an output can have it too.
-    fn delimiter(&self) -> Option<u8> {
-        None
-    }
-}
-
-/// The top of a file, read line by line before the threads take over.
-pub struct Top<'a, 's> {
-    pub source: Source<'s>,
-    pub report: &'a mut Report,
-    /// The number of the next line.
-    pub line: u64,
-    pub has_header: bool,
-    /// Whether all that was taken so far ends with a line end.
-    pub is_ended: bool,
-}
-
-impl Top<'_, '_> {
-    /// Skips and counts lines for as long as `skips` says.
-    pub fn skip_while(
-        &mut self,
-        ends: LineEnds,
-        mut skips: impl FnMut(&[u8]) -> Result<bool, Failure>,
-    ) -> Result<(), Failure> {
-        loop {
-            let (bytes, ending) = self.source.peek_lines(1, usize::MAX, ends);
-            let line = ends.first(bytes);
-            // The readers say what is wrong with a line that doesn't end.
-            let is_whole = line.next > line.length || line.next > 0 && matches!(ending, Ending::End);
-            if !is_whole || !skips(&bytes[..line.length]).map_err(|failure| failure.at_line(self.line))? {
-                return Ok(());
-            }
-            self.source.skip(line.next);
-            self.line += 1;
-            self.report.records.skipped += 1;
-        }
-    }
+/// Which rows a pass checks, and the keys that are taken already.
+pub struct Scope<'a> {
+    pub selection: Option<Selection<'a>>,
+    pub keys: &'a mut SeenKeys,
 }
 
 /// Returns no verdict where a finding kept the records from being read.
 pub fn check(
-    profile: &Profile,
     table: &Table,
-    input: &mut Input<'_, impl Read + Seek + Send>,
+    file: &mut TextFile<'_, '_>,
     job: &mut Job<'_>,
     scope: Scope<'_>,
     report: &mut Report,
 ) -> Result<Option<Verdict>, Failure> {
-    let taken = match &table.reading {
-        Reading::Fixed(options) if options.binary => Taken::Binary,
-        Reading::Fixed(options) if options.raw => Taken::Bytes,
-        _ => Taken::Text,
+    let read_as = match &table.reading {
+        Reading::Fixed(options) if options.binary => ReadAs::Binary,
+        Reading::Fixed(options) if options.raw => ReadAs::Bytes,
+        _ => ReadAs::Text,
     };
-    let signs = Arc::clone(&input.utf8_signs);
-    let (source, encoding) = input.open(profile.encoding, taken)?;
-    let encoding = if taken == Taken::Text { crate::format::encoding::Encoding::UTF8 } else { encoding };
-    let mut top = Top { source, report, line: 1, has_header: false, is_ended: true };
+    let signs = Arc::clone(&file.utf8_signs);
+    let (source, encoding) = file.open(read_as)?;
+    let encoding = if read_as == ReadAs::Text { Encoding::UTF8 } else { encoding };
+    let mut top = Preamble { source, report, line: 1, has_header: false, is_ended: true };
     let mut left = table.skip_lines;
     if left > 0 {
         top.skip_while(fixed::line_ends(encoding), |line| match left.checked_sub(1) {
@@ -105,67 +56,134 @@ pub fn check(
     }
     match &table.reading {
         Reading::Fixed(options) => {
-            let records = fixed::FixedRecords::new(table, *options, encoding, &mut top.source);
-            if let Some(finding) = records.misframed(&mut top.source) {
+            let reader = FixedReader::new(table, *options, encoding, &mut top.source);
+            if let Some(finding) = reader.misframed(&mut top.source) {
                 top.report.add(finding);
                 return Ok(None);
             }
-            run(top, table, &records, job, scope, &signs)
+            check_records(top, table, &reader, job, scope, &signs)
         }
-        Reading::Csv(options) => match header::read(&mut top, profile, table, options)? {
-            Some(records) => run(top, &records.table, &records, job, scope, &signs),
+        Reading::Csv(options) => match header::read(&mut top, table, options)? {
+            Some(reader) => check_records(top, &reader.table, &reader, job, scope, &signs),
             None => Ok(None),
         },
     }
 }
 
-fn run<R: Records>(
-    top: Top<'_, '_>,
+fn check_records(
+    top: Preamble<'_, '_>,
     table: &Table,
-    records: &R,
+    reader: &dyn RecordReader,
     job: &mut Job<'_>,
     Scope { selection, keys }: Scope<'_>,
     utf8_signs: &Utf8Signs,
 ) -> Result<Option<Verdict>, Failure> {
-    let writing = job.output.as_ref().map(|output| Writing::new(table, output.format, records.delimiter()));
-    let mut plan = Plan::new(table, job.today, writing, job.rejected.is_some(), selection);
-    plan.utf8_signs = table.mends_utf8().then_some(utf8_signs);
-    // A selection goes by line numbers, which a chunk knows only once all before it are merged.
-    let threads = if selection.is_some() { Some(1) } else { job.threads };
-    let (mut merger, source) = Merger::new(top, &plan, records, job, keys)?;
-    let (reader, mut is_in_footer) = (TableReader { plan: &plan, records: FooterReader { table, records } }, false);
-    let merge = |chunk: &Chunk, batch: &mut Batch| {
-        // No thread could know that the footer began in an earlier chunk.
-        if is_in_footer {
-            let mut checker = Checker::new(&plan, batch);
-            let result = reader.records.read_within_footer(chunk, &mut checker);
-            checker.finish(result);
-        }
-        is_in_footer = batch.is_in_footer;
-        merger.merge(chunk, batch)
+    let plan = Plan {
+        selection,
+        utf8_signs: table.mends_utf8().then_some(utf8_signs),
+        has_output: job.output.is_some(),
+        writes_rejected: job.rejected.is_some().into(),
+        ..Plan::new(table, job.today)
     };
-    match parallel::run(source, &reader, threads, merge) {
-        Ok(()) => Ok(merger.finish()),
+    // One more than is allowed makes quarantine certain, and then nobody needs the rest.
+    let max_rejected = match table.max_invalid {
+        Some(MaxInvalid::Count(most)) if selection.is_none() => most.saturating_add(1),
+        _ => u64::MAX,
+    };
+    let rejected =
+        job.rejected.as_mut().map(|file| RejectedWriter::new(&mut **file, max_rejected, job.max_rejected_bytes));
+    let output = job.output.as_mut().map(|output| (output.format, OutputFile::new(output.name.clone(), output.sink)));
+    let sink =
+        output.as_ref().map(|(format, file)| sink::open(*format, table, reader.delimiter(), file)).transpose()?;
+
+    let (merger, source) = Merger::new(top, &plan, reader, keys, rejected);
+    let pass = TablePass {
+        plan: &plan,
+        reader: FooterReader { table, reader },
+        merger: Mutex::new(merger),
+        sink: sink.as_deref(),
+    };
+    // A selection goes by line numbers, which a chunk knows only once all before it are merged.
+    match parallel::run(source, &pass, if selection.is_some() { Some(1) } else { job.threads }) {
         Err(Halt::Failed(failure)) => Err(failure),
-        Err(Halt::Unframed) => Ok(None),
+        Err(Halt::Settled) => Ok(None),
+        Ok(()) => {
+            let (report, verdict) = pass.merger.into_inner().finish();
+            sink.map_or(Ok(()), Sink::finish)?;
+            report.output = output.map(|(_, file)| file.finish(report.records.total - report.records.invalid));
+            Ok(verdict)
+        }
     }
 }
 
-struct TableReader<'a, R> {
+struct TablePass<'a, 'm> {
     plan: &'a Plan<'a>,
-    records: FooterReader<'a, R>,
+    reader: FooterReader<'a>,
+    merger: Mutex<Merger<'m>>,
+    sink: Option<&'a (dyn Sink + 'a)>,
 }
 
-impl<R: Records> Reader for TableReader<'_, R> {
-    type Batch = Batch;
-
+impl ChunkWork for TablePass<'_, '_> {
     fn cut(&self, bytes: &[u8]) -> Option<usize> {
-        self.records.cut(bytes)
+        self.reader.cut(bytes)
     }
 
-    fn check(&self, chunk: &Chunk, batch: &mut Batch) {
-        let mut checker = Checker::new(self.plan, batch);
-        let result = self.records.read(chunk, &mut checker);
-        checker.finish(result);
+    fn worker(&self) -> impl FnMut(&Chunk, &Turn<'_>) -> Result<(), Halt> {
+        let (mut checked, mut buffer, mut encoder) =
+            (CheckedBatch::default(), Vec::new(), self.sink.map(Sink::encoder));
+        move |chunk, turn| {
+            let (text, ending) = self.reader.reader.decode(chunk.bytes(), &chunk.ending, &mut buffer);
+            let decoded = Decoded { bytes: chunk.bytes(), text, ending, offset: chunk.offset };
+            let first_line = self.plan.selection.map_or(0, |_| self.merger.lock().next_line());
+            // No thread can know that a footer began in an earlier chunk until its turn has come.
+            let mut is_in_footer = false;
+            let mut deliver = |checked: &mut CheckedBatch| {
+                self.prepare(&decoded, checked, encoder.as_deref_mut());
+                turn.wait(Stage::Merge)?;
+                is_in_footer = self.merger.lock().is_in_footer;
+                if is_in_footer {
+                    Err(Halt::Settled)
+                } else {
+                    self.deliver(&decoded, checked, encoder.as_deref_mut(), turn)
+                }
+            };
+            let mut checker = Checker::new(self.plan, text, first_line, &mut checked, &mut deliver);
+            let lines = self.reader.read(chunk, &decoded, &mut checker);
+            let result = checker.finish(lines);
+            if !is_in_footer {
+                return result;
+            }
+            let mut deliver = |checked: &mut CheckedBatch| self.deliver(&decoded, checked, None, turn);
+            let mut checker = Checker::new(self.plan, text, first_line, &mut checked, &mut deliver);
+            let lines = self.reader.read_within_footer(chunk, &mut checker);
+            checker.finish(lines)
+        }
+    }
+}
+
+impl TablePass<'_, '_> {
+    fn prepare(&self, chunk: &Decoded<'_>, checked: &mut CheckedBatch, encoder: Option<&mut (dyn Encoder + '_)>) {
+        if let Some(encoder) = encoder {
+            encoder.prepare(Rows { input: chunk.text, batch: &checked.batch }, &mut checked.faults);
+        }
+    }
+
+    /// Merges a batch whose turn has come, and writes its good rows.
+    fn deliver(
+        &self,
+        chunk: &Decoded<'_>,
+        checked: &mut CheckedBatch,
+        encoder: Option<&mut (dyn Encoder + '_)>,
+        turn: &Turn<'_>,
+    ) -> Result<(), Halt> {
+        let is_last_batch = checked.chunk.end.is_some();
+        self.merger.lock().merge(chunk, checked)?;
+        let Some(encoder) = encoder else { return Ok(()) };
+        if is_last_batch {
+            turn.pass(Stage::Merge);
+        }
+        encoder.encode(Rows { input: chunk.text, batch: &checked.batch }, &checked.faults);
+        turn.wait(Stage::Write)?;
+        Ok(encoder.write()?)
     }
 }

@@ -29,7 +29,7 @@ impl Tail {
     /// `None` for an empty file, an archive, or a format without lines. It moves the file's position.
     pub fn of(profile: &Profile, name: &OsStr, file: &mut (impl Read + Seek), size: u64) -> io::Result<Option<Self>> {
         let (archive, name) = Archive::split(name.as_bytes());
-        if size == 0 || archive.is_some() || super::format(profile, None, name) == Ok(Format::Json) {
+        if size == 0 || archive.is_some() || profile.format_of(None, name) == Ok(Format::Json) {
             return Ok(None);
         }
         let fixed = profile.table().and_then(|table| match table.reading {

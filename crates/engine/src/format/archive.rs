@@ -1,4 +1,4 @@
-//! Gzip files and zip archives of one member, read unpacked and within bounds.
+//! Gzip files and zip archives, read unpacked and within bounds.
 
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
@@ -11,7 +11,7 @@ use crate::report::{Failure, FailureKind};
 const FREE_BYTES: u64 = 1 << 30;
 const MAX_RATIO: u64 = 500;
 
-/// What reading a zip archive's list of members may take. One member needs far less.
+/// What reading a zip archive's list of members may take. It is enough for tens of thousands.
 const MAX_DIRECTORY_BYTES: u64 = 4 << 20;
 
 /// A kind of compressed file.
@@ -35,40 +35,34 @@ impl Archive {
         }
         (None, name)
     }
+}
 
-    /// Reads `input` from its start. Returns the member's name too, where it has one.
-    pub fn unpack<'a, R: Read + Seek + Send>(
-        self,
-        input: &'a mut R,
-        size: u64,
-        max_size: u64,
-    ) -> Result<(Option<String>, impl Read + Send + 'a), Failure> {
-        input.rewind()?;
-        let (name, inner): (_, Box<dyn Read + Send>) = match self {
-            Self::Gzip => {
-                (None, Box::new(GzipMembers(Some(GzDecoder::new(BufReader::with_capacity(32 << 10, input))))))
+/// How much the members of one archive may unpack to.
+#[derive(Clone, Debug)]
+pub struct UnpackLimit {
+    bytes: u64,
+    /// Completes "the limit of".
+    name: String,
+}
+
+impl UnpackLimit {
+    /// Where the archive's own size is unknown, only `max_size` counts.
+    pub fn new(archive_size: Option<u64>, max_size: u64) -> Self {
+        match archive_size.map_or(u64::MAX, |size| FREE_BYTES.max(size.saturating_mul(MAX_RATIO))) {
+            by_ratio if by_ratio <= max_size => {
+                Self { bytes: by_ratio, name: "1 GiB and over 500 times its size".into() }
             }
-            Self::Zip => {
-                let member = Member::find(input)?;
-                input.seek(io::SeekFrom::Start(member.start))?;
-                let packed = BufReader::new(input.take(member.packed));
-                let bytes: Box<dyn Read + Send> = match member.method {
-                    CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(packed)),
-                    // Windows Explorer uses it for large files.
-                    CompressionMethod::DEFLATE64 => Box::new(deflate64::Deflate64Decoder::with_buffer(packed)),
-                    _ => Box::new(packed),
-                };
-                (Some(member.name), Box::new(Verified { inner: flate2::CrcReader::new(bytes), crc: member.crc }))
-            }
-        };
-        let by_ratio = FREE_BYTES.max(size.saturating_mul(MAX_RATIO));
-        let limit = if max_size < by_ratio {
-            format!("max_size ({max_size} bytes)")
-        } else {
-            "1 GiB and over 500 times its size".into()
-        };
-        Ok((name, Bounded { inner, left: max_size.min(by_ratio), limit }))
+            _ => Self { bytes: max_size, name: format!("max_size ({max_size} bytes)") },
+        }
     }
+
+    pub fn apply<R>(self, inner: R) -> Bounded<R> {
+        Bounded { inner, left: self.bytes, limit: self.name }
+    }
+}
+
+pub fn gunzip(input: impl Read + Send) -> impl Read + Send {
+    GzipMembers(Some(GzDecoder::new(BufReader::with_capacity(32 << 10, input))))
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Failure {
@@ -105,26 +99,41 @@ impl<R: BufRead> Read for GzipMembers<R> {
     }
 }
 
-struct Member {
-    name: String,
+/// A file in a zip archive.
+#[derive(Clone, Debug)]
+pub struct ZipEntry {
+    pub name: String,
     start: u64,
     packed: u64,
     method: CompressionMethod,
     crc: u32,
 }
 
-impl Member {
-    fn find(input: &mut (impl Read + Seek)) -> Result<Self, Failure> {
+impl ZipEntry {
+    pub fn open<'a>(&self, mut archive: impl Read + Seek + Send + 'a) -> io::Result<impl Read + Send + 'a> {
+        archive.seek(io::SeekFrom::Start(self.start))?;
+        let packed = BufReader::with_capacity(32 << 10, archive.take(self.packed));
+        let bytes: Box<dyn Read + Send> = match self.method {
+            CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(packed)),
+            // Windows Explorer uses it for large files.
+            CompressionMethod::DEFLATE64 => Box::new(deflate64::Deflate64Decoder::with_buffer(packed)),
+            _ => Box::new(packed),
+        };
+        Ok(Verified { inner: flate2::CrcReader::new(bytes), crc: self.crc })
+    }
+
+    /// The files of an archive, without its folders.
+    pub fn list(input: impl Read + Seek) -> Result<Vec<Self>, Failure> {
         let zip_failure = |error| match error {
             zip::result::ZipError::Io(error) => blame(error),
             other => damaged(other),
         };
-        let limit = "one member".to_owned();
+        let limit = "4 MiB for its list of files".to_owned();
         let input = BufReader::new(Bounded { inner: input, left: MAX_DIRECTORY_BYTES, limit });
         let mut archive = zip::ZipArchive::new(input).map_err(zip_failure)?;
         // The crate lists only the last of them, and a consumer's tool may unpack the first.
         if archive.has_duplicate_names() {
-            let message = "the zip archive holds several files of the same name; it must hold exactly one file";
+            let message = "the zip archive holds several files of the same name, and tools differ on which they unpack";
             return Err(Failure::new(FailureKind::Malformed, message));
         }
         let mut members = Vec::new();
@@ -146,14 +155,7 @@ impl Member {
             let start = file.data_start().ok_or_else(|| damaged("a member has no data"))?;
             members.push(Self { name, start, packed: file.compressed_size(), method, crc: file.crc32() });
         }
-        let count = members.len();
-        let one = members.pop().filter(|_| count == 1);
-        one.ok_or_else(|| {
-            Failure::new(
-                FailureKind::Malformed,
-                format!("the zip archive holds {count} files; it must hold exactly one"),
-            )
-        })
+        Ok(members)
     }
 }
 
@@ -171,7 +173,7 @@ impl<R: Read> Read for Verified<R> {
     }
 }
 
-struct Bounded<R> {
+pub struct Bounded<R> {
     inner: R,
     left: u64,
     limit: String,

@@ -157,6 +157,12 @@ impl Encoding {
     }
 }
 
+/// The text of a file that people edit: UTF-8, or what its byte-order mark says.
+pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed { Err("this file is not UTF-8; save it as that") } else { Ok(text.into_owned()) }
+}
+
 struct Decoder {
     encoding: Encoding,
     /// Holds the part of a character that a buffer ended in.

@@ -1,17 +1,21 @@
-//! Bytes to records and back. Each format owns its option types, and none knows about rules.
+//! From a file's bytes to chunks of records. Each format owns its option types, and none knows about profiles.
 
 pub mod archive;
 mod code_page;
+pub mod container;
 pub mod csv;
 pub mod encoding;
 pub mod fixed;
+pub mod footer;
 pub mod json;
 pub mod lines;
 pub mod mislabel;
 pub mod nul;
-pub mod signature;
+pub mod parallel;
+mod signature;
 pub mod source;
 pub mod stored;
+pub mod text;
 
 use crate::report::{Failure, FailureKind};
 

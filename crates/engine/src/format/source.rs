@@ -24,6 +24,25 @@ pub enum Ending {
     Broken(Failure),
 }
 
+/// Why a chunk could not be read to its end.
+#[derive(Clone, Debug)]
+pub struct ReadError {
+    pub failure: Failure,
+    /// In the chunk, from 0.
+    pub line: u32,
+}
+
+impl ReadError {
+    pub fn new(failure: Failure, line: u32) -> Self {
+        Self { failure, line }
+    }
+
+    /// The failure with its line in the file, for a chunk that starts on `first_line`.
+    pub fn in_chunk_at(self, first_line: u64) -> Failure {
+        self.failure.at_line(first_line + u64::from(self.line))
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Chunk {
     storage: Vec<u8>,
@@ -34,12 +53,6 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// A copy of some whole records, which reads as if the file ended after them.
-    pub fn excerpt(&self, range: Range<usize>) -> Self {
-        let (offset, storage) = (self.offset + range.start as u64, self.bytes()[range].to_vec());
-        Self { range: 0..storage.len(), storage, offset, ending: Ending::End }
-    }
-
     pub fn bytes(&self) -> &[u8] {
         &self.storage[self.range.clone()]
     }
@@ -93,11 +106,19 @@ pub struct Source<'a> {
     offset: u64,
     /// What follows `rest`.
     ending: Ending,
+    /// A chunk this long with no end of a record in it is refused, with this failure.
+    limit: (usize, Failure),
 }
 
 impl<'a> Source<'a> {
     pub fn new(input: Box<dyn Read + Send + 'a>, chunk_bytes: usize, offset: u64) -> Self {
-        Self { input, chunk_bytes, rest: Vec::new(), skipped: 0, offset, ending: Ending::More }
+        let limit = (GIVE_UP_BYTES, record_too_long(""));
+        Self { input, chunk_bytes, rest: Vec::new(), skipped: 0, offset, ending: Ending::More, limit }
+    }
+
+    /// Replaces the usual limit on the length of a record.
+    pub fn set_record_limit(&mut self, bytes: usize, failure: Failure) {
+        self.limit = (bytes, failure);
     }
 
     /// The next `length` bytes or all that are left, and what follows them.
@@ -149,7 +170,7 @@ impl<'a> Source<'a> {
             let rest = &self.rest[std::mem::take(&mut self.skipped)..];
             // Doubling keeps the search through one long record linear.
             let length = match self.ending {
-                Ending::More => self.chunk_bytes.max(rest.len().min(GIVE_UP_BYTES.saturating_sub(rest.len()) + 1)),
+                Ending::More => self.chunk_bytes.max(rest.len().min(self.limit.0.saturating_sub(rest.len()) + 1)),
                 _ => 0,
             };
             let mut room = chunk.start_with(rest, length);
@@ -175,7 +196,7 @@ impl<'a> Source<'a> {
                     self.offset += end as u64;
                     return;
                 }
-                None if chunk.range.len() > GIVE_UP_BYTES => return chunk.ending = Ending::Broken(record_too_long("")),
+                None if chunk.range.len() > self.limit.0 => return chunk.ending = Ending::Broken(self.limit.1.clone()),
                 None => self.rest.extend_from_slice(chunk.bytes()),
             }
         }

@@ -1,165 +1,21 @@
-//! The rules that `actions` can name, and what each compiles to.
-
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+//! Compiles a column's `actions`.
 
 use regex::Regex;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 
+use super::action_spec::RuleSpec;
 use super::column::Spelling;
 use super::compiler::Compiler;
-use super::spec::{BaseYear, ColumnSpec, Literal, OneOrMore, Severity};
-use crate::format::json;
+use super::literal::{BaseYear, Literal, OneOrMore};
+use super::spec::{ColumnSpec, Severity};
 use crate::report::escape::quoted;
-use crate::rules::action::{Action, Step};
+use crate::rules::action::{Action, ActionRules, Step};
+use crate::rules::batch::CellState;
 use crate::rules::constraint::Constraint;
 use crate::rules::date::{DateFormat, Temporal};
 use crate::rules::decimal::{Decimal, MAX_DIGITS};
-use crate::rules::fault::RuleId;
-use crate::rules::kind::{Kind, Value};
 use crate::rules::number::NumberFormat;
 use crate::rules::pattern::{Pattern, Search};
-use crate::rules::row::State;
-
-#[derive(Clone, Debug, Deserialize, JsonSchema, strum::IntoStaticStr)]
-#[serde(deny_unknown_fields, rename_all = "camelCase", rename_all_fields = "camelCase")]
-#[schemars(tag = "rule")]
-#[strum(serialize_all = "camelCase")]
-enum RuleSpec {
-    ToUpperCase {},
-    ToLowerCase {},
-    /// Mends UTF-8 that was read as ISO-8859-1.
-    #[serde(rename = "toUTF8")]
-    #[strum(serialize = "toUTF8")]
-    ToUtf8 {},
-    /// Keeps the digits and the sign. A fraction fails.
-    FormatInteger {},
-    /// Makes a plain decimal of an amount. An ambiguous one fails.
-    FormatAmount {
-        decimal_separator: Option<char>,
-    },
-    AddValueIfNullOrEmpty {
-        value: Literal,
-    },
-    RemoveNonNumeric {},
-    RemoveSpecialCharacters {},
-    EmptyIfRegexMatch {
-        pattern: String,
-    },
-    IsAlpha {},
-    MatchesRegex {
-        pattern: String,
-    },
-    IsNumeric {},
-    IsValidDate {
-        format: Option<OneOrMore>,
-        base_year: Option<BaseYear>,
-    },
-    IsMinLength {
-        length: usize,
-    },
-    IsMaxLength {
-        length: usize,
-    },
-    IsNotFutureDate {
-        format: Option<OneOrMore>,
-        base_year: Option<BaseYear>,
-    },
-    DateIsAfter {
-        date: String,
-        format: Option<OneOrMore>,
-        base_year: Option<BaseYear>,
-    },
-    Sum {
-        value: Literal,
-    },
-    SubtractValue {
-        value: Literal,
-    },
-    MultiplyValue {
-        value: Literal,
-        decimals: Option<u8>,
-    },
-    DivideValue {
-        value: Literal,
-        decimals: Option<u8>,
-    },
-    ReplaceRegex {
-        pattern: String,
-        replacement: String,
-    },
-    TransformDate {
-        from: OneOrMore,
-        to: String,
-        base_year: Option<BaseYear>,
-    },
-    ConcatFields {
-        fields: Vec<String>,
-        delimiter: String,
-    },
-    SumFields {
-        fields: Vec<String>,
-    },
-    SubtractFields {
-        fields: Vec<String>,
-    },
-    MultiplyFields {
-        fields: Vec<String>,
-        decimals: Option<u8>,
-    },
-}
-
-/// A rule with its parameters beside it, as `{"rule": "isMinLength", "length": 3}`.
-#[derive(Clone, Debug)]
-pub struct ActionSpec {
-    sequence: Option<i64>,
-    rule: RuleSpec,
-}
-
-impl ActionSpec {
-    /// The names of the fields that it reads.
-    pub fn fields(&self) -> &[String] {
-        match &self.rule {
-            RuleSpec::ConcatFields { fields, .. }
-            | RuleSpec::SumFields { fields }
-            | RuleSpec::MultiplyFields { fields, .. }
-            | RuleSpec::SubtractFields { fields } => fields,
-            _ => &[],
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for ActionSpec {
-    /// Serde's own internal tags would pass numbers through floating point.
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut keys = BTreeMap::<String, Box<RawValue>>::deserialize(deserializer)?;
-        let name = keys.remove("rule").ok_or_else(|| D::Error::missing_field("rule"))?;
-        let sequence = keys.remove("sequence");
-        let read = || {
-            let rule = serde_json::from_str(&format!("{{{name}:{}}}", serde_json::to_string(&keys)?))?;
-            Ok(Self { sequence: serde_json::from_str(sequence.as_deref().map_or("null", RawValue::get))?, rule })
-        };
-        read().map_err(|error| D::Error::custom(format!("in the rule {name}: {}", json::cause(&error))))
-    }
-}
-
-impl JsonSchema for ActionSpec {
-    fn schema_name() -> Cow<'static, str> {
-        "Action".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let mut schema = RuleSpec::json_schema(generator);
-        for rule in schema.get_mut("oneOf").and_then(|rules| rules.as_array_mut()).into_iter().flatten() {
-            rule["properties"]["sequence"] =
-                serde_json::json!({ "description": "Lower numbers run first.", "type": "integer" });
-        }
-        schema
-    }
-}
+use crate::rules::value::{Value, ValueType};
 
 impl Compiler<'_> {
     /// A column's actions, in the order in which they run.
@@ -171,13 +27,16 @@ impl Compiler<'_> {
             let pointer = format!("{pointer}/actions/{index}");
             let action = self.action(&pointer, &spec.rule, column, names);
             let Some(action) = self.accept(&pointer, action) else { continue };
-            let mut add = |warning| -> RuleId {
-                self.book.add(format!("{path}/actions/{index}"), (&spec.rule).into(), column.name.as_deref(), warning)
+            let mut add = |warning| {
+                self.book.add(
+                    format!("{path}/actions/{index}"),
+                    <&str>::from(&spec.rule),
+                    column.name.as_deref(),
+                    warning,
+                )
             };
-            steps.push((
-                sequence,
-                Step { action, rule: add(column.severity == Some(Severity::Warning)), warning: add(true) },
-            ));
+            let rules = ActionRules { failure: add(column.severity == Some(Severity::Warning)), fallback: add(true) };
+            steps.push((sequence, Step { action, rules }));
         }
         steps.sort_by_key(|(sequence, _)| *sequence);
         steps.into_iter().map(|(_, step)| step).collect()
@@ -195,11 +54,11 @@ impl Compiler<'_> {
         };
         let base_year = self.base_year(column);
         let base_year = |own: &Option<BaseYear>| own.map(|year| year.0).or(base_year);
-        let date = |format: &Option<OneOrMore>, own_year| -> Result<Kind, String> {
+        let date = |format: &Option<OneOrMore>, own_year| -> Result<ValueType, String> {
             let format = format
                 .as_ref()
                 .map_or(Ok(DateFormat::iso(Temporal::Date)), |format| DateFormat::new(format.as_slice()))?;
-            Ok(Kind::Temporal(Temporal::Date, format.with_base_year(base_year(own_year))))
+            Ok(ValueType::Temporal(Temporal::Date, format.with_base_year(base_year(own_year))))
         };
         let mut find = |fields: &[String]| -> Vec<usize> {
             fields.iter().filter_map(|field| self.find(&format!("{pointer}/fields"), "column", field, names)).collect()
@@ -224,7 +83,7 @@ impl Compiler<'_> {
             }
             RuleSpec::AddValueIfNullOrEmpty { value } => Action::Fill {
                 value: value.text.clone(),
-                state: if value.is_string { State::Read } else { State::Plain },
+                state: if value.is_string { CellState::AsRead } else { CellState::Plain },
             },
             RuleSpec::RemoveNonNumeric {} => Action::KeepDigits,
             RuleSpec::RemoveSpecialCharacters {} => Action::KeepLettersAndDigits,
@@ -232,7 +91,7 @@ impl Compiler<'_> {
             RuleSpec::IsAlpha {} => Action::IsAlpha,
             RuleSpec::MatchesRegex { pattern } => Action::Holds(Constraint::Pattern(Pattern::new(pattern)?)),
             RuleSpec::IsNumeric {} => Action::IsNumeric,
-            RuleSpec::IsValidDate { format, base_year } => Action::Is(date(format, base_year)?),
+            RuleSpec::IsValidDate { format, base_year } => Action::IsDate(date(format, base_year)?),
             RuleSpec::IsMinLength { length } => Action::Holds(Constraint::MinLength(*length)),
             RuleSpec::IsMaxLength { length } => Action::Holds(Constraint::MaxLength(*length)),
             RuleSpec::IsNotFutureDate { format, base_year } => Action::NotFuture(date(format, base_year)?),

@@ -7,28 +7,30 @@ use super::compiler::Compiler;
 use super::records::Specs;
 use super::table::TypeLayout;
 use crate::report::escape::segment;
-use crate::rules::action::{Action, Step};
+use crate::rules::action::{Action, ActionRules, Step};
 use crate::rules::constraint::{Constraint, ValueRules};
-use crate::rules::kind::Kind;
 use crate::rules::screen::Screen;
 use crate::rules::total::Role;
+use crate::rules::value::ValueType;
 
 impl Compiler<'_> {
     pub fn guard_centuries(&mut self, specs: &Specs, layout: &mut TypeLayout) {
         for (index, kind) in compared_columns(layout) {
-            let (column, Kind::Temporal(_, format)) = (&mut layout.record.columns[index], kind) else { continue };
+            let (column, ValueType::Temporal(_, format)) = (&layout.record.columns[index], kind) else { continue };
             if format.assumes_century() {
                 let path = format!("{}/columns/{}/baseYear", specs.path, segment(&column.name));
                 let rule = self.book.add(path, "baseYear", Some(&column.name), column.rules.type_rule.warning);
-                column.steps.push(Step { action: Action::KnownCentury(format), rule, warning: rule });
-                layout.cells[index].screen = Screen::default();
+                let step =
+                    Step { action: Action::KnownCentury(format), rules: ActionRules { failure: rule, fallback: rule } };
+                layout.record.actions[index].steps.push(step);
+                layout.fields[index].screen = Screen::default();
             }
         }
     }
 }
 
 /// Each column that some rule orders, with the type that the rule reads it as.
-fn compared_columns(TypeLayout { record, roles, .. }: &TypeLayout) -> BTreeMap<usize, Kind> {
+fn compared_columns(TypeLayout { record, roles, .. }: &TypeLayout) -> BTreeMap<usize, ValueType> {
     let has_bound = |rules: &ValueRules| {
         rules.constraints.iter().any(|(_, rule)| matches!(rule, Constraint::Minimum(..) | Constraint::Maximum(..)))
     };
@@ -43,6 +45,6 @@ fn compared_columns(TypeLayout { record, roles, .. }: &TypeLayout) -> BTreeMap<u
     bounded
         .filter(|(_, rules)| has_bound(rules))
         .chain(compared.map(|index| (index, &record.columns[index].rules)))
-        .map(|(index, rules)| (index, rules.kind.clone()))
+        .map(|(index, rules)| (index, rules.value_type.clone()))
         .collect()
 }

@@ -2,21 +2,25 @@
 
 use super::compiler::Compiler;
 use super::layout::{is_in_header, is_placed};
-use super::spec::{ColumnSpec, Conditions, Literal, ProfileSpec, Severity};
+use super::literal::Literal;
+use super::spec::{ColumnSpec, Conditions, ProfileSpec, Severity};
 use crate::report::escape::{listed, quoted, segment};
+use crate::rules::action::Action;
 use crate::rules::check::Condition;
+use crate::rules::column::Column;
 use crate::rules::constraint::{Allowed, Constraint, ValueRules};
 use crate::rules::date::DateFormat;
 use crate::rules::decimal::{Decimal, MAX_DIGITS};
-use crate::rules::kind::{Kind, Type, Value};
 use crate::rules::number::NumberFormat;
 use crate::rules::pattern::Pattern;
-use crate::rules::record::{Column, RecordType};
+use crate::rules::record::{Actions, RecordType};
+use crate::rules::screen::Screen;
+use crate::rules::value::{TypeName, Value, ValueType};
 
 /// How values of a column are spelled.
 #[derive(Clone, Copy)]
 pub struct Spelling<'a> {
-    pub kind: &'a Kind,
+    pub kind: &'a ValueType,
     pub numbers: &'a NumberFormat,
 }
 
@@ -26,12 +30,12 @@ impl Spelling<'_> {
         let own = || self.kind.parse(text, self.numbers);
         let value = match self.kind {
             // In `"1.000"` beside a decimal comma, the point groups.
-            Kind::Integer | Kind::Decimal if is_string && self.numbers.implied == 0 => {
+            ValueType::Integer | ValueType::Decimal if is_string && self.numbers.implied == 0 => {
                 own().or(Decimal::from_json(text).map(Value::Number))
             }
-            Kind::Integer | Kind::Decimal => Decimal::from_json(text).map(Value::Number),
-            Kind::Boolean(_) => own().or(text.parse().ok().map(Value::Boolean)),
-            Kind::Temporal(temporal, _) => DateFormat::iso(*temporal).parse(text).map(Value::Moment).or_else(own),
+            ValueType::Integer | ValueType::Decimal => Decimal::from_json(text).map(Value::Number),
+            ValueType::Boolean(_) => own().or(text.parse().ok().map(Value::Boolean)),
+            ValueType::Temporal(temporal, _) => DateFormat::iso(*temporal).parse(text).map(Value::Moment).or_else(own),
             _ => own(),
         };
         value.ok_or_else(|| format!("{} is not {}", quoted(text), self.kind.noun()))
@@ -47,10 +51,10 @@ impl Compiler<'_> {
         spec: &ColumnSpec,
         profile: &ProfileSpec,
         names: &[&str],
-    ) -> Column {
+    ) -> (Column, Actions) {
         let name = spec.name.clone().unwrap_or_default();
         let stored = spec.storage.is_some_and(|storage| storage.is_number());
-        let default = if stored || spec.implied_decimals.is_some() { Type::Decimal } else { Type::String };
+        let default = if stored || spec.implied_decimals.is_some() { TypeName::Decimal } else { TypeName::String };
         let kind = self.kind(pointer, spec, spec.kind.unwrap_or(default));
         let numbers = self.numbers(pointer, spec, profile, &kind);
         let warning = spec.severity == Some(Severity::Warning);
@@ -58,8 +62,8 @@ impl Compiler<'_> {
             self.value_rules(pointer, spec, Spelling { kind: &kind, numbers: &numbers }, &mut |compiler, keyword| {
                 compiler.book.add(format!("{path}/{keyword}"), keyword, Some(&name), warning)
             });
-        let steps = self.steps(pointer, path, spec, names);
-        let never_filled = spec.computed == Some(true) && !steps.iter().any(|step| step.action.fills());
+        let mut actions = Actions { steps: self.steps(pointer, path, spec, names), ..Actions::default() };
+        let never_filled = spec.computed == Some(true) && !actions.any(Action::fills);
         self.refuse(
             never_filled,
             pointer,
@@ -67,7 +71,11 @@ impl Compiler<'_> {
             &format!("'{name}' is not in the file, and no action could fill it"),
         );
         let missing = spec.missing_values.as_ref().or(profile.missing_values.as_ref()).cloned().unwrap_or_default();
-        Column { name, rules, numbers, missing, steps }
+        let column = Column { name, rules, numbers, missing };
+        if !actions.is_empty() {
+            actions.screen = Screen::of(&column);
+        }
+        (column, actions)
     }
 
     pub fn conditions(&mut self, pointer: &str, specs: Option<&Conditions>, record: &RecordType) -> Vec<Condition> {
@@ -101,7 +109,7 @@ impl Compiler<'_> {
             );
         }
         let column = &record.columns[index];
-        let kind = spec.kind.map_or_else(|| column.rules.kind.clone(), |name| self.kind(pointer, spec, name));
+        let kind = spec.kind.map_or_else(|| column.rules.value_type.clone(), |name| self.kind(pointer, spec, name));
         // A broken condition is reported under its check, so its own rules go unnamed.
         let spelling = Spelling { kind: &kind, numbers: &column.numbers };
         let mut rules = self.value_rules(pointer, spec, spelling, &mut |_, _| column.rules.type_rule);
@@ -114,25 +122,25 @@ impl Compiler<'_> {
         }
     }
 
-    fn kind(&mut self, pointer: &str, spec: &ColumnSpec, name: Type) -> Kind {
-        let Some(format) = &spec.format else { return Kind::of(name) };
+    fn kind(&mut self, pointer: &str, spec: &ColumnSpec, name: TypeName) -> ValueType {
+        let Some(format) = &spec.format else { return ValueType::of(name) };
         let base_year = self.base_year(spec);
         let kind = match (name, name.temporal(), format.as_slice()) {
-            (Type::Boolean, _, [yes, no]) if yes != no => Ok(Kind::Boolean(Some([yes.clone(), no.clone()]))),
-            (Type::Boolean, ..) => {
+            (TypeName::Boolean, _, [yes, no]) if yes != no => Ok(ValueType::Boolean(Some([yes.clone(), no.clone()]))),
+            (TypeName::Boolean, ..) => {
                 Err("a boolean's format is its word for true and its word for false, such as [\"J\", \"N\"]".into())
             }
             (_, Some(temporal), patterns) => DateFormat::new(patterns).and_then(|format| {
                 let fits = !patterns.is_empty() && format.covers(temporal);
                 if fits {
-                    Ok(Kind::Temporal(temporal, format.with_base_year(base_year)))
+                    Ok(ValueType::Temporal(temporal, format.with_base_year(base_year)))
                 } else {
                     Err(format!("this format describes no {}", <&str>::from(name)))
                 }
             }),
             _ => Err("format goes with the types date, time, datetime and boolean".into()),
         };
-        self.accept(&format!("{pointer}/format"), kind).unwrap_or_else(|| Kind::of(name))
+        self.accept(&format!("{pointer}/format"), kind).unwrap_or_else(|| ValueType::of(name))
     }
 
     pub fn point(&mut self, pointer: &str, point: Option<char>) -> Option<u8> {
@@ -145,7 +153,7 @@ impl Compiler<'_> {
         point.and_then(|point| point.try_into().ok())
     }
 
-    fn numbers(&mut self, pointer: &str, spec: &ColumnSpec, profile: &ProfileSpec, kind: &Kind) -> NumberFormat {
+    fn numbers(&mut self, pointer: &str, spec: &ColumnSpec, profile: &ProfileSpec, kind: &ValueType) -> NumberFormat {
         let owner = |own: bool| if own { pointer } else { "" };
         let point =
             self.point(owner(spec.decimal_separator.is_some()), spec.decimal_separator.or(profile.decimal_separator));
@@ -172,7 +180,8 @@ impl Compiler<'_> {
             "impliedDecimals",
             "numbers have at most 38 digits",
         );
-        let fits = matches!(kind, Kind::Decimal) || numbers.implied == 0 || numbers.implied < 0 && kind.is_number();
+        let fits =
+            matches!(kind, ValueType::Decimal) || numbers.implied == 0 || numbers.implied < 0 && kind.is_number();
         self.refuse(!fits, pointer, "impliedDecimals", "impliedDecimals goes with the type decimal");
         self.refuse(
             spec.unit.is_some() && !kind.is_number() && spec.actions.is_none(),
@@ -193,7 +202,9 @@ impl Compiler<'_> {
     ) -> ValueRules {
         let kind = spelling.kind;
         let bound = |literal: &Literal| match kind {
-            Kind::Integer | Kind::Decimal | Kind::Temporal(..) => spelling.value(&literal.text, literal.is_string),
+            ValueType::Integer | ValueType::Decimal | ValueType::Temporal(..) => {
+                spelling.value(&literal.text, literal.is_string)
+            }
             _ => {
                 Err("a bound goes with a number, date or time; state the column's type, or use minLength and maxLength"
                     .into())
@@ -208,7 +219,7 @@ impl Compiler<'_> {
             if literals.is_empty() {
                 Err("this list is empty".into())
             } else {
-                Ok(Constraint::Among(Box::new(allowed)))
+                Ok(Constraint::OneOf(Box::new(allowed)))
             }
         };
         let one_of = |literals: &Vec<Literal>| {
@@ -254,7 +265,7 @@ impl Compiler<'_> {
         let crossed = spec.min_length.zip(spec.max_length).is_some_and(|(least, most)| least > most);
         self.refuse(crossed, pointer, "minLength", "minLength is above maxLength");
         ValueRules {
-            kind: kind.clone(),
+            value_type: kind.clone(),
             type_rule: rule(self, "type"),
             required: (spec.required == Some(true)).then(|| rule(self, "required")),
             constraints,

@@ -3,9 +3,11 @@
 
 use std::collections::HashMap;
 
+use super::document::Document;
+use super::formats::Format;
+use super::literal::BaseYear;
 use super::problem::{Problems, nearest};
-use super::spec::{BaseYear, ColumnSpec};
-use super::{Document, Format};
+use super::spec::ColumnSpec;
 use crate::report::escape::segment;
 use crate::rules::fault::RuleBook;
 
@@ -86,6 +88,7 @@ impl<'a> Compiler<'a> {
             let foreign = match format {
                 Format::Csv => key == "schema" || FIXED_KEYS.contains(&key),
                 Format::FixedWidth => key == "schema" || CSV_KEYS.contains(&key),
+                Format::Json if key == "records" => false,
                 Format::Json | Format::Jsonl => key != "schema" && !COMMON_KEYS.contains(&key),
             };
             self.refuse(foreign, "", &segment(key), &format!("a {format} profile has no {key}"));

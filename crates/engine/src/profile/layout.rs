@@ -38,7 +38,7 @@ impl Compiler<'_> {
                 let is_computed = column.computed == Some(true);
                 self.refuse(is_in_header(column) && (is_computed || !has_names), &pointer, "name", NEEDS_HEADER);
                 if !is_computed {
-                    layout.cells[index].span = layout.width..layout.width + 1;
+                    layout.fields[index].span = layout.width..layout.width + 1;
                     layout.width += 1;
                 }
             }
@@ -79,14 +79,14 @@ impl Compiler<'_> {
                 self.find(&self.place(specs, column), "name in the header for the column", &wanted.name, &names);
                 continue;
             };
-            layout.cells[column].span = place..place + 1;
+            layout.fields[column].span = place..place + 1;
             header[place] =
                 HeaderName { name: names[place].clone(), aliases: wanted.spellings().cloned().collect(), ..wanted };
         }
         layout.width = names.len();
         layout
             .output_order
-            .sort_by_key(|&column| (layout.cells[column].span.is_empty(), layout.cells[column].span.start));
+            .sort_by_key(|&column| (layout.fields[column].span.is_empty(), layout.fields[column].span.start));
         header
     }
 
@@ -120,7 +120,7 @@ impl Compiler<'_> {
         for (specs, layout) in specs.iter().zip(&mut *types) {
             for (index, column) in specs.record.columns.iter().enumerate() {
                 let pointer = self.place(specs, index);
-                let cell = &mut layout.cells[index];
+                let cell = &mut layout.fields[index];
                 let in_range = |number: &usize| (1..=MAX_RECORD_BYTES).contains(number);
                 match (column.start.filter(in_range), column.length.filter(in_range)) {
                     _ if column.computed == Some(true) => self.refuse(
@@ -145,7 +145,7 @@ impl Compiler<'_> {
             layout.width = self.record_length(specs, layout, specs.record.record_length.or(spec.record_length));
         }
         let framing = spec.framing.unwrap_or_default();
-        let binary = types.iter().flat_map(|layout| &layout.cells).any(|cell| cell.stored.storage.is_binary());
+        let binary = types.iter().flat_map(|layout| &layout.fields).any(|cell| cell.stored.storage.is_binary());
         let needs_bytes = binary || framing.has_descriptors();
         let in_chars = spec.positions == Some(Positions::Characters) && !encoding.is_single_byte();
         self.refuse(
@@ -224,12 +224,12 @@ impl Compiler<'_> {
     /// Also finds columns that overlap or reach past the record.
     fn record_length(&mut self, specs: &Specs, layout: &TypeLayout, stated: Option<usize>) -> usize {
         let mut placed: Vec<_> =
-            (0..layout.cells.len()).filter(|&index| !layout.cells[index].span.is_empty()).collect();
-        placed.sort_by_key(|&index| layout.cells[index].span.start);
+            (0..layout.fields.len()).filter(|&index| !layout.fields[index].span.is_empty()).collect();
+        placed.sort_by_key(|&index| layout.fields[index].span.start);
         let (mut end, mut before) = (0, "");
         for index in placed {
             let (span, name, pointer) =
-                (&layout.cells[index].span, &layout.record.columns[index].name, self.place(specs, index));
+                (&layout.fields[index].span, &layout.record.columns[index].name, self.place(specs, index));
             self.refuse(
                 span.start < end,
                 &pointer,

@@ -2,15 +2,21 @@
 //! found here, with its place, before any file is read.
 
 mod action;
+mod action_spec;
 mod century;
 mod column;
+mod compile_table;
 mod compiler;
+mod document;
+mod formats;
 mod layout;
+mod literal;
 mod lookup;
-pub(crate) mod pipeline;
-pub(crate) mod problem;
+mod pipeline;
+mod problem;
 mod records;
-mod schema;
+pub(crate) mod schema;
+mod source;
 mod spec;
 pub(crate) mod table;
 mod totals;
@@ -18,48 +24,19 @@ mod totals;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use sha2::{Digest, Sha256};
-
 use self::compiler::Compiler;
-use self::pipeline::Pipeline;
+use self::document::Document;
+pub use self::formats::{Format, OutputFormat};
 pub use self::problem::Problems;
-pub(crate) use self::schema::Schema;
-use self::spec::ProfileSpec;
+use self::schema::Schema;
+pub use self::source::ProfileSource;
+use self::source::Resources;
+use self::spec::{ProfileSpec, RecordsSpec};
 use self::table::Table;
 use crate::format::encoding::Encoding;
 use crate::format::json;
-use crate::report::{ProfileFacts, escape, hex};
+use crate::report::{Failure, FailureKind, ProfileFacts, escape};
 use crate::rules::pattern::Pattern;
-
-/// The format of a delivery.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Format {
-    /// Delimited text.
-    #[default]
-    Csv,
-    /// Fields at fixed positions.
-    FixedWidth,
-    /// One JSON document.
-    Json,
-    /// One JSON document a line.
-    Jsonl,
-}
-
-/// The format of an output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum OutputFormat {
-    /// UTF-8 CSV with a header row.
-    Csv,
-    /// One JSON object a row.
-    Jsonl,
-}
 
 /// What a delivery must look like. Loading compiles it once; it then checks any number of files,
 /// from any number of threads.
@@ -81,8 +58,6 @@ pub struct Profile {
 #[derive(Debug)]
 pub(crate) enum Body {
     Table(Box<Table>),
-    /// A pipeline config with no field metadata: each file's header line completes it.
-    Pipeline(Box<Pipeline>),
     Schema(Box<Schema>),
 }
 
@@ -94,15 +69,29 @@ impl Profile {
 
     /// Like [`Profile::load`], with a file of field metadata for a pipeline config.
     pub fn load_with_metadata(path: &Path, metadata: Option<&Path>) -> Result<Self, Problems> {
-        Self::compile(&Document::read(path)?, metadata)
+        Self::compile(&Document::read(path, &Arc::new(Resources::on_disk()))?, metadata).map(|(profile, _)| profile)
     }
 
     /// Compiles `text` as if it had been read from `path`.
     pub fn from_text(path: impl AsRef<Path>, text: &str) -> Result<Self, Problems> {
-        Self::compile(&Document::new(path.as_ref(), text.as_bytes())?, None)
+        let document = Document::new(path.as_ref(), text.as_bytes(), &Arc::new(Resources::on_disk()))?;
+        Self::compile(&document, None).map(|(profile, _)| profile)
     }
 
-    fn compile(document: &Document, metadata: Option<&Path>) -> Result<Self, Problems> {
+    /// Loads a profile like [`Profile::load_with_metadata`], and returns all the files that it took.
+    pub fn bundle(path: &Path, metadata: Option<&Path>) -> Result<ProfileSource, Problems> {
+        // `$ref` resolves to absolute paths, which must be the same wherever the bundle is compiled.
+        let path = std::path::absolute(path).map_err(|error| Problems::of_file(path, error))?;
+        Self::compile(&Document::read(&path, &Arc::new(Resources::on_disk()))?, metadata).map(|(_, source)| source)
+    }
+
+    /// Compiles a bundle, and reads no file.
+    pub fn from_source(source: ProfileSource) -> Result<Self, Problems> {
+        let document = Document::read(&source.path, &Arc::new(Resources::bundled(source.files)))?;
+        Self::compile(&document, source.metadata.as_deref()).map(|(profile, _)| profile)
+    }
+
+    fn compile(document: &Document, metadata: Option<&Path>) -> Result<(Self, ProfileSource), Problems> {
         let value: serde_json::Value = document.parse()?;
         let mut compiler = Compiler::new(document);
         json::repeated_keys(&document.text, &mut |pointer, _| compiler.problem(pointer, "this key is repeated"));
@@ -114,8 +103,8 @@ impl Profile {
             );
         }
         let (spec, format, body) = if is_pipeline {
-            let pipeline = Pipeline::new(document, metadata)?;
-            (pipeline.base.clone(), Some(Format::Csv), pipeline.into_body())
+            let (spec, table) = pipeline::compile(document, metadata)?;
+            (spec, Some(Format::Csv), Body::Table(Box::new(table)))
         } else if schema::is_bare(&value).map_err(|doubt| document.problem("/format", &doubt))? {
             (ProfileSpec::default(), None, Body::Schema(Schema::new(&value, document, "")?))
         } else {
@@ -123,7 +112,19 @@ impl Profile {
             compiler.refuse_foreign_keys(spec.format, &value);
             let body = match spec.format {
                 Format::Csv | Format::FixedWidth => Body::Table(Box::new(compiler.table(&spec))),
-                Format::Json | Format::Jsonl => Body::Schema(Schema::of_profile(spec.schema.as_ref(), document)?),
+                Format::Json | Format::Jsonl => {
+                    let mut schema = Schema::of_profile(spec.schema.as_ref(), document)?;
+                    match &spec.records {
+                        Some(RecordsSpec::Pointer(pointer)) if pointer.is_empty() || pointer.starts_with('/') => {
+                            schema.records = Some(pointer.clone());
+                        }
+                        Some(_) => {
+                            compiler.problem("/records", "records is a JSON Pointer such as \"/items\", or \"\"")
+                        }
+                        None => {}
+                    }
+                    Body::Schema(schema)
+                }
             };
             let format = Some(spec.format);
             (spec, format, body)
@@ -134,6 +135,7 @@ impl Profile {
         if spec.min_records.zip(spec.max_records).is_some_and(|(least, most)| least > most) {
             compiler.problem("/minRecords", "minRecords is above maxRecords");
         }
+        let (path, files) = (document.path.clone(), document.resources.take_files());
         let profile = Self {
             name: escape::name(document.path.file_name().unwrap_or_default()),
             sha256: document.sha256.clone(),
@@ -146,9 +148,9 @@ impl Profile {
             max_records: spec.max_records,
             source_language: spec.source_language,
             body,
-            files: document.named.lock().iter().chain([&document.path]).cloned().collect(),
+            files: files.keys().filter(|other| **other != path).chain([&path]).cloned().collect(),
         };
-        compiler.finish(profile)
+        compiler.finish((profile, ProfileSource { path, metadata: metadata.map(Path::to_owned), files }))
     }
 
     /// The JSON Schema of profiles, for editors.
@@ -179,8 +181,26 @@ impl Profile {
     pub(crate) fn table(&self) -> Option<&Table> {
         match &self.body {
             Body::Table(table) => Some(table),
-            Body::Pipeline(pipeline) => Some(&pipeline.provisional),
             Body::Schema(_) => None,
+        }
+    }
+
+    /// The format that a file of this `name` is read as, if the caller has `asked` for one or not.
+    pub(crate) fn format_of(&self, asked: Option<Format>, name: &[u8]) -> Result<Format, Failure> {
+        let name = name.to_ascii_lowercase();
+        match (self.format, asked) {
+            (Some(own), None) => Ok(own),
+            (Some(own), Some(asked)) if own == asked => Ok(own),
+            (None, Some(asked @ (Format::Json | Format::Jsonl))) => Ok(asked),
+            (None, None) if name.ends_with(b".jsonl") || name.ends_with(b".ndjson") => Ok(Format::Jsonl),
+            (None, None) => Ok(Format::Json),
+            (own, Some(asked)) => {
+                let own = own.unwrap_or(Format::Json);
+                Err(Failure::new(
+                    FailureKind::Profile,
+                    format!("the input format is given as {asked}, but the profile is for {own}"),
+                ))
+            }
         }
     }
 
@@ -193,50 +213,4 @@ impl Profile {
             source_language: source_language.clone(),
         }
     }
-}
-
-/// A JSON file, kept as text so that a problem can be shown at its place.
-#[derive(Clone, Debug)]
-pub(crate) struct Document {
-    path: PathBuf,
-    text: String,
-    sha256: String,
-    named: Arc<Mutex<Vec<PathBuf>>>,
-}
-
-impl Document {
-    fn read(path: &Path) -> Result<Self, Problems> {
-        Self::new(path, &std::fs::read(path).map_err(|error| Problems::of_file(path, error))?)
-    }
-
-    fn new(path: &Path, bytes: &[u8]) -> Result<Self, Problems> {
-        let text = decode(bytes).map_err(|why| Problems::of_file(path, why))?;
-        Ok(Self { path: path.to_owned(), text, sha256: hex(&Sha256::digest(bytes)), named: Arc::default() })
-    }
-
-    fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problems> {
-        serde_json::from_str(&self.text).map_err(|error| {
-            let line_start: usize =
-                self.text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
-            Problems::at(&self.path, &self.text, line_start + error.column().saturating_sub(1), &json::cause(&error))
-        })
-    }
-
-    fn problem(&self, pointer: &str, message: &str) -> Problems {
-        let message = if pointer.is_empty() { message.to_owned() } else { format!("{message} (at {pointer})") };
-        Problems::at(&self.path, &self.text, json::locate(&self.text, pointer), &message)
-    }
-
-    /// The path of a file that this one names.
-    fn beside(&self, name: &str) -> PathBuf {
-        let path = self.path.with_file_name("").join(name);
-        self.named.lock().push(path.clone());
-        path
-    }
-}
-
-/// The text of a file that people edit: UTF-8, or what its byte-order mark says.
-pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed { Err("this file is not UTF-8; save it as that") } else { Ok(text.into_owned()) }
 }

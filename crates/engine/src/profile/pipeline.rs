@@ -5,15 +5,17 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::action::ActionSpec;
+use super::action_spec::ActionSpec;
 use super::compiler::Compiler;
-use super::spec::{BaseYear, ColumnSpec, FooterSpec, Literal, OnInvalidRow, OutputSpec, ProfileSpec};
-use super::table::{Header, Reading, Table};
-use super::{Body, Document, Problems};
+use super::document::Document;
+use super::literal::{BaseYear, Literal};
+use super::problem::Problems;
+use super::spec::{ColumnSpec, FooterSpec, OnInvalidRow, OutputSpec, ProfileSpec};
+use super::table::{Header, HeaderName, Reading, Table};
 use crate::format::MAX_COLUMNS;
 use crate::format::csv::Tokenizer;
 use crate::format::source::Ending;
-use crate::rules::record::Column;
+use crate::rules::action::Action;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -51,78 +53,46 @@ enum Metadata {
 
 /// A field's name, and its column counted from 0.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Named {
-    pub name: String,
-    pub index: usize,
+struct Named {
+    name: String,
+    index: usize,
 }
 
-#[derive(Debug)]
-pub struct Pipeline {
-    document: Document,
-    fields: Vec<FieldSpec>,
-    header: String,
-    metadata: Option<Vec<Named>>,
-    /// All but the columns.
-    pub(super) base: ProfileSpec,
-    /// Compiled with the metadata, or else as if the file had every field that is named. That
-    /// finds the config's problems at once, and says how to read a header line.
-    pub provisional: Table,
-}
-
-impl Pipeline {
-    pub(super) fn new(document: &Document, metadata: Option<&Path>) -> Result<Self, Problems> {
-        let spec: PipelineSpec = document.parse()?;
-        let metadata = match (metadata, spec.metadata) {
-            (Some(path), _) => Some(Document::read(path)?.parse()?),
-            (_, Some(Metadata::Path(path))) => Some(Document::read(&document.beside(&path))?.parse()?),
-            (_, Some(Metadata::List(list))) => Some(list),
-            (None, None) => None,
-        };
-        let base = ProfileSpec {
-            delimiter: Some(
-                spec.delimiter.filter(|delimiter| !delimiter.trim_matches(' ').is_empty()).unwrap_or(",".into()),
-            ),
-            encoding: spec.encoding,
-            on_invalid_row: Some(OnInvalidRow::Reject),
-            max_invalid: spec.max_invalid,
-            output: spec.output,
-            footer: spec.footer,
-            base_year: spec.base_year,
-            ..ProfileSpec::default()
-        };
-        let header = spec.header.unwrap_or_default();
-        let all_named = || {
-            let read =
-                spec.fields_config.iter().flat_map(|field| field.actions.iter().flatten()).flat_map(ActionSpec::fields);
-            let mut seen = HashSet::new();
-            let names =
-                spec.fields_config.iter().map(|field| &field.name).chain(read).filter(|name| seen.insert(*name));
-            // A config may name no field at all, and only split rows.
-            let names = names.cloned().chain(spec.fields_config.is_empty().then(|| "field".to_owned()));
-            names.enumerate().map(|(index, name)| Named { name, index }).collect::<Vec<_>>()
-        };
-        let named = metadata.clone().unwrap_or_else(all_named);
-        let provisional = translate(document, &base, &spec.fields_config, &header, &named, metadata.is_none())?;
-        Ok(Self { document: document.clone(), fields: spec.fields_config, header, metadata, base, provisional })
-    }
-
-    pub(super) fn into_body(self) -> Body {
-        if self.metadata.is_some() { Body::Table(Box::new(self.provisional)) } else { Body::Pipeline(Box::new(self)) }
-    }
-
-    /// The fields that the config needs from the file, and that a header line with these names lacks.
-    pub fn missing_fields(&self, named: &[Named]) -> Vec<&str> {
-        let columns = self.provisional.types.iter().flat_map(|layout| &layout.record.columns);
-        let is_needed =
-            |column: &&Column| !self.fields.is_empty() && !column.steps.iter().any(|step| step.action.fills());
-        let names = columns.filter(is_needed).map(|column| column.name.as_str());
-        names.filter(|name| named.iter().all(|field| field.name != *name)).collect()
-    }
-
-    /// The table for a file whose header line has these names.
-    pub fn bind(&self, named: &[Named]) -> Result<Table, Problems> {
-        translate(&self.document, &self.base, &self.fields, &self.header, named, true)
-    }
+/// Returns the keys that it shares with a profile too.
+pub fn compile(document: &Document, metadata: Option<&Path>) -> Result<(ProfileSpec, Table), Problems> {
+    let spec: PipelineSpec = document.parse()?;
+    let metadata = match (metadata, spec.metadata) {
+        (Some(path), _) => Some(Document::read(path, &document.resources)?.parse()?),
+        (_, Some(Metadata::Path(path))) => Some(document.read_beside(path)?.parse()?),
+        (_, Some(Metadata::List(list))) => Some(list),
+        (None, None) => None,
+    };
+    let base = ProfileSpec {
+        delimiter: Some(
+            spec.delimiter.filter(|delimiter| !delimiter.trim_matches(' ').is_empty()).unwrap_or(",".into()),
+        ),
+        encoding: spec.encoding,
+        on_invalid_row: Some(OnInvalidRow::Reject),
+        max_invalid: spec.max_invalid,
+        output: spec.output,
+        footer: spec.footer,
+        base_year: spec.base_year,
+        ..ProfileSpec::default()
+    };
+    let header = spec.header.unwrap_or_default();
+    // Without metadata, it is compiled as if the file had just the fields that it names.
+    let all_named = || {
+        let read =
+            spec.fields_config.iter().flat_map(|field| field.actions.iter().flatten()).flat_map(ActionSpec::fields);
+        let mut seen = HashSet::new();
+        let names = spec.fields_config.iter().map(|field| &field.name).chain(read).filter(|name| seen.insert(*name));
+        // A config may name no field at all, and only split rows.
+        let names = names.cloned().chain(spec.fields_config.is_empty().then(|| "field".to_owned()));
+        names.enumerate().map(|(index, name)| Named { name, index }).collect::<Vec<_>>()
+    };
+    let named = metadata.clone().unwrap_or_else(all_named);
+    let table = translate(document, &base, &spec.fields_config, &header, &named, metadata.is_none())?;
+    Ok((base, table))
 }
 
 fn translate(
@@ -162,20 +132,27 @@ fn translate(
 
     let mut table = compiler.table(&ProfileSpec { columns: Some(columns), ..base.clone() });
     for layout in &mut table.types {
-        for (cell, field) in layout.cells.iter_mut().zip(named) {
+        for (cell, field) in layout.fields.iter_mut().zip(named) {
             cell.span = field.index..field.index.saturating_add(1);
         }
-        layout.width = layout.cells.iter().map(|cell| cell.span.end).max().unwrap_or(0);
+        layout.width = layout.fields.iter().map(|cell| cell.span.end).max().unwrap_or(0);
     }
+    let record = &table.types[0].record;
+    let needed = |(index, column): (usize, &crate::rules::column::Column)| HeaderName {
+        optional: record.actions[index].any(Action::fills),
+        column: Some(index),
+        ..HeaderName::plain(&column.name)
+    };
+    let needed = record.columns.iter().enumerate().filter(|_| !fields.is_empty()).map(needed).collect();
     if let Reading::Csv(options) = &mut table.reading {
         let mut fields = Vec::new();
         let read =
             Tokenizer::new(header.trim().as_bytes(), &options.dialect, &Ending::End).next(&mut fields).map(|_| ());
-        compiler.accept("/header", read.map_err(|(failure, _)| failure.message));
+        compiler.accept("/header", read.map_err(|error| error.failure.message));
         let mut names = options.dialect.values(header.trim(), &fields);
         // After a final delimiter, the name before it is whole already.
         names.pop_if(|last| last.is_empty());
-        options.header = Header::Start { names, names_fields };
+        options.header = Header::Start { names, fields: names_fields.then_some(needed) };
     }
     compiler.finish(table)
 }

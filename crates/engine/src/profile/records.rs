@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use super::Format;
 use super::compiler::Compiler;
-use super::spec::{CheckSpec, ColumnSpec, HeaderSpec, ProfileSpec, RecordSpec, Severity};
-use super::table::{Cell, TypeLayout};
+use super::formats::Format;
+use super::spec::{CheckSpec, ColumnSpec, HeaderSpec, ProfileSpec, RecordSpec, RecordsSpec, Severity};
+use super::table::{FieldLayout, TypeLayout};
 use crate::format::MAX_COLUMNS;
 use crate::format::stored::Stored;
 use crate::report::escape::segment;
 use crate::rules::check::Check;
-use crate::rules::record::{Column, RecordType};
+use crate::rules::record::RecordType;
 use crate::rules::screen::Screen;
 use crate::rules::unique::Key;
 
@@ -28,7 +28,14 @@ pub struct Specs {
 
 /// The types of a profile; one with `columns` has a single type with no name.
 pub fn specs(spec: &ProfileSpec, compiler: &mut Compiler<'_>) -> Vec<Specs> {
-    if let Some(records) = &spec.records {
+    let is_pointer = matches!(spec.records, Some(RecordsSpec::Pointer(_)));
+    compiler.refuse(
+        is_pointer,
+        "",
+        "records",
+        "records is a list of record types; only a json profile takes a pointer",
+    );
+    if let Some(RecordsSpec::Types(records)) = &spec.records {
         compiler.refuse(spec.columns.is_some(), "", "columns", "a profile has columns or records, not both");
         compiler.refuse(
             !(1..=MAX_TYPES).contains(&records.len()),
@@ -60,7 +67,7 @@ impl Compiler<'_> {
         self.places.get(&index).cloned().unwrap_or_else(|| format!("{}/columns/{index}", specs.pointer))
     }
 
-    /// Their cells and widths are yet to be laid out.
+    /// Their fields and widths are yet to be laid out.
     pub fn record_types(&mut self, spec: &ProfileSpec, specs: &[Specs]) -> Vec<TypeLayout> {
         let mut types: Vec<_> = specs.iter().map(|specs| self.record_type(spec, specs)).collect();
         for (index, (layout, specs)) in types.iter().zip(specs).enumerate().filter(|_| spec.records.is_some()) {
@@ -115,9 +122,10 @@ impl Compiler<'_> {
             let place = self.place(specs, index);
             self.refuse(names[index].is_empty(), &place, "name", "a column needs a name");
             self.refuse(!seen.insert(names[index]), &place, "name", "another column has this name");
-            let column =
+            let (column, actions) =
                 self.column(&place, &format!("{path}/columns/{}", segment(names[index])), column, spec, &names);
             record.columns.push(column);
+            record.actions.push(actions);
         }
         self.order_columns(specs, &mut record);
 
@@ -134,8 +142,12 @@ impl Compiler<'_> {
                 selector.push(self.condition(&self.place(specs, index), &only_const, index, &record));
             }
         }
-        let cell = |(column, compiled): (&ColumnSpec, &Column)| Cell {
-            screen: Screen::of(compiled),
+        let cell = |(index, column): (usize, &ColumnSpec)| FieldLayout {
+            screen: if record.actions[index].is_empty() {
+                Screen::of(&record.columns[index])
+            } else {
+                Screen::default()
+            },
             span: 0..0,
             trim: column.trim.or(spec.trim) != Some(false),
             trims_quoted: column.trim.or(spec.trim) == Some(true),
@@ -145,7 +157,7 @@ impl Compiler<'_> {
         // A length that all types share is the profile's rule, not one type's.
         let owner = if spec.format == Format::FixedWidth && own.record_length.is_none() { "" } else { path };
         TypeLayout {
-            cells: own.columns.iter().zip(&record.columns).map(cell).collect(),
+            fields: own.columns.iter().enumerate().map(cell).collect(),
             record,
             width: 0,
             width_rule: self.book.add(format!("{owner}/{width_key}"), width_key, None, false),
@@ -155,36 +167,16 @@ impl Compiler<'_> {
         }
     }
 
-    /// Puts each column after those that its actions read, and otherwise in the order written.
     fn order_columns(&mut self, specs: &Specs, record: &mut RecordType) {
-        let reads = |record: &RecordType, index: usize| -> Vec<usize> {
-            let fields = record.columns[index].steps.iter().flat_map(|step| step.action.fields());
-            fields.copied().filter(|&field| field != index).collect()
-        };
-        let mut done = vec![false; record.columns.len()];
-        for first in 0..done.len() {
-            let mut trail = vec![first];
-            while let Some(&index) = trail.last().filter(|_| !done[first]) {
-                let fields = reads(record, index);
-                match fields.iter().find(|&&field| !done[field]) {
-                    Some(field) if trail.contains(field) => {
-                        let cycle = trail.iter().skip_while(|&other| other != field).chain([field]);
-                        let cycle: Vec<_> = cycle.map(|&index| record.columns[index].name.as_str()).collect();
-                        return self.problem(
-                            &self.place(specs, index),
-                            format!("these columns form a cycle: {}", cycle.join(" → ")),
-                        );
-                    }
-                    Some(&field) => trail.push(field),
-                    None => {
-                        // What is made of a secret is one.
-                        record.columns[index].rules.sensitive |=
-                            fields.iter().any(|&field| record.columns[field].rules.sensitive);
-                        done[index] = true;
-                        record.order.extend(trail.pop());
-                    }
-                }
-            }
+        if let Err(cycle) = record.order_columns(0..record.columns.len()) {
+            let names: Vec<_> = cycle.iter().map(|&index| record.columns[index].name.as_str()).collect();
+            let message = format!("these columns form a cycle: {}", names.join(" → "));
+            self.problem(&self.place(specs, cycle[cycle.len() - 2]), message);
+        }
+        // What is made of a sensitive value is sensitive.
+        for &index in &record.order {
+            let reads_sensitive = record.actions[index].fields().any(|field| record.columns[field].rules.sensitive);
+            record.columns[index].rules.sensitive |= reads_sensitive;
         }
     }
 
@@ -205,7 +197,8 @@ impl Compiler<'_> {
         let compare = spec.compare.as_ref().and_then(|(left, operator, right)| {
             let left = self.find_column(&format!("{pointer}/compare/0"), left, record)?;
             let right = self.find_column(&format!("{pointer}/compare/2"), right, record)?;
-            let comparable = record.columns[left].rules.kind.compares_with(&record.columns[right].rules.kind);
+            let comparable =
+                record.columns[left].rules.value_type.compares_with(&record.columns[right].rules.value_type);
             self.refuse(!comparable, pointer, "compare", "these columns' types cannot be compared");
             Some((left, *operator, right))
         });

@@ -1,20 +1,19 @@
 //! Profile files as people write them. These types are the syntax and the source of the JSON
 //! Schema, so their doc comments are what an editor shows.
 
-use std::borrow::Cow;
-
 use indexmap::IndexMap;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::{Error, IgnoredAny};
+use schemars::JsonSchema;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 
-use super::action::ActionSpec;
-use super::{Format, OutputFormat};
+use super::action_spec::ActionSpec;
+use super::formats::{Format, OutputFormat};
+use super::literal::{BaseYear, Literal, OneOrMore};
 use crate::format::fixed::Framing;
 use crate::format::stored::{ByteOrder, Sign, Storage};
 use crate::rules::check::Operator;
-use crate::rules::kind::Type;
+use crate::rules::value::TypeName;
 
 /// An intaked profile: what a delivery must look like.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -85,8 +84,8 @@ pub struct ProfileSpec {
     pub base_year: Option<BaseYear>,
 
     pub columns: Option<Vec<ColumnSpec>>,
-    /// Several types of record, in place of `columns`.
-    pub records: Option<Vec<RecordSpec>>,
+    /// Several types of record, in place of `columns`. JSON: the pointer to the array of records.
+    pub records: Option<RecordsSpec>,
     /// The order of record types, such as `(head item* tail)+`.
     pub sequence: Option<String>,
     /// Rules across the fields of a record.
@@ -104,6 +103,38 @@ pub struct ProfileSpec {
     pub max_invalid: Option<Literal>,
     /// Write the rows that passed, in place of the delivered file.
     pub output: Option<OutputSpec>,
+}
+
+#[derive(Clone, Debug, JsonSchema)]
+#[serde(untagged)]
+pub enum RecordsSpec {
+    Types(Vec<RecordSpec>),
+    Pointer(String),
+}
+
+/// Serde's own `untagged` would lose the place of a problem within a record type.
+impl<'de> Deserialize<'de> for RecordsSpec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct ListOrPointer;
+
+        impl<'de> Visitor<'de> for ListOrPointer {
+            type Value = RecordsSpec;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a list of record types, or in a JSON profile a pointer")
+            }
+
+            fn visit_str<E>(self, pointer: &str) -> Result<RecordsSpec, E> {
+                Ok(RecordsSpec::Pointer(pointer.to_owned()))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<RecordsSpec, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(list)).map(RecordsSpec::Types)
+            }
+        }
+
+        deserializer.deserialize_any(ListOrPointer)
+    }
 }
 
 /// Tells a key that is null from one that is left out.
@@ -130,19 +161,6 @@ pub enum FooterSpec {
         from: String,
     },
     Present(bool),
-}
-
-/// A year of two digits falls in the hundred years from this one.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "i16")]
-pub struct BaseYear(pub i16);
-
-impl TryFrom<i16> for BaseYear {
-    type Error = &'static str;
-
-    fn try_from(year: i16) -> Result<Self, Self::Error> {
-        (1000..=9900).contains(&year).then_some(Self(year)).ok_or("baseYear is a year of four digits, such as 1940")
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -244,7 +262,7 @@ pub struct ColumnSpec {
     pub byte_order: Option<ByteOrder>,
 
     #[serde(rename = "type")]
-    pub kind: Option<Type>,
+    pub kind: Option<TypeName>,
     /// Dates and times: Java-style patterns. Booleans: the words for true and for false.
     pub format: Option<OneOrMore>,
     pub base_year: Option<BaseYear>,
@@ -338,50 +356,4 @@ pub struct EqualsSpec {
     pub up_to: Option<std::num::NonZeroU64>,
     /// Sum only so many leading digits of each value.
     pub prefix: Option<std::num::NonZeroUsize>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "this takes a string or a list of strings")]
-pub enum OneOrMore {
-    One(String),
-    More(Vec<String>),
-}
-
-impl OneOrMore {
-    pub fn as_slice(&self) -> &[String] {
-        match self {
-            Self::One(one) => std::slice::from_ref(one),
-            Self::More(more) => more,
-        }
-    }
-}
-
-/// A string, number or boolean, as written: a number never passes through floating point.
-#[derive(Clone, Debug)]
-pub struct Literal {
-    pub text: String,
-    pub is_string: bool,
-}
-
-impl<'de> Deserialize<'de> for Literal {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = Box::<RawValue>::deserialize(deserializer)?;
-        match raw.get().as_bytes().first() {
-            Some(b'"') => {
-                Ok(Self { text: serde_json::from_str(raw.get()).map_err(D::Error::custom)?, is_string: true })
-            }
-            Some(b'{' | b'[' | b'n') => Err(D::Error::custom("this takes a string, a number or a boolean")),
-            _ => Ok(Self { text: raw.get().to_owned(), is_string: false }),
-        }
-    }
-}
-
-impl JsonSchema for Literal {
-    fn schema_name() -> Cow<'static, str> {
-        "Literal".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "type": ["string", "number", "boolean"] })
-    }
 }

@@ -2,18 +2,16 @@
 
 use std::ops::Range;
 
-use super::OutputFormat;
-use super::compiler::Compiler;
-use super::spec::{BlankRows, FooterSpec, Formulas, Literal, OnInvalidRow, ProfileSpec};
-use super::{Format, records, totals};
+use super::formats::OutputFormat;
 use crate::format::csv::Dialect;
 use crate::format::fixed::Framing;
 use crate::format::stored::{ByteOrder, Stored};
 use crate::rules::check::Condition;
+use crate::rules::column::Column;
 use crate::rules::decimal::Decimal;
 use crate::rules::fault::{RuleBook, RuleId};
 use crate::rules::pattern::Pattern;
-use crate::rules::record::{Column, RecordType};
+use crate::rules::record::{Actions, RecordType};
 use crate::rules::screen::Screen;
 use crate::rules::sequence::Sequence;
 use crate::rules::total::{Role, Total};
@@ -24,7 +22,7 @@ pub struct Table {
     /// In the order in which they are tried.
     pub types: Vec<TypeLayout>,
     /// Whether the profile has `records` rather than `columns`.
-    pub typed: bool,
+    pub has_record_types: bool,
     pub has_sensitive: bool,
     pub reading: Reading,
     pub comment: Option<String>,
@@ -53,7 +51,7 @@ pub struct Table {
 pub struct TypeLayout {
     pub record: RecordType,
     /// One for each column.
-    pub cells: Vec<Cell>,
+    pub fields: Vec<FieldLayout>,
     /// In fields or positions.
     pub width: usize,
     /// Broken by a record of another width.
@@ -68,7 +66,7 @@ pub struct TypeLayout {
 
 /// Where a column's value is: one field of a CSV record, or positions of a fixed-width one.
 #[derive(Clone, Debug)]
-pub struct Cell {
+pub struct FieldLayout {
     /// Empty for a column that is computed, or that the file lacks.
     pub span: Range<usize>,
     pub trim: bool,
@@ -131,11 +129,12 @@ pub enum Header {
     None,
     Stated(Vec<HeaderName>),
     ByName(Vec<HeaderName>),
-    /// A pipeline config's: the first names of the header line, of which the last may be cut
-    /// short. With `names_fields`, there is a header line even if no name is given.
+    /// A pipeline config's.
     Start {
+        /// The first names of the header line, of which the last may be cut short.
         names: Vec<String>,
-        names_fields: bool,
+        /// Without field metadata, the header line names the fields, and must have these.
+        fields: Option<Vec<HeaderName>>,
     },
 }
 
@@ -168,11 +167,28 @@ pub struct OutputOptions {
 
 impl Table {
     pub fn mends_utf8(&self) -> bool {
-        self.types.iter().flat_map(|layout| &layout.record.columns).any(Column::mends_utf8)
+        self.types.iter().flat_map(|layout| &layout.record.actions).any(Actions::mend_utf8)
     }
 
-    pub fn widest_row(&self) -> usize {
-        self.types.iter().map(|layout| layout.cells.len()).max().unwrap_or(0)
+    /// Whether some rule depends on the order of records.
+    pub fn has_ordered_rules(&self) -> bool {
+        self.sequence.is_some() || !self.totals.is_empty() || self.has_keys()
+    }
+
+    pub fn has_keys(&self) -> bool {
+        self.types.iter().any(|layout| layout.record.key.is_some())
+    }
+}
+
+impl TypeLayout {
+    /// Adds a column of text with no rules and no place yet, and returns its index.
+    pub fn add_text_column(&mut self, name: &str) -> usize {
+        let column = Column { name: name.to_owned(), ..Column::default() };
+        let (stored, screen) = (Stored::default(), Screen::of(&column));
+        self.fields.push(FieldLayout { span: 0..0, trim: true, trims_quoted: false, stored, screen });
+        self.record.columns.push(column);
+        self.record.actions.push(Actions::default());
+        self.fields.len() - 1
     }
 }
 
@@ -184,115 +200,6 @@ impl MaxInvalid {
                 let (units, scale) = percent.canonical();
                 i128::from(invalid) * 100 * 10_i128.pow(scale.into()) <= units * i128::from(total)
             }
-        }
-    }
-
-    fn parse(literal: &Literal) -> Result<Self, String> {
-        let is_share =
-            |percent: &Decimal| percent.scale() <= 6 && (Decimal::default()..=Decimal::from(100)).contains(percent);
-        let parsed = match literal.text.strip_suffix('%') {
-            Some(percent) => Decimal::from_json(percent.trim_end()).filter(is_share).map(Self::Percent),
-            None => literal.text.parse().ok().map(Self::Count),
-        };
-        parsed.ok_or_else(|| "maxInvalid is a count such as 10, or a share such as \"2%\"".into())
-    }
-}
-
-impl Compiler<'_> {
-    pub fn table(&mut self, spec: &ProfileSpec) -> Table {
-        let typed = spec.records.is_some();
-        self.default_base_year = spec.base_year;
-        let specs = records::specs(spec, self);
-        let mut types = self.record_types(spec, &specs);
-        let reading = match spec.format {
-            Format::FixedWidth => Reading::Fixed(self.fixed_layout(spec, &specs, &mut types)),
-            _ => Reading::Csv(self.csv_layout(spec, &specs, &mut types)),
-        };
-        let mut totals = self.totals(&specs, &mut types);
-        specs.iter().zip(&mut types).for_each(|(specs, layout)| self.guard_centuries(specs, layout));
-        let declared: Vec<_> = types.iter().map(|layout| layout.record.name.clone()).collect();
-        // The type with no `const` column takes what all others leave.
-        types.sort_by_key(|layout| layout.selector.is_empty());
-
-        self.refuse(spec.sequence.is_some() && !typed, "", "sequence", "a sequence needs records");
-        let names: Vec<_> = types.iter().map(|layout| layout.record.name.as_str()).collect();
-        let sequence = spec
-            .sequence
-            .as_ref()
-            .filter(|_| typed)
-            .and_then(|source| self.accept("/sequence", Sequence::new(source, &names)));
-
-        totals::place(&mut totals, &mut types, sequence.as_ref(), &declared);
-
-        let rejects = spec.on_invalid_row == Some(OnInvalidRow::Reject);
-        self.refuse(
-            rejects && typed,
-            "",
-            "onInvalidRow",
-            "rows can't be rejected singly from a file with several record types",
-        );
-        self.refuse(
-            spec.max_invalid.is_some() && !rejects,
-            "",
-            "maxInvalid",
-            "maxInvalid needs \"onInvalidRow\": \"reject\"",
-        );
-        self.refuse(
-            spec.comment.as_deref() == Some(""),
-            "",
-            "comment",
-            "an empty mark would make every line a comment",
-        );
-        let max_invalid =
-            spec.max_invalid.as_ref().and_then(|literal| self.accept("/maxInvalid", MaxInvalid::parse(literal)));
-
-        Table {
-            output: self.output(spec, &types, rejects),
-            has_sensitive: types.iter().flat_map(|layout| &layout.record.columns).any(|column| column.rules.sensitive),
-            types,
-            typed,
-            reading,
-            comment: spec.comment.clone(),
-            skip_lines: spec.skip_lines.unwrap_or(0),
-            footer: self.footer(spec),
-            final_newline: spec.final_newline == Some(true),
-            sequence: sequence.map(|sequence| (self.book.add_top("sequence"), sequence)),
-            totals,
-            blank_rule: (spec.blank_rows == Some(BlankRows::Reject)).then(|| self.book.add_top("blankRows")),
-            record_type_rule: self.book.add("/records".into(), "recordType", None, false),
-            header_rule: self.book.add_top("header"),
-            footer_rule: self.book.add_top("footer"),
-            skipped_record_rule: self.book.add("/footer".into(), "footer", None, true),
-            unnamed_rule: self.book.add("/extraColumns".into(), "extraColumns", None, true),
-            formula_rule: self.book.add("/output/formulas".into(), "formulas", None, true),
-            max_invalid: rejects.then(|| max_invalid.unwrap_or(MaxInvalid::Count(u64::MAX))),
-            book: std::mem::take(&mut self.book),
-        }
-    }
-
-    fn footer(&mut self, spec: &ProfileSpec) -> Footer {
-        let footer = match &spec.footer {
-            None => Ok(Footer::Unstated),
-            Some(FooterSpec::Present(false)) => Ok(Footer::None),
-            Some(FooterSpec::Lines { lines: lines @ 0..=1000 }) => Ok(Footer::Lines(*lines)),
-            Some(FooterSpec::From { from }) if !from.is_empty() => Pattern::starting_with(from).map(Footer::From),
-            Some(_) => Err("a footer is false, up to 1,000 lines, or all from a pattern that is not empty".into()),
-        };
-        self.accept("/footer", footer).unwrap_or(Footer::None)
-    }
-
-    fn output(&mut self, spec: &ProfileSpec, types: &[TypeLayout], rejects: bool) -> OutputOptions {
-        let mut steps = types.iter().flat_map(|layout| &layout.record.columns).flat_map(|column| &column.steps);
-        let stated = spec.output.clone().unwrap_or_default();
-        OutputOptions {
-            replaces_delivery: spec.output.is_some() || rejects || steps.any(|step| step.action.changes_values()),
-            format: stated.format.unwrap_or(if spec.records.is_some() {
-                OutputFormat::Jsonl
-            } else {
-                OutputFormat::Csv
-            }),
-            delimiter: stated.delimiter.and_then(|delimiter| self.symbol("/output/delimiter", delimiter, &['"'])),
-            escape_formulas: stated.formulas != Some(Formulas::Keep),
         }
     }
 }

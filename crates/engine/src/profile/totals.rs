@@ -87,7 +87,7 @@ impl Compiler<'_> {
             (None, None, Some(operands)) => {
                 for name in operands.as_slice() {
                     let (kind, column) = operand(self, "sum", name)?;
-                    let adds = types[kind].record.columns[column].rules.kind.is_number()
+                    let adds = types[kind].record.columns[column].rules.value_type.is_number()
                         || spec.prefix.is_some()
                         || is_routing_number(&types[kind], column);
                     self.refuse(!adds, pointer, "sum", &format!("{name} must have the type integer or decimal"));
@@ -100,7 +100,7 @@ impl Compiler<'_> {
             _ => return self.accept(pointer, Err("equals takes one of value, count and sum".into())),
         }
         self.refuse(
-            spec.value.is_none() && !own.kind.is_number(),
+            spec.value.is_none() && !own.value_type.is_number(),
             pointer,
             "",
             "a count or sum needs a column of type integer or decimal",
@@ -145,7 +145,7 @@ pub fn place(totals: &mut [Total], types: &mut [TypeLayout], sequence: Option<&S
 }
 
 fn is_routing_number(layout: &TypeLayout, column: usize) -> bool {
-    matches!(layout.record.columns[column].rules.kind, crate::rules::kind::Kind::Aba)
+    matches!(layout.record.columns[column].rules.value_type, crate::rules::value::ValueType::Aba)
 }
 
 fn noun(spec: &EqualsSpec) -> String {

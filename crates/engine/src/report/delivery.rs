@@ -16,7 +16,7 @@ pub struct DeliveryId(Ulid);
 impl DeliveryId {
     /// An id that sorts after every earlier one of this process. Those of one millisecond differ
     /// right after the time, so that a short prefix tells them apart.
-    pub fn new() -> Self {
+    pub fn generate() -> Self {
         const RANDOM_BITS: u32 = 65;
         static LAST: Mutex<u128> = Mutex::new(0);
         let (fresh, mut last) = (Ulid::generate(), LAST.lock());

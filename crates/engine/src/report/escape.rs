@@ -71,6 +71,17 @@ pub fn cut(value: &str) -> Cow<'_, str> {
     }
 }
 
+/// A partner chooses the keys, so a path can be as long as the document.
+pub(crate) const MAX_PATH_BYTES: usize = 1000;
+
+pub(crate) fn shortened(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        text.to_owned()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(max_bytes)])
+    }
+}
+
 /// A value as a message shows it.
 pub fn quoted(value: &str) -> String {
     format!("'{}'", cut(value))

@@ -101,6 +101,11 @@ impl Finding {
         }
     }
 
+    /// The finding on a file with nothing in it.
+    pub(crate) fn empty_file(keyword: &str) -> Self {
+        Self::on_file(keyword, "the file is empty")
+    }
+
     pub(crate) fn at_line(mut self, line: u64) -> Self {
         self.message = format!("line {line}: {}", self.message);
         self.line = Some(line);
@@ -256,7 +261,7 @@ impl Report {
     /// Counts a finding, and lists it if there is room.
     pub fn add(&mut self, finding: Finding) {
         self.count(&finding.schema_path, 1);
-        self.list(finding);
+        self.findings.extend((self.findings.len() < MAX_LISTED).then_some(finding));
     }
 
     /// Adds a finding that explains the verdict better than any other, so it leads the list.
@@ -272,21 +277,9 @@ impl Report {
         self.worsen(Status::Invalid);
     }
 
-    pub(crate) fn list(&mut self, finding: Finding) {
-        if self.findings.len() < MAX_LISTED {
-            self.findings.push(finding);
-        }
-    }
-
-    pub(crate) fn list_warning(&mut self, warning: Finding) {
-        if self.warnings.len() < MAX_LISTED {
-            self.warnings.push(warning);
-        }
-    }
-
     pub(crate) fn add_warning(&mut self, warning: Finding) {
         self.warning_count += 1;
-        self.list_warning(warning);
+        self.warnings.extend((self.warnings.len() < MAX_LISTED).then_some(warning));
     }
 
     /// Drops the last findings and warnings where they would make the report too large to store.

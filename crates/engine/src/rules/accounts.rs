@@ -1,16 +1,74 @@
 //! The running state of every control total, in file order.
 
+use super::batch::{CellState, Row};
+use super::check::Condition;
+use super::column::Column;
 use super::decimal::Decimal;
-use super::fault::{Faults, RuleId};
-use super::kind::Value;
-use super::total::{Entry, Position, Stated, Total};
+use super::fault::{FilePlace, RuleId};
+use super::masking::Masking;
+use super::total::{Position, Role, Total};
+use super::value::Value;
 use crate::report::escape::shown;
 
-#[derive(Clone, Debug)]
+/// A value that outlives its row.
+#[derive(Debug, Default)]
+struct Stated {
+    text: String,
+    value: Option<Value>,
+    masking: Masking,
+}
+
+impl Stated {
+    /// Takes the cell at `index`, and returns whether that could be read.
+    #[inline]
+    fn read(&mut self, record: &Entry<'_>, index: usize) -> bool {
+        let Some(row) = record.readable(index) else { return false };
+        row.text(index).clone_into(&mut self.text);
+        (self.value, self.masking) = (record.columns[index].value(row, index), row.masking());
+        true
+    }
+}
+
+/// A record as the totals see it.
+pub struct Entry<'a> {
+    pub columns: &'a [Column],
+    /// `None` if its values could not be read at all.
+    pub row: Option<Row<'a>>,
+    /// Whether it has a finding of its own.
+    pub is_invalid: bool,
+}
+
+impl<'a> Entry<'a> {
+    #[inline(always)]
+    fn readable(&self, index: usize) -> Option<Row<'a>> {
+        self.row.filter(|row| row.cell(index).state != CellState::Unreadable)
+    }
+
+    /// `None` if nobody can tell.
+    #[inline(always)]
+    fn meets(&self, filter: &[Condition]) -> Option<bool> {
+        if filter.is_empty() { Some(true) } else { Condition::all_met(filter, self.columns, self.row?) }
+    }
+
+    #[inline(always)]
+    fn addend(&self, index: usize, prefix: Option<usize>) -> Option<Decimal> {
+        let (row, column) = (self.readable(index)?, &self.columns[index]);
+        match prefix.and_then(|length| row.text(index).get(..length)) {
+            _ if row.cell(index).is_empty() => Some(Decimal::default()),
+            Some(digits) => column.numbers(row.cell(index).state).parse_decimal(digits),
+            None => column.number(row, index),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
 enum Balance {
     Sum(Decimal),
-    Remembered(Box<Stated>),
+    /// The value is in [`Account::remembered`].
+    Remembered,
+    /// An operand has a finding of its own, so the total is unknown.
     Spoiled,
+    /// An operand cannot be read, and has only a warning for it.
     Doubtful,
     Overflowed,
 }
@@ -19,13 +77,6 @@ impl Default for Balance {
     fn default() -> Self {
         Self::Sum(Decimal::default())
     }
-}
-
-/// Where a record stands in its file.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct FilePlace {
-    pub record: u64,
-    pub line: u64,
 }
 
 /// A header's total that has turned out wrong, perhaps many chunks later.
@@ -41,7 +92,6 @@ pub struct HeaderFault {
 /// A header's total that awaits the end of its scope.
 #[derive(Debug)]
 struct Pending {
-    stated: Box<Stated>,
     place: FilePlace,
     is_record_invalid: bool,
 }
@@ -50,6 +100,9 @@ struct Pending {
 struct Account<'a> {
     total: &'a Total,
     balance: Balance,
+    remembered: Stated,
+    /// The total that the file states.
+    claimed: Stated,
     /// `None` until the file shows it.
     is_in_header: Option<bool>,
     /// Whether the current scope has had its header.
@@ -71,7 +124,15 @@ impl<'a> Accounts<'a> {
         let account = |total: &'a Total| {
             let is_known = !matches!(total.position, Position::Unknown { .. });
             let is_in_header = is_known.then_some(total.position == Position::Before);
-            Account { total, balance: Balance::default(), is_in_header, has_opened: false, pending: None }
+            Account {
+                total,
+                balance: Balance::default(),
+                remembered: Stated::default(),
+                claimed: Stated::default(),
+                is_in_header,
+                has_opened: false,
+                pending: None,
+            }
         };
         let accounts = totals.iter().map(account).collect();
         Self { accounts, has_seen: [false; 256], place: FilePlace::default(), header_faults: Vec::new() }
@@ -79,40 +140,49 @@ impl<'a> Accounts<'a> {
 
     /// Turns to the next record. After one of no known type, any total may be off for that reason alone.
     #[inline]
-    pub fn begin(&mut self, kind: Option<u8>, place: FilePlace) {
+    pub fn begin(&mut self, record_type: Option<u8>, place: FilePlace) {
         self.place = place;
-        match kind {
-            Some(kind) => self.has_seen[usize::from(kind)] = true,
+        match record_type {
+            Some(index) => self.has_seen[usize::from(index)] = true,
             None => self.accounts.iter_mut().for_each(|account| account.balance = Balance::Spoiled),
         }
     }
 
-    #[inline]
-    pub fn enter(&mut self, index: usize, entry: Entry, faults: &mut Faults) {
+    /// Lets the current record play its `role` in the total at `index`. Returns what is wrong with the
+    /// total that the record states, if that can be said yet.
+    #[inline(always)]
+    pub fn enter(&mut self, index: usize, role: &Role, record: &Entry<'_>) -> Option<(RuleId, String)> {
         let account = &mut self.accounts[index];
-        let mut add = |amount| {
-            if let Balance::Sum(sum) = &account.balance {
-                account.balance = sum.checked_add(amount).map_or(Balance::Overflowed, Balance::Sum);
-            }
+        let unknown = if record.is_invalid { Balance::Spoiled } else { Balance::Doubtful };
+        let mut add = |filter, addend: Option<(usize, Option<usize>)>| {
+            let amount = match (record.meets(filter), addend) {
+                (Some(false), _) => return,
+                (Some(true), Some((column, prefix))) => record.addend(column, prefix),
+                (Some(true), None) => Some(Decimal::from(1)),
+                (None, _) => None,
+            };
+            account.balance = match (account.balance, amount) {
+                (_, None) => unknown,
+                (Balance::Sum(sum), Some(amount)) => sum.checked_add(amount).map_or(Balance::Overflowed, Balance::Sum),
+                (other, _) => other,
+            };
         };
-        match entry {
-            Entry::Count => add(Decimal::from(1)),
-            Entry::Add(amount) => add(amount),
-            Entry::Open => self.open(index),
-            Entry::Close if account.is_in_header == Some(true) => {}
-            Entry::Close | Entry::Reset => self.end_scope(index),
-            Entry::Spoil => account.balance = Balance::Spoiled,
-            Entry::Doubt => account.balance = Balance::Doubtful,
-            Entry::Remember(stated) => account.balance = Balance::Remembered(stated),
-            Entry::Claim(stated) if account.is_in_header == Some(true) => {
-                account.pending = Some(Pending { stated, place: self.place, is_record_invalid: false });
+        match *role {
+            Role::Count { ref filter } => add(filter, None),
+            Role::Sum { column, prefix, ref filter } => add(filter, Some((column, prefix))),
+            Role::Open => self.open(index),
+            Role::Close if account.is_in_header == Some(true) => {}
+            Role::Close | Role::Reset => self.end_scope(index),
+            Role::Remember { column } => {
+                account.balance = if account.remembered.read(record, column) { Balance::Remembered } else { unknown };
             }
-            Entry::Claim(stated) => {
-                if let Some(message) = account.total.mismatch(&stated, &account.balance) {
-                    faults.add(account.total.rule, || message);
-                }
+            Role::Claim { column } if !account.claimed.read(record, column) => {}
+            Role::Claim { .. } if account.is_in_header == Some(true) => {
+                account.pending = Some(Pending { place: self.place, is_record_invalid: false });
             }
+            Role::Claim { .. } => return account.mismatch().map(|message| (account.total.rule, message)),
         }
+        None
     }
 
     /// Notes that the record at this index has a finding, so that it counts as invalid only once.
@@ -141,11 +211,10 @@ impl<'a> Accounts<'a> {
 
     fn end_scope(&mut self, index: usize) {
         let account = &mut self.accounts[index];
-        let (balance, rule) = (std::mem::take(&mut account.balance), account.total.rule);
-        account.has_opened = false;
-        if let Some(Pending { stated, place, is_record_invalid }) = account.pending.take()
-            && let Some(message) = account.total.mismatch(&stated, &balance)
-        {
+        let wrong = account.pending.take().and_then(|pending| Some((pending, account.mismatch()?)));
+        (account.balance, account.has_opened) = (Balance::default(), false);
+        if let Some((Pending { place, is_record_invalid }, message)) = wrong {
+            let rule = account.total.rule;
             let invalidates = !is_record_invalid && !rule.warning;
             self.header_faults.push(HeaderFault { place, rule, message, invalidates });
             if invalidates {
@@ -155,13 +224,14 @@ impl<'a> Accounts<'a> {
     }
 }
 
-impl Total {
+impl Account<'_> {
     /// What is wrong with the stated total, if anything.
-    fn mismatch(&self, stated: &Stated, balance: &Balance) -> Option<String> {
+    fn mismatch(&self) -> Option<String> {
+        let Self { total, claimed: stated, balance, remembered, .. } = self;
         // As the profile reads it: `0000012345` says less than `123.45`.
         let show = |stated: &Stated| {
             let text = if let Some(Value::Number(number)) = stated.value { &number.to_string() } else { &stated.text };
-            shown(text, self.sensitive || stated.masking.hides(text))
+            shown(text, total.sensitive || stated.masking.hides(text))
         };
         let agree = |other: &Stated| {
             let order = stated.value.zip(other.value).and_then(|(a, b)| a.order(&b));
@@ -171,19 +241,21 @@ impl Total {
             Balance::Spoiled => return None,
             // An empty optional value skips this rule like every other.
             _ if stated.text.is_empty() => return None,
-            Balance::Remembered(other) if agree(other) => return None,
-            Balance::Remembered(other) => show(other),
-            Balance::Sum(_) if self.copies => "missing, as there is no such record".to_owned(),
-            Balance::Sum(sum) => match self.reduce(*sum) {
+            Balance::Remembered if agree(remembered) => return None,
+            Balance::Remembered => show(remembered),
+            Balance::Sum(_) if total.copies => "missing, as there is no such record".to_owned(),
+            Balance::Sum(sum) => match total.reduce(*sum) {
                 Some(total) if matches!(stated.value, Some(Value::Number(number)) if number == total) => return None,
-                total => shown(&total.unwrap_or(*sum).to_string(), self.sensitive),
+                reduced => shown(&reduced.unwrap_or(*sum).to_string(), total.sensitive),
             },
             Balance::Doubtful => "unknown, as a value in it cannot be read".to_owned(),
             Balance::Overflowed => "more than 38 digits long".to_owned(),
         };
-        Some(format!("the file states {}, but {} is {actual}", show(stated), self.noun))
+        Some(format!("the file states {}, but {} is {actual}", show(stated), total.noun))
     }
+}
 
+impl Total {
     fn reduce(&self, mut total: Decimal) -> Option<Decimal> {
         if let Some(per) = self.per {
             total = u64::try_from(total.canonical().0).ok()?.div_ceil(per).into();

@@ -166,13 +166,11 @@ fn push_digits(negative: bool, text: &str, out: &mut String) {
 
 /// Whether `text` is one amount, in any of its spellings.
 pub fn is_amount(text: &str) -> bool {
-    [b'.', b',']
-        .into_iter()
-        .any(|point| format_amount(text, Some(point), NumberFormat::PLAIN, &mut String::new()).is_ok())
+    [b'.', b','].into_iter().any(|point| read_amount(text, Some(point), NumberFormat::PLAIN).is_ok())
 }
 
-/// Appends the amount in `text` as a plain decimal.
-pub fn format_amount(text: &str, point: Option<u8>, format: &NumberFormat, out: &mut String) -> Result<(), Refusal> {
+/// The amount in `text`, whatever currency and sign stand around it.
+pub fn read_amount(text: &str, point: Option<u8>, format: &NumberFormat) -> Result<Decimal, Refusal> {
     let without_unit =
         format.unit.as_deref().filter(|unit| text.contains(unit)).map(|unit| text.replacen(unit, " ", 1));
     let parts = Parts::of(without_unit.as_deref().unwrap_or(text))?;
@@ -185,14 +183,10 @@ pub fn format_amount(text: &str, point: Option<u8>, format: &NumberFormat, out: 
     if !is_grouped_number(whole) {
         return Err(NO_NUMBER);
     }
-    push_digits(parts.is_negative(), whole, out);
-    if !fraction.is_empty() {
-        out.extend([".", fraction]);
-    }
-    let number = Decimal::parse(out.as_bytes(), b'.').ok_or("has more than 38 digits")?;
-    out.clear();
-    number.write(out);
-    Ok(())
+    let mut digits = whole.bytes().filter(u8::is_ascii_digit).chain(fraction.bytes());
+    let units = digits.try_fold(0_i128, |units, digit| units.checked_mul(10)?.checked_add((digit - b'0').into()));
+    let amount = units.and_then(|units| Decimal::new(units, fraction.len().try_into().ok()?));
+    amount.map(|amount| if parts.is_negative() { amount.negated() } else { amount }).ok_or("has more than 38 digits")
 }
 
 /// Appends the digits of `text` and its sign, unless dropping the rest would change the number.

@@ -6,10 +6,11 @@ use std::cmp::Ordering;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::batch::{CellState, Row};
+use super::column::Column;
 use super::constraint::ValueRules;
 use super::fault::{Detail, Faults, RuleId};
-use super::record::RecordType;
-use super::row::{Row, State};
+use super::value::Value;
 use crate::report::escape::shown;
 
 /// Rules on one column, as `when`, `then` and `where` state them.
@@ -23,16 +24,19 @@ pub struct Condition {
 }
 
 impl Condition {
-    pub fn is_met_by(&self, record: &RecordType, text: &str, state: State) -> bool {
-        let numbers = record.columns[self.column].numbers(state);
-        if text.is_empty() { self.meets_empty } else { self.rules.first_breach(text, numbers).is_none() }
+    #[inline]
+    pub fn is_met_by(&self, columns: &[Column], text: &str, state: CellState, parsed: Option<Value>) -> bool {
+        let numbers = columns[self.column].numbers(state);
+        if text.is_empty() { self.meets_empty } else { self.rules.first_breach(text, parsed, numbers).is_none() }
     }
 
     /// Whether all are met; `None` if a value is unreadable, so that nobody can tell.
-    pub fn all_met(conditions: &[Self], record: &RecordType, row: &Row<'_>) -> Option<bool> {
+    #[inline]
+    pub fn all_met(conditions: &[Self], columns: &[Column], row: Row<'_>) -> Option<bool> {
         conditions.iter().try_fold(true, |met, condition| {
-            let (text, state) = (row.text(condition.column), row.state(condition.column));
-            (state != State::Unreadable).then(|| met && condition.is_met_by(record, text, state))
+            let (cell, parsed) = (row.cell(condition.column), row.parsed(condition.column));
+            let is_met = || condition.is_met_by(columns, row.texts.text(cell), cell.state, parsed);
+            (cell.state != CellState::Unreadable).then(|| met && is_met())
         })
     }
 }
@@ -56,14 +60,27 @@ pub enum Operator {
 }
 
 impl Operator {
-    fn test(self) -> (fn(Ordering) -> bool, &'static str) {
+    #[inline]
+    fn holds(self, order: Ordering) -> bool {
         match self {
-            Self::Less => (Ordering::is_lt, "<"),
-            Self::AtMost => (Ordering::is_le, "<="),
-            Self::Equal | Self::Is => (Ordering::is_eq, "equal to"),
-            Self::Unequal => (Ordering::is_ne, "different from"),
-            Self::AtLeast => (Ordering::is_ge, ">="),
-            Self::Greater => (Ordering::is_gt, ">"),
+            Self::Less => order.is_lt(),
+            Self::AtMost => order.is_le(),
+            Self::Equal | Self::Is => order.is_eq(),
+            Self::Unequal => order.is_ne(),
+            Self::AtLeast => order.is_ge(),
+            Self::Greater => order.is_gt(),
+        }
+    }
+
+    /// Completes "… is not".
+    fn words(self) -> &'static str {
+        match self {
+            Self::Less => "<",
+            Self::AtMost => "<=",
+            Self::Equal | Self::Is => "equal to",
+            Self::Unequal => "different from",
+            Self::AtLeast => ">=",
+            Self::Greater => ">",
         }
     }
 }
@@ -78,34 +95,40 @@ pub struct Check {
 }
 
 impl Check {
+    /// The columns that it reads.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        let compared = self.compare.into_iter().flat_map(|(left, _, right)| [left, right]);
+        self.when.iter().chain(&self.then).map(|condition| condition.column).chain(compared)
+    }
+
     /// Adds at most one fault.
-    pub fn run(&self, record: &RecordType, row: &Row<'_>, faults: &mut Faults) {
-        if Condition::all_met(&self.when, record, row) != Some(true) {
+    #[inline]
+    pub fn run(&self, columns: &[Column], row: Row<'_>, faults: &mut Faults) {
+        if Condition::all_met(&self.when, columns, row) != Some(true) {
             return;
         }
-        let masking = faults.masking;
-        for Condition { column: index, rules, .. } in &self.then {
-            let (column, text, state) = (&record.columns[*index], row.text(*index), row.state(*index));
-            if state != State::Unreadable
-                && let Some(breach) = rules.first_breach(text, column.numbers(state))
+        for &Condition { column: index, ref rules, .. } in &self.then {
+            let (column, text, state) = (&columns[index], row.text(index), row.cell(index).state);
+            if state != CellState::Unreadable
+                && let Some(breach) = rules.first_breach(text, row.parsed(index), column.numbers(state))
             {
-                return faults.add(self.rule, || {
-                    let Detail { message, hint } = rules.explain(breach, text, column.numbers(state), masking);
+                return faults.add(row.place(), self.rule, move || {
+                    let Detail { message, hint, .. } =
+                        rules.explain(breach, text, column.numbers(state), row.masking());
                     Detail::hinted(format!("check {} fails in column {}: {message}", self.name, column.name), hint)
                 });
             }
         }
         if let Some((left, operator, right)) = self.compare
-            && let (Some(a), Some(b)) = (record.value(row, left), record.value(row, right))
-            && let (holds, words) = operator.test()
-            && !holds(a.order(&b).unwrap_or_else(|| row.text(left).cmp(row.text(right))))
+            && let (Some(a), Some(b)) = (columns[left].value(row, left), columns[right].value(row, right))
+            && !operator.holds(a.order(&b).unwrap_or_else(|| row.text(left).cmp(row.text(right))))
         {
-            let side = |index: usize| {
-                let (column, text) = (&record.columns[index], row.text(index));
-                format!("{} {}", column.name, shown(text, column.rules.is_masked(text, masking)))
-            };
-            faults
-                .add(self.rule, || format!("check {} fails: {} is not {words} {}", self.name, side(left), side(right)));
+            faults.add(row.place(), self.rule, move || {
+                let [left, right] = [left, right].map(|index| {
+                    format!("{} {}", columns[index].name, shown(row.text(index), columns[index].is_masked(row, index)))
+                });
+                format!("check {} fails: {left} is not {} {right}", self.name, operator.words())
+            });
         }
     }
 }

@@ -4,10 +4,10 @@ use hashbrown::HashSet;
 
 use super::fault::{Detail, RuleId};
 use super::hint;
-use super::kind::{Kind, Value};
 use super::masking::Masking;
 use super::number::NumberFormat;
 use super::pattern::Pattern;
+use super::value::{Value, ValueType};
 use crate::report::counted;
 use crate::report::escape::{quoted, shown};
 
@@ -20,31 +20,43 @@ pub enum Constraint {
     Maximum(Value, String),
     MaxDecimals(u8),
     Pattern(Pattern),
-    Among(Box<Allowed>),
+    OneOf(Box<Allowed>),
 }
 
 /// The values of an `enum`, a `const` or a `lookup`.
 #[derive(Clone, Debug, Default)]
 pub struct Allowed {
     texts: HashSet<Box<str>>,
-    values: HashSet<(i128, u8)>,
+    /// The same texts while they are so few that comparing with each is faster than hashing.
+    few_texts: Vec<Box<str>>,
+    /// Whole numbers are the usual keys of a long lookup, and take a quarter of the memory here.
+    integers: HashSet<i64>,
+    others: HashSet<(i128, u8)>,
     /// Completes "… is not".
     pub noun: String,
 }
 
 impl Allowed {
+    const FEW: usize = 2;
+
     pub fn insert(&mut self, text: &str, value: Value) {
         match value.canonical() {
-            Some(canonical) => self.values.insert(canonical),
-            None => self.texts.insert(text.into()),
-        };
+            Some((units, 0)) if let Ok(integer) = units.try_into() => _ = self.integers.insert(integer),
+            Some(canonical) => _ = self.others.insert(canonical),
+            None if self.texts.insert(text.into()) && self.texts.len() <= Self::FEW => self.few_texts.push(text.into()),
+            None => {}
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, text: &str, value: &Value) -> bool {
-        match value {
-            Value::Text => self.texts.contains(text),
-            _ => value.canonical().is_some_and(|canonical| self.values.contains(&canonical)),
+        match value.canonical() {
+            Some((units, 0)) if let Ok(integer) = i64::try_from(units) => self.integers.contains(&integer),
+            Some(canonical) => self.others.contains(&canonical),
+            None if self.texts.len() <= Self::FEW => {
+                self.few_texts.iter().any(|known| known.len() == text.len() && known.bytes().eq(text.bytes()))
+            }
+            None => self.texts.contains(text),
         }
     }
 
@@ -76,7 +88,7 @@ impl Constraint {
             Self::Maximum(bound, _) => value.order(bound).is_some_and(|order| order.is_le()),
             Self::MaxDecimals(places) => matches!(value, Value::Number(number) if number.scale() <= *places),
             Self::Pattern(pattern) => pattern.matches(text),
-            Self::Among(allowed) => allowed.contains(text, value),
+            Self::OneOf(allowed) => allowed.contains(text, value),
         }
     }
 
@@ -91,16 +103,16 @@ impl Constraint {
             Self::Pattern(pattern) => {
                 (format!("does not match the pattern {}", quoted(&pattern.source)), hint::for_text(text))
             }
-            Self::Among(allowed) => (format!("is not {}", allowed.noun), allowed.hint(text)),
+            Self::OneOf(allowed) => (format!("is not {}", allowed.noun), allowed.hint(text)),
         };
         Detail::hinted(format!("{} {complaint}", shown(text, sensitive)), hint)
     }
 }
 
 /// The rules on one value: those of a column, or of a condition on it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ValueRules {
-    pub kind: Kind,
+    pub value_type: ValueType,
     pub type_rule: RuleId,
     pub required: Option<RuleId>,
     pub constraints: Vec<(RuleId, Constraint)>,
@@ -116,28 +128,40 @@ pub enum Breach<'a> {
 }
 
 impl ValueRules {
-    /// Calls `breach` for each broken rule. An empty value can break only `required`, and one
-    /// of the wrong type only that.
+    /// Calls `breach` for each broken rule, and returns the typed value. An empty value can break only
+    /// `required`, and one of the wrong type only the type's rule.
     #[inline(always)]
-    pub fn check<'a>(&'a self, text: &str, numbers: &NumberFormat, mut breach: impl FnMut(RuleId, Breach<'a>)) {
+    pub fn check<'a>(
+        &'a self,
+        text: &str,
+        parsed: Option<Value>,
+        numbers: &NumberFormat,
+        mut breach: impl FnMut(RuleId, Breach<'a>),
+    ) -> Option<Value> {
         if text.is_empty() {
-            if let Some(rule) = self.required {
-                breach(rule, Breach::Required);
-            }
-            return;
+            breach(self.required?, Breach::Required);
+            return None;
         }
-        let Some(value) = self.kind.parse(text, numbers) else { return breach(self.type_rule, Breach::Type) };
+        let Some(value) = self.value_type.convert(parsed, || text, numbers) else {
+            breach(self.type_rule, Breach::Type);
+            return None;
+        };
         for (rule, constraint) in &self.constraints {
             if !constraint.holds(text, &value) {
                 breach(*rule, Breach::Constraint(constraint));
             }
         }
+        Some(value)
+    }
+
+    pub fn accept_all(&self) -> bool {
+        matches!(self.value_type, ValueType::String) && self.required.is_none() && self.constraints.is_empty()
     }
 
     /// Whether an `enum`, `const` or `lookup` names this text.
     pub fn lists(&self, text: &str) -> bool {
         let lists =
-            |constraint: &Constraint| matches!(constraint, Constraint::Among(all) if all.contains(text, &Value::Text));
+            |constraint: &Constraint| matches!(constraint, Constraint::OneOf(all) if all.contains(text, &Value::Text));
         self.constraints.iter().any(|(_, constraint)| lists(constraint))
     }
 
@@ -146,9 +170,10 @@ impl ValueRules {
         self.sensitive || masking.hides(text)
     }
 
-    pub fn first_breach(&self, text: &str, numbers: &NumberFormat) -> Option<Breach<'_>> {
+    #[inline]
+    pub fn first_breach(&self, text: &str, parsed: Option<Value>, numbers: &NumberFormat) -> Option<Breach<'_>> {
         let mut first = None;
-        self.check(text, numbers, |_, breach| _ = first.get_or_insert(breach));
+        self.check(text, parsed, numbers, |_, breach| _ = first.get_or_insert(breach));
         first
     }
 
@@ -156,13 +181,13 @@ impl ValueRules {
         let is_masked = self.is_masked(text, masking);
         match breach {
             Breach::Required => "a value is required".to_owned().into(),
-            Breach::Type => explain_type(&self.kind, text, numbers, is_masked),
+            Breach::Type => explain_type(&self.value_type, text, numbers, is_masked),
             Breach::Constraint(constraint) => constraint.explain(text, is_masked),
         }
     }
 }
 
-pub fn explain_type(kind: &Kind, text: &str, numbers: &NumberFormat, sensitive: bool) -> Detail {
+pub fn explain_type(kind: &ValueType, text: &str, numbers: &NumberFormat, sensitive: bool) -> Detail {
     let message = format!("{} is not {}", shown(text, sensitive), kind.noun());
     Detail::hinted(message, hint::for_type(kind, text, numbers))
 }

@@ -27,6 +27,8 @@ fn power(exponent: u8) -> i128 {
 
 /// `units` × 10<sup>−`scale`</sup>. The scale is kept as written, but plays no part in comparing.
 #[derive(Clone, Copy, Debug, Default)]
+// Columns hold many, and the natural alignment of `i128` would pad each to 32 bytes.
+#[repr(Rust, packed(8))]
 pub struct Decimal {
     units: i128,
     scale: u8,
@@ -83,6 +85,7 @@ impl Decimal {
     }
 
     /// The units and scale that all equal numbers share.
+    #[inline]
     pub fn canonical(mut self) -> (i128, u8) {
         while self.scale > 0 && self.units % 10 == 0 {
             self = Self { units: self.units / 10, scale: self.scale - 1 };
@@ -218,7 +221,7 @@ impl Ord for Decimal {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         if self.scale == other.scale {
-            return self.units.cmp(&other.units);
+            return { self.units }.cmp(&{ other.units });
         }
         let scale = self.scale.max(other.scale);
         match (self.small_at(scale), other.small_at(scale)) {

@@ -1,11 +1,12 @@
 //! Breaches of rules as checking collects them. Counting one is an addition; its message is
 //! made only if a report will list it, so bad rows cost about as much as good ones.
 
-use super::masking::Masking;
+use std::borrow::Cow;
+
 use crate::report::Failure;
 
 /// A rule's place in its [`RuleBook`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RuleId {
     pub index: u32,
     /// A breach is reported without failing the record.
@@ -17,7 +18,7 @@ pub struct RuleId {
 pub struct Rule {
     pub id: RuleId,
     pub schema_path: String,
-    pub keyword: &'static str,
+    pub keyword: Cow<'static, str>,
     pub column: Option<String>,
 }
 
@@ -28,9 +29,15 @@ pub struct RuleBook {
 }
 
 impl RuleBook {
-    pub fn add(&mut self, schema_path: String, keyword: &'static str, column: Option<&str>, warning: bool) -> RuleId {
+    pub fn add(
+        &mut self,
+        schema_path: String,
+        keyword: impl Into<Cow<'static, str>>,
+        column: Option<&str>,
+        warning: bool,
+    ) -> RuleId {
         let id = RuleId { index: self.rules.len() as u32, warning };
-        self.rules.push(Rule { id, schema_path, keyword, column: column.map(String::from) });
+        self.rules.push(Rule { id, schema_path, keyword: keyword.into(), column: column.map(String::from) });
         id
     }
 
@@ -45,25 +52,36 @@ impl RuleBook {
 }
 
 /// What is wrong, and perhaps why. A report gives each hint once.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Detail {
     pub message: String,
     pub hint: Option<String>,
+    /// In JSON, the pointer from the record to the value.
+    pub pointer: String,
 }
 
 impl Detail {
     pub fn hinted(message: String, hint: Option<String>) -> Self {
-        Self { message, hint }
+        Self { message, hint, ..Self::default() }
     }
 }
 
 impl From<String> for Detail {
     fn from(message: String) -> Self {
-        Self { message, hint: None }
+        Self { message, ..Self::default() }
     }
 }
 
-/// Where a record stands in its chunk. Both count from 0.
+/// Where a record stands in its file.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FilePlace {
+    /// From 0.
+    pub record: u64,
+    /// From 1.
+    pub line: u64,
+}
+
+/// A record's index in its batch, and its line in its chunk. Both count from 0.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Place {
     pub record: u32,
@@ -77,51 +95,106 @@ pub struct Fault {
     pub detail: Detail,
 }
 
-/// The faults of one chunk.
+/// How many more findings and warnings are worth a message.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Budget {
+    pub findings: usize,
+    pub warnings: usize,
+}
+
+/// The first faults in file order, within a budget. They may be added in any order of records.
+#[derive(Debug, Default)]
+pub struct FaultList {
+    faults: Vec<Fault>,
+    budget: usize,
+    /// The budget is used up by faults on the records up to this one.
+    cutoff: u32,
+}
+
+impl FaultList {
+    fn reset(&mut self, budget: usize) {
+        self.faults.clear();
+        (self.budget, self.cutoff) = (budget, if budget == 0 { 0 } else { u32::MAX });
+    }
+
+    fn push(&mut self, fault: Fault) {
+        self.faults.push(fault);
+        if self.faults.len() / 2 >= self.budget {
+            self.cutoff = self.sorted().last().map_or(0, |last| last.place.record);
+        }
+    }
+
+    /// By record, and within a record in the order of adding.
+    pub fn sorted(&mut self) -> &[Fault] {
+        self.faults.sort_by_key(|fault| fault.place.record);
+        self.faults.truncate(self.budget);
+        &self.faults
+    }
+}
+
+/// The faults of one batch.
 #[derive(Debug, Default)]
 pub struct Faults {
     /// For each rule, by its index.
     pub counts: Vec<u64>,
-    pub kept: Vec<Fault>,
-    /// For the current record.
-    pub masking: Masking,
-    /// Set where a value of the current record is past a limit, which ends the file's check.
-    pub failure: Option<Failure>,
-    /// How many more findings, and warnings, are worth a message.
-    room: [usize; 2],
-    place: Place,
-    failed: bool,
+    pub findings: FaultList,
+    pub warnings: FaultList,
+    /// The first value that was past a limit, which ends the file's check.
+    pub past_limit: Option<(Place, Failure)>,
+    /// By record. It is the mask of the rows that an output leaves out.
+    is_invalid: Vec<bool>,
+    invalid_records: u64,
 }
 
 impl Faults {
-    pub fn reset(&mut self, book: &RuleBook, room: [usize; 2]) {
+    pub fn reset(&mut self, budget: Budget) {
         self.counts.clear();
-        self.counts.resize(book.rules.len(), 0);
-        self.kept.clear();
-        self.room = room;
+        self.is_invalid.clear();
+        self.findings.reset(budget.findings);
+        self.warnings.reset(budget.warnings);
+        (self.past_limit, self.invalid_records) = (None, 0);
     }
 
-    /// Turns to the next record.
-    #[inline]
-    pub fn begin(&mut self, place: Place) {
-        self.place = place;
-        self.failed = false;
+    #[inline(always)]
+    pub fn is_invalid(&self, place: Place) -> bool {
+        self.is_invalid.get(place.record as usize) == Some(&true)
     }
 
-    /// Whether the current record has a finding.
-    #[inline]
-    pub fn failed(&self) -> bool {
-        self.failed
+    pub fn invalid_records(&self) -> u64 {
+        self.invalid_records
     }
 
+    /// `detail` is called only if the report may list the fault.
     #[cold]
-    pub fn add<D: Into<Detail>>(&mut self, rule: RuleId, detail: impl FnOnce() -> D) {
-        self.counts[rule.index as usize] += 1;
-        self.failed |= !rule.warning;
-        let room = &mut self.room[usize::from(rule.warning)];
-        if *room > 0 {
-            *room -= 1;
-            self.kept.push(Fault { place: self.place, rule, detail: detail().into() });
+    pub fn add<D: Into<Detail>>(&mut self, place: Place, rule: RuleId, detail: impl FnOnce() -> D) {
+        self.count(place, rule);
+        let list = if rule.warning { &mut self.warnings } else { &mut self.findings };
+        if place.record < list.cutoff {
+            list.push(Fault { place, rule, detail: detail().into() });
         }
+    }
+
+    fn count(&mut self, place: Place, rule: RuleId) {
+        fn slot<T: Default + Clone>(items: &mut Vec<T>, index: u32) -> &mut T {
+            if items.len() <= index as usize {
+                items.resize((index as usize + 1).next_power_of_two(), T::default());
+            }
+            &mut items[index as usize]
+        }
+        *slot(&mut self.counts, rule.index) += 1;
+        if !rule.warning && !std::mem::replace(slot(&mut self.is_invalid, place.record), true) {
+            self.invalid_records += 1;
+        }
+    }
+
+    pub fn stop_at(&mut self, place: Place, failure: Failure) {
+        if !self.has_stopped_by(place) {
+            self.past_limit = Some((place, failure));
+        }
+    }
+
+    #[inline]
+    pub fn has_stopped_by(&self, place: Place) -> bool {
+        self.past_limit.as_ref().is_some_and(|(stop, _)| stop.record <= place.record)
     }
 }

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use super::date::{DateFormat, Temporal, common_patterns};
 use super::decimal::MAX_DIGITS;
-use super::kind::Kind;
 use super::number::{NumberFormat, Rounded, SPELLINGS};
+use super::value::ValueType;
 use crate::report::escape::is_invisible;
 
 const PLACEHOLDERS: [&str; 10] = ["null", "n/a", "na", "nan", "none", "nil", "-", "--", r"\n", "(null)"];
 
-pub fn for_type(kind: &Kind, text: &str, numbers: &NumberFormat) -> Option<String> {
+pub fn for_type(kind: &ValueType, text: &str, numbers: &NumberFormat) -> Option<String> {
     if PLACEHOLDERS.iter().any(|word| word.eq_ignore_ascii_case(text)) {
         return Some("if it stands for no value, list it in missingValues".into());
     }
@@ -22,10 +22,10 @@ pub fn for_type(kind: &Kind, text: &str, numbers: &NumberFormat) -> Option<Strin
         return Some("it starts with a spreadsheet's mark for a formula or text; export plain values".into());
     }
     for_text(text).or_else(|| match kind {
-        Kind::Integer | Kind::Decimal => for_number(kind, text, numbers),
-        Kind::Temporal(temporal, format) => for_date(*temporal, format, text),
-        Kind::Boolean(None) => Some("other words for true and false go in the column's format".into()),
-        Kind::Aba if text.len() < 9 => Some("a spreadsheet may have dropped its leading zeros".into()),
+        ValueType::Integer | ValueType::Decimal => for_number(kind, text, numbers),
+        ValueType::Temporal(temporal, format) => for_date(*temporal, format, text),
+        ValueType::Boolean(None) => Some("other words for true and false go in the column's format".into()),
+        ValueType::Aba if text.len() < 9 => Some("a spreadsheet may have dropped its leading zeros".into()),
         _ => None,
     })
 }
@@ -40,7 +40,7 @@ pub fn for_text(text: &str) -> Option<String> {
     }
 }
 
-fn for_number(kind: &Kind, text: &str, numbers: &NumberFormat) -> Option<String> {
+fn for_number(kind: &ValueType, text: &str, numbers: &NumberFormat) -> Option<String> {
     if let Some(number) = numbers.parse(text) {
         return (number.canonical().1 == 0)
             .then(|| "a whole number was saved with decimals; export it without, or use formatInteger".into());

@@ -1,7 +1,14 @@
 //! Identifiers with a fixed shape or check digits.
 
+use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
+
 /// The ASCII characters besides letters and digits that may stand before the `@`.
 const LOCAL_SYMBOLS: &[u8] = b"!#$%&'*+-/=?^_`{|}~";
+
+/// Letters of any script with their accents, and digits.
+pub fn is_letter_or_digit(c: char) -> bool {
+    c.is_alphanumeric() || !c.is_ascii() && c.general_category_group() == GeneralCategoryGroup::Mark
+}
 
 /// A dot-separated local part, and a domain of at least two labels. Letters may be of any script.
 #[inline]
@@ -9,7 +16,7 @@ pub fn is_email(text: &str) -> bool {
     let end = text.bytes().fold(Email::Start, |state, byte| EMAIL_STEPS[state as usize][usize::from(byte)]);
     end == Email::LaterLabel
         && text.len() <= 254
-        && (text.is_ascii() || text.chars().all(|c| c.is_ascii() || super::action::is_letter_or_digit(c)))
+        && (text.is_ascii() || text.chars().all(|c| c.is_ascii() || is_letter_or_digit(c)))
 }
 
 /// How far an address has been read.

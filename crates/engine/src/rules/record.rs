@@ -1,51 +1,67 @@
-//! A type of record: its columns, and the checking of one row against them.
+//! A type of record: its columns, and the checking of a grid of its rows.
 
-use super::action::{Action, Context, Step};
+use jiff::civil::Date;
+
+use super::action::{Action, ActionRules, ColumnPass, Step};
+use super::batch::{Cell, CellState, Grid, Row, Texts};
 use super::check::Check;
-use super::constraint::{Breach, ValueRules};
-use super::decimal::Decimal;
-use super::kind::Value;
+use super::column::Column;
+use super::constraint::Breach;
+use super::fault::Faults;
 use super::masking::Masking;
-use super::number::NumberFormat;
-use super::row::{Row, State};
+use super::screen::Screen;
 use super::unique::Key;
-
-#[derive(Clone, Debug)]
-pub struct Column {
-    pub name: String,
-    pub rules: ValueRules,
-    pub numbers: NumberFormat,
-    /// Texts that count as empty.
-    pub missing: Vec<String>,
-    pub steps: Vec<Step>,
-}
-
-impl Column {
-    pub fn mends_utf8(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step.action, Action::MendUtf8))
-    }
-
-    #[inline(always)]
-    pub fn numbers(&self, state: State) -> &NumberFormat {
-        if state == State::Plain { NumberFormat::PLAIN } else { &self.numbers }
-    }
-
-    /// The number, where `text` alone would say something else because its point is not written.
-    #[inline]
-    pub fn with_implied_point(&self, text: &str, state: State) -> Option<Decimal> {
-        (self.numbers.implied != 0 && state == State::Read).then(|| self.numbers.parse(text))?
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct RecordType {
     /// Empty in a profile that has one type only.
     pub name: String,
     pub columns: Vec<Column>,
+    /// One for each column.
+    pub actions: Vec<Actions>,
     /// Every column's index, each after those that its actions read.
     pub order: Vec<usize>,
     pub checks: Vec<Check>,
     pub key: Option<Key>,
+}
+
+/// A column's actions.
+#[derive(Clone, Debug, Default)]
+pub struct Actions {
+    pub steps: Vec<Step>,
+    /// For their results. A column without actions is screened as it is read.
+    pub screen: Screen,
+}
+
+impl Actions {
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    pub fn any(&self, test: impl Fn(&Action) -> bool) -> bool {
+        self.steps.iter().any(|step| test(&step.action))
+    }
+
+    pub fn mend_utf8(&self) -> bool {
+        self.any(|action| matches!(action, Action::MendUtf8))
+    }
+
+    /// The columns that they read.
+    pub fn fields(&self) -> impl Iterator<Item = usize> {
+        self.steps.iter().flat_map(|step| step.action.fields()).copied()
+    }
+}
+
+/// What checking a grid works with.
+pub struct GridCheck<'a> {
+    pub grid: &'a mut Grid,
+    pub input: &'a str,
+    pub written: &'a mut String,
+    pub scratch: &'a mut String,
+    pub faults: &'a mut Faults,
+    pub today: Date,
+    /// For each column, whether something reads its typed values after its own rules have.
+    pub keeps_values: &'a [bool],
 }
 
 impl RecordType {
@@ -53,58 +69,121 @@ impl RecordType {
         self.columns.iter().position(|column| column.name == name)
     }
 
-    /// The meaning of a checked value; `None` if it is empty or unreadable.
-    #[inline]
-    pub fn value(&self, row: &Row<'_>, index: usize) -> Option<Value> {
-        let (column, text, state) = (&self.columns[index], row.text(index), row.state(index));
-        if text.is_empty() || state == State::Unreadable {
-            return None;
+    /// Puts each column after those that its actions read, and otherwise in the `preferred` order.
+    /// If they read one another in a cycle, that is the error, with its first column again at the end.
+    pub fn order_columns(&mut self, preferred: impl IntoIterator<Item = usize>) -> Result<(), Vec<usize>> {
+        let mut is_placed = vec![false; self.columns.len()];
+        self.order.clear();
+        for first in preferred {
+            let mut trail = vec![first];
+            while let Some(&index) = trail.last().filter(|_| !is_placed[first]) {
+                match self.actions[index].fields().find(|&field| field != index && !is_placed[field]) {
+                    Some(field) if trail.contains(&field) => {
+                        return Err(trail.into_iter().skip_while(|&other| other != field).chain([field]).collect());
+                    }
+                    Some(field) => trail.push(field),
+                    None => {
+                        is_placed[index] = true;
+                        self.order.extend(trail.pop());
+                    }
+                }
+            }
         }
-        column.rules.kind.parse(text, column.numbers(state))
+        Ok(())
     }
 
-    /// For a row of a profile that has sensitive columns, before its actions run.
-    pub fn masking(&self, row: &Row<'_>, is_in_file: impl Fn(usize) -> bool) -> Masking {
-        let lacks_its_value = |(index, column): (usize, &Column)| {
-            let (text, state) = (row.text(index), row.state(index));
-            let is_wrong =
-                || column.steps.is_empty() && column.rules.first_breach(text, column.numbers(state)).is_some();
-            column.rules.sensitive && is_in_file(index) && (text.is_empty() || !row.is_good(index) && is_wrong())
+    /// For a profile with sensitive columns: decides, before any action runs, what messages on each row mask.
+    pub fn decide_masking(&self, grid: &mut Grid, texts: Texts<'_>, is_in_file: impl Fn(usize) -> bool) {
+        let is_sensitive = |index: &usize| self.columns[*index].rules.sensitive && is_in_file(*index);
+        let sensitive: Vec<_> = (0..self.columns.len()).filter(is_sensitive).collect();
+        let lacks_value = |row: Row<'_>, index: usize| {
+            let (column, cell) = (&self.columns[index], row.cell(index));
+            let breach = || column.rules.first_breach(row.text(index), row.parsed(index), column.numbers(cell.state));
+            cell.is_empty()
+                || cell.state == CellState::Unreadable
+                || !cell.is_checked && self.actions[index].is_empty() && breach().is_some()
         };
-        if self.columns.iter().enumerate().any(lacks_its_value) { Masking::All } else { Masking::Suspicious }
+        let masking = |row| match sensitive.iter().any(|&index| lacks_value(row, index)) {
+            true => Masking::All,
+            false => Masking::Suspicious,
+        };
+        grid.maskings = grid.rows(texts).map(masking).collect();
     }
 
     /// Runs each column's actions and rules, then the checks across columns.
-    #[inline]
-    pub fn check(&self, row: &mut Row<'_>, context: &mut Context<'_>) {
+    pub fn check(&self, work: &mut GridCheck<'_>) {
         for &index in &self.order {
-            if row.is_good(index) || row.state(index) == State::Unreadable {
-                continue;
+            if work.grid.has_unchecked[index] {
+                self.empty_missing_values(index, work);
+                self.run_actions(index, work);
+                self.run_rules(index, work);
             }
-            let column = &self.columns[index];
-            if !column.missing.is_empty() && column.missing.iter().any(|missing| missing == row.text(index)) {
-                row.set(index, "");
-            }
-            if let Some(failed) = column.steps.iter().find(|step| !step.run(index, row, context)) {
-                if !failed.rule.warning {
-                    row.mark_unreadable(index);
-                }
-                continue;
-            }
-            let (text, numbers) = (row.text(index), column.numbers(row.state(index)));
-            let mut unreadable = false;
-            column.rules.check(text, numbers, |rule, breach| {
-                // A mere warning must not switch off the rules that can fail the row.
-                unreadable |= !rule.warning && matches!(breach, Breach::Required | Breach::Type);
-                let masking = context.faults.masking;
-                context.faults.add(rule, || column.rules.explain(breach, text, numbers, masking));
-            });
-            if unreadable {
-                row.mark_unreadable(index);
+            if work.keeps_values[index] {
+                self.parse_values(index, work);
             }
         }
+        let texts = Texts { input: work.input, written: work.written };
         for check in &self.checks {
-            check.run(self, row, context.faults);
+            work.grid.rows(texts).for_each(|row| check.run(&self.columns, row, work.faults));
+        }
+    }
+
+    fn empty_missing_values(&self, index: usize, GridCheck { grid, input, written, .. }: &mut GridCheck<'_>) {
+        let (missing, texts) = (&self.columns[index].missing, Texts { input, written });
+        for row in (0..grid.len()).take_while(|_| !missing.is_empty()) {
+            let cell = grid.cell_mut(row, index);
+            if !cell.is_checked && missing.iter().any(|missing| missing == texts.text(*cell)) {
+                *cell = Cell::default();
+                grid.values[index].set(row, None);
+            }
+        }
+    }
+
+    fn run_actions(&self, index: usize, work: &mut GridCheck<'_>) {
+        let GridCheck { grid, input, written, scratch, faults, today, .. } = work;
+        let (columns, today, rules) = (&self.columns, *today, ActionRules::default());
+        let mut pass =
+            ColumnPass { columns, index, today, input, written, scratch, grid, faults, rules, visits_empty: false };
+        self.actions[index].steps.iter().for_each(|step| step.run(&mut pass));
+    }
+
+    fn run_rules(&self, index: usize, work: &mut GridCheck<'_>) {
+        let (column, screen, keeps_values) =
+            (&self.columns[index], &self.actions[index].screen, work.keeps_values[index]);
+        let (grid, faults, texts) =
+            (&mut *work.grid, &mut *work.faults, Texts { input: work.input, written: work.written });
+        if column.rules.accept_all() {
+            return;
+        }
+        for row_index in 0..grid.len() {
+            let row = grid.row(texts, row_index);
+            let cell = row.cell(index);
+            if cell.is_checked || cell.state == CellState::AsRead && screen.passes(texts.onward(cell), cell.len()) {
+                continue;
+            }
+            let (text, numbers, mut is_unreadable) = (texts.text(cell), column.numbers(cell.state), false);
+            let value = column.rules.check(text, row.parsed(index), numbers, |rule, breach| {
+                // A mere warning must not switch off the rules that can fail the row.
+                is_unreadable |= !rule.warning && matches!(breach, Breach::Required | Breach::Type);
+                faults.add(row.place(), rule, move || column.rules.explain(breach, text, numbers, row.masking()));
+            });
+            if is_unreadable {
+                grid.cell_mut(row_index, index).state = CellState::Unreadable;
+            } else if keeps_values && value.is_some() {
+                grid.values[index].set(row_index, value);
+            }
+        }
+    }
+
+    /// A screen passes a value without parsing it.
+    fn parse_values(&self, index: usize, GridCheck { grid, input, written, .. }: &mut GridCheck<'_>) {
+        let (column, texts) = (&self.columns[index], Texts { input, written });
+        for row_index in 0..grid.len() {
+            let row = grid.row(texts, row_index);
+            if row.parsed(index).is_none() {
+                let value = column.value(row, index);
+                grid.values[index].set(row_index, value);
+            }
         }
     }
 }

@@ -14,11 +14,11 @@ const OPERATORS: [char; 6] = ['(', ')', '|', '?', '*', '+'];
 #[derive(Clone, Debug)]
 pub struct Sequence {
     /// The first is the start.
-    states: Vec<State>,
+    states: Vec<Node>,
 }
 
 #[derive(Clone, Debug)]
-struct State {
+struct Node {
     /// For each record type.
     next: Vec<Option<usize>>,
     may_end: bool,
@@ -52,7 +52,7 @@ impl Sequence {
                     })
                 })
             });
-            states.push(State { next: next.collect(), may_end: table.is_match_state(table.next_eoi_state(state)) });
+            states.push(Node { next: next.collect(), may_end: table.is_match_state(table.next_eoi_state(state)) });
         }
         Ok(Self { states })
     }

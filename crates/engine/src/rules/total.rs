@@ -1,13 +1,8 @@
-//! Control totals: `equals`. Any thread turns a record into [`Entry`]s; [`Accounts`](super::accounts::Accounts) takes them
-//! in file order, so a total is the same however the file was cut into chunks.
+//! Control totals as a profile states them with `equals`, and what each record type does to them.
 
 use super::check::Condition;
 use super::decimal::Decimal;
-use super::fault::{Faults, RuleId};
-use super::kind::Value;
-use super::masking::Masking;
-use super::record::RecordType;
-use super::row::{Row, State};
+use super::fault::RuleId;
 
 /// One `equals`.
 #[derive(Clone, Debug)]
@@ -65,68 +60,15 @@ pub enum Role {
     },
 }
 
-/// A value that outlives its row.
-#[derive(Clone, Debug)]
-pub struct Stated {
-    pub text: String,
-    pub value: Option<Value>,
-    pub masking: Masking,
-}
-
-#[derive(Clone, Debug)]
-pub enum Entry {
-    Open,
-    Close,
-    Reset,
-    Count,
-    Add(Decimal),
-    /// An operand has a finding of its own, so the total is unknown.
-    Spoil,
-    /// An operand cannot be read, and has only a warning for it.
-    Doubt,
-    Remember(Box<Stated>),
-    Claim(Box<Stated>),
-}
-
 impl Role {
-    /// `row` is `None` for a record whose values could not be read at all.
-    #[inline]
-    pub fn entry(&self, record: &RecordType, row: Option<&Row<'_>>, faults: &Faults) -> Option<Entry> {
-        let readable = |column| row.filter(|row| row.state(column) != State::Unreadable);
-        let stated = |column| {
-            let row = readable(column)?;
-            Some(Box::new(Stated {
-                text: row.text(column).to_owned(),
-                value: record.value(row, column),
-                masking: faults.masking,
-            }))
+    /// The columns whose typed values it reads.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        let (column, filter) = match self {
+            Self::Open | Self::Close | Self::Reset => (None, &[][..]),
+            Self::Count { filter } => (None, &filter[..]),
+            Self::Sum { column, prefix, filter } => (prefix.is_none().then_some(*column), &filter[..]),
+            Self::Remember { column } | Self::Claim { column } => (Some(*column), &[][..]),
         };
-        let counts = |filter: &[Condition]| {
-            if filter.is_empty() { Some(true) } else { Condition::all_met(filter, record, row?) }
-        };
-        let addend = |column: usize, prefix: Option<usize>| {
-            let row = readable(column)?;
-            let text = row.text(column);
-            let text = prefix.and_then(|length| text.get(..length)).unwrap_or(text);
-            if text.is_empty() {
-                Some(Decimal::default())
-            } else {
-                record.columns[column].numbers(row.state(column)).parse_decimal(text)
-            }
-        };
-        let entry = match self {
-            Self::Open => Some(Entry::Open),
-            Self::Close => Some(Entry::Close),
-            Self::Reset => Some(Entry::Reset),
-            Self::Claim { column } => return stated(*column).map(Entry::Claim),
-            Self::Remember { column } => stated(*column).map(Entry::Remember),
-            Self::Count { filter } | Self::Sum { filter, .. } => match (counts(filter), self) {
-                (None, _) => None,
-                (Some(false), _) => return None,
-                (Some(true), Self::Sum { column, prefix, .. }) => addend(*column, *prefix).map(Entry::Add),
-                (Some(true), _) => Some(Entry::Count),
-            },
-        };
-        Some(entry.unwrap_or(if faults.failed() { Entry::Spoil } else { Entry::Doubt }))
+        filter.iter().map(|condition| condition.column).chain(column)
     }
 }

@@ -7,10 +7,11 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::batch::{CellState, Row};
+use super::column::Column;
 use super::fault::RuleId;
-use super::kind::Kind;
-use super::record::RecordType;
-use super::row::{Row, State};
+use super::value::ValueType;
+use crate::report::escape::cut;
 
 const LINE_BITS: u32 = 40;
 const SHARDS: usize = 48;
@@ -23,21 +24,22 @@ pub struct Key {
 
 impl Key {
     /// `None` if a part is unreadable or all are empty. `bytes` is scratch space.
-    pub fn hash(&self, record: &RecordType, row: &Row<'_>, bytes: &mut Vec<u8>) -> Option<u128> {
+    #[inline]
+    pub fn hash(&self, columns: &[Column], row: Row<'_>, bytes: &mut Vec<u8>) -> Option<u128> {
         // The usual key is one text, which is hashed where it lies.
         if let [column] = self.columns[..]
-            && matches!(record.columns[column].rules.kind, Kind::String)
+            && matches!(columns[column].rules.value_type, ValueType::String)
         {
-            let text =
-                Some(row.text(column)).filter(|text| !text.is_empty() && row.state(column) != State::Unreadable)?;
+            let text = Some(row.text(column))
+                .filter(|text| !text.is_empty() && row.cell(column).state != CellState::Unreadable)?;
             return Some(xxh3_128_with_seed(text.as_bytes(), self.rule.index.into()));
         }
         bytes.clear();
         for &column in &self.columns {
-            if row.state(column) == State::Unreadable {
+            if row.cell(column).state == CellState::Unreadable {
                 return None;
             }
-            match record.value(row, column).and_then(|value| value.canonical()) {
+            match columns[column].value(row, column).and_then(|value| value.canonical()) {
                 Some((units, scale)) => {
                     bytes.push(scale);
                     bytes.extend(units.to_le_bytes());
@@ -52,21 +54,30 @@ impl Key {
             .any(|&column| !row.text(column).is_empty())
             .then(|| xxh3_128_with_seed(bytes, self.rule.index.into()))
     }
+
+    /// The message for a row whose key stood on `first_line` before.
+    pub fn explain(&self, columns: &[Column], row: Row<'_>, first_line: u64) -> String {
+        let names: Vec<_> = self.columns.iter().map(|&index| columns[index].name.as_str()).collect();
+        let value =
+            |&index: &usize| if columns[index].is_masked(row, index) { "***".into() } else { cut(row.text(index)) };
+        let values: Vec<_> = self.columns.iter().map(value).collect();
+        format!("{} '{}' is repeated from line {first_line}", names.join(", "), values.join("', '"))
+    }
 }
 
 /// The keys seen so far.
 #[derive(Debug)]
-pub struct Seen {
+pub struct SeenKeys {
     shards: [HashTable<u128>; SHARDS],
 }
 
-impl Default for Seen {
+impl Default for SeenKeys {
     fn default() -> Self {
         Self { shards: std::array::from_fn(|_| HashTable::new()) }
     }
 }
 
-impl Seen {
+impl SeenKeys {
     #[inline]
     fn shard(hash: u128) -> usize {
         // Squaring makes the largest shard twice as full as the smallest. So they double one
@@ -75,16 +86,20 @@ impl Seen {
         ((spread * spread) >> 28) - 16
     }
 
-    /// Takes keys with their lines, and gives for each the line on which it stood before, if any.
-    /// A key without a line is only looked up.
+    /// Fills `repeats` with the index of each key that came before, and the line on which it did.
+    /// A key without a `line` is only looked up.
+    ///
     /// A loop that does nothing else lets the processor wait for many cache misses at once.
     pub fn insert_all(
         &mut self,
-        keys: impl Iterator<Item = (Option<u128>, Option<u64>)>,
-        firsts: &mut Vec<Option<u64>>,
+        keys: &[Option<u128>],
+        line: impl Fn(usize) -> Option<u64>,
+        repeats: &mut Vec<(usize, u64)>,
     ) {
-        firsts.clear();
-        firsts.extend(keys.map(|(hash, line)| self.insert(hash?, line)));
+        repeats.clear();
+        repeats.extend(
+            keys.iter().enumerate().filter_map(|(index, hash)| Some((index, self.insert((*hash)?, line(index))?))),
+        );
     }
 
     #[inline(always)]

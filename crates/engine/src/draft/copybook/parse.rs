@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::draft::at_line;
 use crate::draft::layout::count;
+use crate::draft::model::at_line;
 
 #[derive(Clone, Debug, Default)]
 pub struct Item {

@@ -2,7 +2,7 @@
 
 use super::evidence::Evidence;
 use super::sample::Sample;
-use crate::engine::window::fold;
+use crate::format::csv::window::fold;
 
 pub struct Column {
     pub name: String,

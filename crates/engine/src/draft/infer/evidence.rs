@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use crate::draft::Keys;
+use crate::draft::model::Keys;
 use crate::rules::amount::{is_amount, is_currency_sign};
 use crate::rules::date::{DateFormat, Temporal, common_patterns};
-use crate::rules::kind::{Kind, Type};
 use crate::rules::number::{NumberFormat, SPELLINGS};
+use crate::rules::value::{TypeName, ValueType};
 
 /// Longer runs of digits are identifiers; spreadsheets and many programs would round them.
 const MAX_NUMBER_DIGITS: usize = 15;
@@ -22,8 +22,8 @@ const MONEY_WORDS: [&str; 9] = ["amount", "price", "cost", "balance", "total", "
 const DATE_WORDS: [&str; 3] = ["date", "datum", "day"];
 
 struct Guess {
-    name: Type,
-    kind: Kind,
+    name: TypeName,
+    kind: ValueType,
     numbers: NumberFormat,
     /// Where it is not the type's default.
     pattern: Option<String>,
@@ -31,25 +31,30 @@ struct Guess {
 
 /// From the likeliest to the least.
 static GUESSES: LazyLock<Vec<Guess>> = LazyLock::new(|| {
-    let plain = |name| Guess { name, kind: Kind::of(name), numbers: NumberFormat::default(), pattern: None };
+    let plain = |name| Guess { name, kind: ValueType::of(name), numbers: NumberFormat::default(), pattern: None };
     let numbers = SPELLINGS.map(|(point, group)| Guess {
         numbers: NumberFormat { point: Some(point), group, ..NumberFormat::default() },
-        ..plain(Type::Decimal)
+        ..plain(TypeName::Decimal)
     });
-    let spelled = |(name, temporal): (Type, Temporal)| {
+    let spelled = |(name, temporal): (TypeName, Temporal)| {
         let guess = move |pattern: String| {
             Some(Guess {
-                kind: Kind::Temporal(temporal, DateFormat::new(&[&pattern]).ok()?),
+                kind: ValueType::Temporal(temporal, DateFormat::new(&[&pattern]).ok()?),
                 pattern: Some(pattern),
                 ..plain(name)
             })
         };
         [plain(name)].into_iter().chain(common_patterns(temporal).into_iter().filter_map(guess))
     };
-    let temporal = [(Type::Date, Temporal::Date), (Type::Time, Temporal::Time), (Type::DateTime, Temporal::DateTime)]
+    let temporal =
+        [(TypeName::Date, Temporal::Date), (TypeName::Time, Temporal::Time), (TypeName::DateTime, Temporal::DateTime)]
+            .into_iter()
+            .flat_map(spelled);
+    numbers
         .into_iter()
-        .flat_map(spelled);
-    numbers.into_iter().chain([Type::Boolean, Type::Email, Type::Uuid, Type::Iban].map(plain)).chain(temporal).collect()
+        .chain([TypeName::Boolean, TypeName::Email, TypeName::Uuid, TypeName::Iban].map(plain))
+        .chain(temporal)
+        .collect()
 });
 
 impl Guess {
@@ -61,7 +66,7 @@ impl Guess {
 /// Whether it is something that no header would hold.
 pub fn is_typed(text: &str) -> bool {
     let text = Dressed::of(text).map_or(text, |dressed| dressed.digits);
-    GUESSES.iter().any(|guess| guess.name != Type::Boolean && guess.fits(text))
+    GUESSES.iter().any(|guess| guess.name != TypeName::Boolean && guess.fits(text))
 }
 
 pub fn is_number(text: &str) -> bool {
@@ -193,10 +198,10 @@ impl Evidence {
         let is_money = is_named(&MONEY_WORDS) || self.has_odd_signs || !self.currencies.is_empty();
         let (mut column, mut doubt) = (Keys::named(name), None);
         let fitting = self.open.iter().map(|&index| &GUESSES[index]).filter(|_| self.has_values);
-        let (numbers, others): (Vec<_>, Vec<_>) = fitting.partition(|guess| guess.name == Type::Decimal);
+        let (numbers, others): (Vec<_>, Vec<_>) = fitting.partition(|guess| guess.name == TypeName::Decimal);
         let others: Vec<_> = others
             .into_iter()
-            .filter(|guess| self.has_separators || guess.name == Type::Date && is_named(&DATE_WORDS))
+            .filter(|guess| self.has_separators || guess.name == TypeName::Date && is_named(&DATE_WORDS))
             .collect();
         let starting = |letter| {
             others.iter().find_map(|guess| guess.pattern.as_ref().filter(|pattern| pattern.starts_with(letter)))

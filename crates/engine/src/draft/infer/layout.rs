@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::evidence::{is_number, is_placeholder, is_typed};
-use crate::engine::window::{Candidate, Window, fold};
+use crate::format::csv::window::{Candidate, Window, fold};
 use crate::format::csv::{DELIMITERS, Dialect};
 
 #[derive(Debug)]

@@ -14,7 +14,7 @@ use indexmap::IndexSet;
 use self::columns::Column;
 use self::evidence::{decided, spell};
 use self::sample::Sample;
-use super::{Draft, Keys};
+use super::model::{Draft, Keys};
 use crate::engine::{self, Job};
 use crate::format::encoding::Encoding;
 use crate::report::escape::{listed, quoted, shown_path};

@@ -9,16 +9,16 @@ use parking_lot::Mutex;
 
 use super::evidence::Evidence;
 use super::layout::Layout;
-use crate::engine::footer::{self, Lines, Reach};
-use crate::engine::input::{Input, Taken};
-use crate::engine::parallel::{self, Reader};
-use crate::engine::window::Window;
 use crate::format::archive::Archive;
-use crate::format::csv::{Dialect, Stop, Tokenizer, is_blank};
+use crate::format::container::{Container, Control, Input};
+use crate::format::csv::window::Window;
+use crate::format::csv::{Dialect, Tokenizer, is_blank};
 use crate::format::encoding::Encoding;
+use crate::format::footer::{self, Lines, Reach};
 use crate::format::lines;
-use crate::format::source::{Chunk, Ending};
-use crate::profile::table::Footer;
+use crate::format::parallel::{self, ChunkWork, Halt, Stage, Turn};
+use crate::format::source::{Chunk, Ending, ReadError};
+use crate::format::text::{CHUNK_BYTES, ReadAs, TextFile};
 use crate::report::{Failure, FailureKind};
 
 pub struct Sample {
@@ -40,9 +40,11 @@ impl Sample {
             return Err(Failure::new(FailureKind::Io, "a sample is read twice, so it must be a regular file"));
         }
         let mut file = File::open(path)?;
-        let mut input = Input::new(&mut file, &super::job(path));
-        input.prepare(Archive::split(path.as_os_str().as_bytes()).0)?;
-        let (mut source, _) = input.open(encoding, Taken::Text)?;
+        let container = &mut Container::new(Input::Seekable(&mut file), None, u64::MAX, Control::default());
+        let member = container.only_member(Archive::split(path.as_os_str().as_bytes()).0)?;
+        let (stated_encoding, utf8_signs) = (encoding, Default::default());
+        let mut text = TextFile { container, member, stated_encoding, chunk_bytes: CHUNK_BYTES, utf8_signs };
+        let (mut source, _) = text.open(ReadAs::Text)?;
         let window = Window::new(&mut source, 1);
         if is_json(&window.text) {
             let message = "it is JSON, and infer reads only delimited text; for JSON, a JSON Schema is the profile";
@@ -57,13 +59,11 @@ impl Sample {
             width,
             columns: Mutex::new(vec![Evidence::default(); width]),
             footer: Mutex::default(),
+            line: Mutex::new(layout.data_line + 1),
         };
-        let mut line = layout.data_line + 1;
-        parallel::run(source, &survey, None, |_, result| {
-            let lines = result.take().unwrap_or(Ok(0));
-            line += u64::from(lines.map_err(|(failure, within)| failure.at_line(line + u64::from(within)))?);
-            Ok::<_, Failure>(())
-        })?;
+        if let Err(Halt::Failed(failure)) = parallel::run(source, &survey, None) {
+            return Err(failure);
+        }
         let Survey { columns, footer, .. } = survey;
         Ok(Self { columns: columns.into_inner(), footer: footer.into_inner(), layout })
     }
@@ -81,10 +81,12 @@ struct Survey<'a> {
     /// Each chunk starts from what the others have ruled out.
     columns: Mutex<Vec<Evidence>>,
     footer: Mutex<Option<SampleFooter>>,
+    /// The number of the next chunk's first line.
+    line: Mutex<u64>,
 }
 
 impl Survey<'_> {
-    fn read(&self, chunk: &Chunk) -> Result<u32, Stop> {
+    fn read(&self, chunk: &Chunk) -> Result<u32, ReadError> {
         let (mut text, ending) = chunk.text();
         if matches!(ending, Ending::End) && self.width > 1 {
             text = self.without_footer(text);
@@ -144,14 +146,18 @@ impl Survey<'_> {
     }
 }
 
-impl Reader for Survey<'_> {
-    type Batch = Option<Result<u32, Stop>>;
-
+impl ChunkWork for Survey<'_> {
     fn cut(&self, bytes: &[u8]) -> Option<usize> {
-        self.dialect.cut(Reach::of(&Footer::Unstated).cuttable(self.dialect, bytes))
+        self.dialect.cut(Reach::UNSTATED.cuttable(self.dialect, bytes))
     }
 
-    fn check(&self, chunk: &Chunk, batch: &mut Self::Batch) {
-        *batch = Some(self.read(chunk));
+    fn worker(&self) -> impl FnMut(&Chunk, &Turn<'_>) -> Result<(), Halt> {
+        |chunk, turn| {
+            let lines = self.read(chunk);
+            turn.wait(Stage::Merge)?;
+            let mut line = self.line.lock();
+            *line += u64::from(lines.map_err(|error| error.in_chunk_at(*line))?);
+            Ok(())
+        }
     }
 }

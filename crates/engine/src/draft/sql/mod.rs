@@ -11,7 +11,8 @@ use sqlparser::tokenizer::Token;
 
 use self::script::{Clause, Database, Script};
 use self::types::SqlType;
-use super::{Draft, Import, Keys};
+use super::model::{Draft, Keys};
+use super::options::Import;
 
 /// How each option of a column starts that a note may be about. Any other word is storage or syntax.
 const NOTED_OPTIONS: [&str; 7] = ["DEFAULT", "REFERENCES", "IDENTITY", "AUTO_INCREMENT", "GENERATED", "COLLATE", "AS"];

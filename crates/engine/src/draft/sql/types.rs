@@ -3,7 +3,7 @@
 use sqlparser::tokenizer::Token;
 
 use super::script::{Clause, Database};
-use crate::draft::Keys;
+use crate::draft::model::Keys;
 use crate::rules::decimal::MAX_DIGITS;
 
 /// A type as a column definition writes it.

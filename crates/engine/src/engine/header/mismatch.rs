@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::engine::window::{Candidate, Window};
+use super::positions::positions;
 use crate::format::csv::DELIMITERS;
+use crate::format::csv::window::{Candidate, Window};
 use crate::profile::table::{CsvOptions, HeaderName};
 use crate::report::escape::{listed, quoted};
 use crate::report::{Failure, Finding, counted};
@@ -41,7 +42,7 @@ impl Expectation<'_> {
         let dialects: Vec<_> =
             [own.clone()].into_iter().chain(DELIMITERS.map(|other| own.with_delimiter(other))).collect();
         let scored =
-            window.candidates(&dialects).map(|found| (found.positions(self.names).iter().flatten().count(), found));
+            window.candidates(&dialects).map(|found| (positions(&found, self.names).iter().flatten().count(), found));
         let Some((score @ 1.., best)) = scored.reduce(|best, other| if other.0 > best.0 { other } else { best }) else {
             return self.no_header(window);
         };
@@ -92,7 +93,7 @@ impl Expectation<'_> {
     }
 
     fn differences(&self, header: &Candidate) -> Vec<String> {
-        let positions = header.positions(self.names);
+        let positions = positions(header, self.names);
         let taken: HashSet<_> = positions.iter().flatten().collect();
         let missing: Vec<_> = self
             .names

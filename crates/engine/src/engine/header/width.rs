@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 
-use super::{Reading, Refusal, mismatch};
+use super::find::{HeaderSearch, Refusal};
+use super::mismatch;
 use crate::engine::csv::Width;
-use crate::engine::window::Candidate;
+use crate::format::csv::window::Candidate;
 use crate::format::csv::{DELIMITERS, Dialect, Field, is_blank};
 use crate::report::Finding;
 
-impl Reading<'_, '_, '_, '_> {
+impl HeaderSearch<'_, '_, '_, '_> {
     /// The header and the rows may each end with delimiters, whether or not the other does.
     ///
     /// An unquoted delimiter in a value also gives a row one more field, and that is empty where the
@@ -20,12 +21,13 @@ impl Reading<'_, '_, '_, '_> {
         rows.retain(|fields| fields.get(named..).is_some_and(|padding| is_blank(text, padding)));
         let count = |width: usize| rows.iter().filter(|fields| fields.len() == width).count();
         let commonest = rows.iter().map(Vec::len).max_by_key(|&width| (count(width), width == own, Reverse(width)));
-        let layout = &self.records.table.types[0];
-        let last = layout.cells.iter().zip(&layout.record.columns).find(|(cell, _)| cell.span.end == named);
+        let layout = &self.reader.table.types[0];
+        let last = layout.fields.iter().position(|field| field.span.end == named);
         let ends_well = |fields: &Vec<Field>| {
             let value = fields[named - 1].text(text, true);
-            last.filter(|(_, column)| column.steps.is_empty() && !value.is_empty()).is_none_or(|(_, column)| {
-                column.rules.kind.parse(value, &column.numbers).is_some()
+            last.filter(|&last| layout.record.actions[last].is_empty() && !value.is_empty()).is_none_or(|last| {
+                let column = &layout.record.columns[last];
+                column.rules.value_type.parse(value, &column.numbers).is_some()
                     || column.missing.iter().any(|missing| missing == value)
             })
         };
@@ -38,9 +40,9 @@ impl Reading<'_, '_, '_, '_> {
     /// Empty fields count as padding only if every record in sight has the same.
     pub(super) fn sampled_width(&self, start: usize) -> Width {
         let text = &self.window.text[start..];
-        let sample = self.window.sample(start, &self.records.dialect).into_iter();
+        let sample = self.window.sample(start, &self.reader.dialect).into_iter();
         let sample: Vec<_> = sample
-            .filter_map(|fields| Some((self.records.table.types[self.records.kind(text, &fields)?].width, fields)))
+            .filter_map(|fields| Some((self.reader.table.types[self.reader.record_type(text, &fields)?].width, fields)))
             .filter(|(own, fields)| fields.len() >= *own)
             .collect();
         let guesses = sample.first().map(|(own, fields)| {
@@ -52,19 +54,19 @@ impl Reading<'_, '_, '_, '_> {
 
     /// With no header to tell, another delimiter shows in that it alone makes records fit.
     pub(super) fn check_delimiter(&self) -> Result<(), Refusal> {
-        let (text, table) = (&self.window.text, &self.records.table);
+        let (text, table) = (&self.window.text, &self.reader.table);
         let fit = |dialect: &Dialect| {
             self.window.sample(0, dialect).iter().any(|fields| {
                 let reaches = |own| {
                     fields.len() >= own
-                        && (matches!(self.records.width, Width::AtLeast)
+                        && (matches!(self.reader.width, Width::AtLeast)
                             || self.options.ignores_extra
                             || is_blank(text, &fields[own..]))
                 };
-                self.records.kind(text, fields).is_some_and(|kind| reaches(table.types[kind].width))
+                self.reader.record_type(text, fields).is_some_and(|kind| reaches(table.types[kind].width))
             })
         };
-        let own = &self.records.dialect;
+        let own = &self.reader.dialect;
         let is_split = |dialect: &Dialect| self.window.sample(0, dialect).iter().any(|fields| fields.len() > 1);
         match (!fit(own)).then(|| {
             DELIMITERS.into_iter().map(|other| own.with_delimiter(other)).find(|other| is_split(other) && fit(other))

@@ -1,95 +1,156 @@
-//! Checks one JSON document against its schema, and words the findings.
+//! Checks one JSON value with the jsonschema crate, after the screen has not passed it.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::json::{Array, JsonText, JsonTextNode, Node, Object};
 
-use super::wording::{MAX_PATH_BYTES, Wording, shortened};
-use crate::format::csv::Stop;
-use crate::format::json::{self, ErrorSite, Exceeded, Meter, MeteredNode};
+use super::memory;
+use super::wording::Wording;
+use crate::format::container::Control;
+use crate::format::json::{self, ErrorSite, Exceeded, LARGE_BYTES, Meter, MeteredNode};
 use crate::format::lines;
-use crate::profile::Schema;
-use crate::report::{Failure, FailureKind, Finding};
+use crate::format::source::ReadError;
+use crate::profile::schema::Schema;
+use crate::report::escape::{MAX_PATH_BYTES, shortened};
+use crate::report::{Failure, FailureKind, MAX_LISTED};
+use crate::rules::fault::{Detail, Faults, Place, RuleBook, RuleId};
 
-/// What is wrong with one document.
-#[derive(Default)]
-pub struct Findings {
-    /// The first ones, with their lines counted from 0. Their messages lack the place.
-    pub listed: Vec<Finding>,
-    pub is_invalid: bool,
-    /// There are more than were counted.
-    pub is_undercounted: bool,
+pub const REPEATED_KEY: &str = "this key is repeated in its object, and readers disagree on which value counts";
+
+/// Why a value could not be checked.
+pub enum Unchecked {
+    Syntax(serde_json::Error),
+    Other(ReadError),
 }
 
-/// Lists at most `room` findings, and adds all to `counts`. The line of a failure counts from 0.
-pub fn check(schema: &Schema, text: &str, room: usize, counts: &mut BTreeMap<String, u64>) -> Result<Findings, Stop> {
-    let document = json::check_syntax_if_large(text)
-        .and_then(|()| JsonText::parse(text.as_bytes()))
-        .map_err(|error| malformed(&error, text))?;
-    let meter = Meter::new(text, schema.cost);
-    let root = MeteredNode::root(document.root(), &meter);
-    let mut count = |schema_path: &str| match counts.get_mut(schema_path) {
-        Some(count) => *count += 1,
-        None => _ = counts.insert(schema_path.to_owned(), 1),
-    };
+/// What a text that is checked stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    /// One record of many.
+    Record,
+    /// One item, in brackets that stand for the array around it.
+    WrappedItem,
+    /// The whole file, whose memory has been reserved.
+    File,
+}
 
-    let mut found = Vec::new();
-    let mut is_invalid = !schema.validator.is_valid(root);
-    if is_invalid && meter.exceeded().is_none() {
-        meter.track_sensitive();
-        let mut errors = true_errors(schema.validator.iter_errors(root));
-        for (site, error) in &errors {
-            count(error.schema_path().as_str());
-            if matches!(error.kind(), ValidationErrorKind::BacktrackLimitExceeded { .. }) {
-                meter.stop(Exceeded::Backtracking(site.span.start));
+/// One thread's checks. Its rules are named as they are first broken.
+pub struct ValueChecker<'a> {
+    schema: &'a Schema,
+    control: Control<'a>,
+    pub book: RuleBook,
+    pub faults: Faults,
+    rules: HashMap<String, RuleId>,
+}
+
+enum Breach<'e> {
+    Schema(ValidationError<'e>),
+    RepeatedKey(String),
+}
+
+impl<'a> ValueChecker<'a> {
+    pub fn new(schema: &'a Schema, control: Control<'a>) -> Self {
+        Self { schema, control, book: RuleBook::default(), faults: Faults::default(), rules: HashMap::new() }
+    }
+
+    fn rule(&mut self, schema_path: &str, keyword: &str, is_warning: bool) -> RuleId {
+        if let Some(rule) = self.rules.get(schema_path) {
+            return *rule;
+        }
+        let rule = self.book.add(schema_path.to_owned(), keyword.to_owned(), None, is_warning);
+        self.rules.insert(schema_path.to_owned(), rule);
+        rule
+    }
+
+    /// Adds the faults of the value `text`, which starts at `place`.
+    pub fn check(&mut self, text: &str, subject: Subject, mut place: Place) -> Result<(), Unchecked> {
+        let (schema, first_line) = (self.schema, place.line);
+        let is_large = text.len() >= LARGE_BYTES && subject != Subject::File;
+        let reserved = is_large.then(|| memory::reserve(text.len() as u64, self.control)).transpose();
+        let _reserved = reserved.map_err(|error| Unchecked::Other(ReadError::new(error.into(), first_line)))?;
+        let document = json::check_syntax_if_large(text)
+            .and_then(|()| JsonText::parse(text.as_bytes()))
+            .map_err(Unchecked::Syntax)?;
+        let meter = Meter::new(text, schema.cost);
+        let mut breaches = schema_breaches(schema, MeteredNode::root(document.root(), &meter), &meter, subject);
+        if let Some((failure, offset)) = meter.exceeded().and_then(past_limit) {
+            return Err(Unchecked::Other(ReadError::new(
+                failure,
+                first_line + lines::count(&text.as_bytes()[..offset]) as u32,
+            )));
+        }
+
+        // The parser keeps the last of two equal keys, and counts them as one.
+        let mut repeats = 0;
+        if json::most_keys(text.as_bytes()) > distinct_keys(document.root()) {
+            json::repeated_keys(text, &mut |pointer, offset| {
+                repeats += 1;
+                breaches.extend(
+                    (repeats <= MAX_LISTED).then(|| (offset, Breach::RepeatedKey(shortened(pointer, MAX_PATH_BYTES)))),
+                );
+            });
+        }
+        breaches.sort_by_key(|(offset, _)| *offset);
+        let unlisted = (MAX_LISTED..repeats).map(|_| (text.len(), Breach::RepeatedKey(String::new())));
+
+        let (wording, mut counted_to) = (Wording { text, meter: &meter, schema }, 0);
+        let detail = |pointer: &str, message| {
+            let pointer =
+                pointer.get(if subject == Subject::WrappedItem { "/0".len() } else { 0 }..).unwrap_or_default();
+            Detail { pointer: shortened(pointer, MAX_PATH_BYTES), ..Detail::from(message) }
+        };
+        for (offset, breach) in breaches.into_iter().chain(unlisted) {
+            place.line += lines::count(&text.as_bytes()[std::mem::replace(&mut counted_to, offset)..offset]) as u32;
+            match breach {
+                Breach::Schema(error) => {
+                    let rule = self.rule(error.schema_path().as_str(), error.kind().keyword(), false);
+                    self.faults.add(place, rule, || detail(error.instance_path().as_str(), wording.explain(&error)));
+                }
+                Breach::RepeatedKey(pointer) => {
+                    let rule = self.rule("/duplicateKey", "duplicateKey", false);
+                    self.faults.add(place, rule, || detail(&pointer, REPEATED_KEY.to_owned()));
+                }
             }
         }
-        errors.sort_by_key(|(site, _)| site.span.start);
-        let wording = Wording { text, meter: &meter, schema };
-        found.extend(errors.iter().take(room).map(|(site, error)| (site.span.start, wording.finding(error))));
+        if meter.exceeded().is_some() {
+            let (rule, place) = (self.rule("/findingCount", "findingCount", true), Place { line: first_line, ..place });
+            self.faults.add(place, rule, || "this document has too many findings to count them all".to_owned());
+        }
+        Ok(())
     }
-    if let Some(stop) = meter.exceeded().and_then(|exceeded| past_limit(exceeded, text)) {
-        return Err(stop);
-    }
-
-    // The parser keeps the last of two equal keys, and counts them as one.
-    if json::most_keys(text.as_bytes()) > distinct_keys(document.root()) {
-        let most = found.len() + room;
-        json::repeated_keys(text, &mut |pointer, offset| {
-            is_invalid = true;
-            count("/duplicateKey");
-            if found.len() < most {
-                let message = "this key is repeated in its object, and readers disagree on which value counts";
-                let instance_path = shortened(pointer, MAX_PATH_BYTES);
-                found.push((offset, Finding { instance_path, ..Finding::on_file("duplicateKey", message) }));
-            }
-        });
-        found.sort_by_key(|(offset, _)| *offset);
-        found.truncate(room);
-    }
-
-    let (mut counted_to, mut line) = (0, 0);
-    let with_line = |(offset, finding)| {
-        line += lines::count(&text.as_bytes()[std::mem::replace(&mut counted_to, offset)..offset]);
-        Finding { line: Some(line), ..finding }
-    };
-    let listed = found.into_iter().map(with_line).collect();
-    Ok(Findings { listed, is_invalid, is_undercounted: meter.exceeded().is_some() })
 }
 
-/// All errors up to the first that was made after the meter had stopped.
-fn true_errors<'e>(errors: impl Iterator<Item = ValidationError<'e>>) -> Vec<(ErrorSite, ValidationError<'e>)> {
-    let mut errors: Vec<_> = errors.map(|error| (ErrorSite::of(&error), error)).collect();
-    if let Some(first_late) = errors.iter().position(|(site, _)| site.is_late) {
-        errors.truncate(first_late + 1);
+/// Each with the offset of its value, up to the first that was found after the meter had stopped.
+fn schema_breaches<'e>(
+    schema: &'e Schema,
+    root: MeteredNode<'e>,
+    meter: &Meter<'_>,
+    subject: Subject,
+) -> Vec<(usize, Breach<'e>)> {
+    let mut breaches = Vec::new();
+    if schema.validator.is_valid(root) || meter.exceeded().is_some() {
+        return breaches;
     }
-    errors
+    meter.track_sensitive();
+    for error in schema.validator.iter_errors(root) {
+        let ErrorSite { span, is_late } = ErrorSite::of(&error);
+        if matches!(error.kind(), ValidationErrorKind::BacktrackLimitExceeded { .. }) {
+            meter.stop(Exceeded::Backtracking(span.start));
+        }
+        if subject != Subject::WrappedItem || !error.instance_path().as_str().is_empty() {
+            breaches.push((span.start, Breach::Schema(error)));
+        }
+        if is_late {
+            break;
+        }
+    }
+    breaches
 }
 
-/// The failure, where the verdict itself is unknown.
-fn past_limit(exceeded: Exceeded, text: &str) -> Option<Stop> {
+/// The failure and its offset, where the verdict itself is unknown.
+fn past_limit(exceeded: Exceeded) -> Option<(Failure, usize)> {
     let (message, offset) = match exceeded {
         Exceeded::Errors => return None,
         Exceeded::Steps => ("the JSON is nested so that checking it against this schema is past the limit of work", 0),
@@ -100,7 +161,7 @@ fn past_limit(exceeded: Exceeded, text: &str) -> Option<Stop> {
             offset,
         ),
     };
-    Some((Failure::new(FailureKind::Limit, message), lines::count(&text.as_bytes()[..offset]) as u32))
+    Some((Failure::new(FailureKind::Limit, message), offset))
 }
 
 fn distinct_keys(node: JsonTextNode<'_>) -> usize {
@@ -111,19 +172,29 @@ fn distinct_keys(node: JsonTextNode<'_>) -> usize {
     }
 }
 
-fn malformed(error: &serde_json::Error, text: &str) -> Stop {
+/// The failure for a syntax error in the whole of `text`, which starts on `first_line` of its chunk.
+pub fn malformed_text(error: &serde_json::Error, text: &str, first_line: u32) -> ReadError {
+    let failure = if error.is_eof() && matches!(text.trim(), "[" | "{") {
+        Failure::new(
+            FailureKind::Malformed,
+            "the line only opens a value; in JSON Lines, each document is whole on one line",
+        )
+    } else {
+        malformed(error, error.column(), text.contains('\n'))
+    };
+    ReadError::new(failure, first_line + error.line().saturating_sub(1) as u32)
+}
+
+pub fn malformed(error: &serde_json::Error, column: usize, has_lines: bool) -> Failure {
     let cause = json::cause(error);
     let malformed = |message: &str| Failure::new(FailureKind::Malformed, message);
-    let failure = if cause.contains("recursion limit") {
+    if cause.contains("recursion limit") {
         Failure::new(FailureKind::Limit, "the JSON reaches the limit of nesting, 128 deep")
-    } else if error.is_eof() && matches!(text.trim(), "[" | "{") {
-        malformed("the line only opens a value; in JSON Lines, each document is whole on one line")
     } else if error.is_eof() {
         malformed("the JSON ends in the middle of a value; it may be cut off")
-    } else if cause == "trailing characters" && text.contains('\n') {
+    } else if cause == "trailing characters" && has_lines {
         malformed("more follows the JSON document; for one document a line, name the file *.jsonl")
     } else {
-        malformed(&format!("this is not JSON: {cause} at column {}", error.column()))
-    };
-    (failure, error.line().saturating_sub(1) as u32)
+        malformed(&format!("this is not JSON: {cause} at column {column}"))
+    }
 }

@@ -5,12 +5,11 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::engine::input::check_cancelled;
+use crate::format::container::Control;
 
 /// Small documents have a share of their own, so that they never wait behind a large one.
 static SMALL: Pool = Pool::new(8 << 20);
@@ -20,10 +19,10 @@ static LARGE: Pool = Pool::new(32 << 20);
 const HUNG_AFTER: Duration = Duration::from_mins(2);
 
 /// Waits until a document of `size` bytes fits. One that is larger than the budget runs alone.
-pub fn reserve(size: u64, cancel: Option<&AtomicBool>) -> io::Result<impl Drop + use<>> {
+pub fn reserve(size: u64, control: Control<'_>) -> io::Result<impl Drop + use<>> {
     let pool = if size <= SMALL.capacity / 2 { &SMALL } else { &LARGE };
     let share = size.min(pool.capacity);
-    pool.take(share, cancel)?;
+    pool.take(share, control)?;
     Ok(scopeguard::guard((), move |()| pool.give_back(share)))
 }
 
@@ -44,13 +43,13 @@ impl Pool {
         Self { capacity, state: Mutex::new(PoolState { taken: 0, queue: VecDeque::new() }), changed: Condvar::new() }
     }
 
-    fn take(&self, share: u64, cancel: Option<&AtomicBool>) -> io::Result<()> {
+    fn take(&self, share: u64, control: Control<'_>) -> io::Result<()> {
         let (me, mut last_change) = (std::thread::current().id(), Instant::now());
         let mut state = self.state.lock();
         state.queue.push_back(me);
         let result = loop {
             let fits = state.taken + share <= self.capacity || last_change.elapsed() > HUNG_AFTER;
-            if let Err(error) = check_cancelled(cancel) {
+            if let Err(error) = control.check() {
                 break Err(error);
             } else if fits && state.queue.front() == Some(&me) {
                 state.taken += share;

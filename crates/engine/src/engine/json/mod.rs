@@ -1,165 +1,175 @@
-//! The pass over a JSON document, or over JSON Lines with one document a line.
+//! The pass over JSON. JSON Lines and arrays are streamed on all cores; any other document is held whole.
 
+mod array;
 mod document;
+mod lines;
 mod memory;
+mod pass;
 mod wording;
 
-use std::collections::BTreeMap;
-use std::io::{Read, Seek};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use parking_lot::Mutex;
 
-use super::input::{Input, Taken};
-use super::parallel::{self, Reader};
-use super::{Job, Verdict, empty_file};
-use crate::format::csv::Stop;
-use crate::format::json::{LARGE_BYTES, MAX_DOCUMENT_BYTES};
-use crate::format::source::{Chunk, Ending, Source, as_text};
-use crate::format::{MAX_RECORD_BYTES, lines, record_too_long};
-use crate::profile::{Format, Profile, Schema};
-use crate::report::escape::cut;
-use crate::report::{Failure, FailureKind, Finding, MAX_LISTED, Records, Report};
+use self::array::ArrayPass;
+use self::document::{Subject, Unchecked, malformed_text};
+use self::lines::LinesPass;
+use self::pass::{JsonPass, too_large};
+use super::collector::{Collector, RecordPath, SharedBudget};
+use super::job::{Job, Verdict};
+use crate::format::container::Control;
+use crate::format::json::array::skip_space;
+use crate::format::json::{self, MAX_DOCUMENT_BYTES};
+use crate::format::parallel::{self, ChunkWork, Halt};
+use crate::format::source::{Ending, ReadError, Source, as_text};
+use crate::format::text::{ReadAs, TextFile};
+use crate::format::{self, MAX_RECORD_BYTES};
+use crate::profile::Format;
+use crate::profile::schema::Schema;
+use crate::report::escape::quoted;
+use crate::report::{Failure, Finding, Report, counted};
+use crate::rules::fault::Place;
 
+/// How much of a document's start is searched for its array at first.
+const FIRST_LOOK_BYTES: usize = 4096;
+
+/// Returns no verdict where a finding kept the records from being read.
 pub fn check(
-    profile: &Profile,
     schema: &Schema,
     format: Format,
-    input: &mut Input<'_, impl Read + Seek + Send>,
+    file: &mut TextFile<'_, '_>,
     job: &Job<'_>,
     report: &mut Report,
 ) -> Result<Option<Verdict>, Failure> {
-    let reader = JsonReader { schema, room: AtomicUsize::new(MAX_LISTED), cancel: job.cancel };
-    if format == Format::Jsonl {
-        let mut line = 1;
-        parallel::run(input.open(profile.encoding, Taken::Text)?.0, &reader, job.threads, |_, batch| {
-            let result = batch.merge(report, line, true);
-            reader.room.store(MAX_LISTED - report.findings.len(), Ordering::Relaxed);
-            line += u64::from(batch.lines);
-            result
-        })?;
+    let (size, can_measure) = (file.container.known_size(&file.member), file.container.can_measure(&file.member));
+    let check = JsonCheck { schema, control: job.control(), threads: job.threads, budget: SharedBudget::new() };
+    let mut source = file.open(ReadAs::Text)?.0;
+    let has_content = if format == Format::Jsonl {
+        check.run(source, &LinesPass(&check.pass(report, RecordPath::Under("records"), 1)))?;
+        report.records.total > 0
+    } else if let Some(pointer) = &schema.records {
+        return check.records(source, pointer, report);
+    } else if schema.screen.array.is_some()
+        && let Some(opening) = take_opening(&mut source, "", FIRST_LOOK_BYTES)
+    {
+        check.array(source, &opening, report)?;
+        true
+    } else if can_measure {
+        drop(source);
+        let size = file.container.measure(&file.member, MAX_DOCUMENT_BYTES)?;
+        check.document(file.open(ReadAs::Text)?.0, size, report)?
     } else {
-        let size = input.size_within(MAX_DOCUMENT_BYTES)?.unwrap_or(MAX_DOCUMENT_BYTES);
+        check.document(source, size.unwrap_or(MAX_DOCUMENT_BYTES), report)?
+    };
+    if !has_content {
+        report.add(Finding::empty_file("empty"));
+    }
+    Ok(has_content.then(|| verdict(report)))
+}
+
+fn verdict(report: &Report) -> Verdict {
+    if report.valid { Verdict::Accept } else { Verdict::Refuse }
+}
+
+/// Takes the document up to and with the opening bracket of the array at `pointer`, if that is in sight.
+fn take_opening(source: &mut Source<'_>, pointer: &str, sight: usize) -> Option<String> {
+    let start = as_text(source.peek(sight).0, &Ending::More).0;
+    let opening = start[..json::array::find(start.as_bytes(), pointer)?].to_owned();
+    source.skip(opening.len());
+    Some(opening)
+}
+
+struct JsonCheck<'a> {
+    schema: &'a Schema,
+    control: Control<'a>,
+    threads: Option<usize>,
+    budget: SharedBudget,
+}
+
+impl JsonCheck<'_> {
+    fn pass<'p>(&'p self, report: &'p mut Report, path: RecordPath, first_line: u64) -> JsonPass<'p> {
+        let collector = Mutex::new(Collector::new(report, &self.budget, path, first_line));
+        JsonPass { schema: self.schema, control: self.control, budget: &self.budget, collector }
+    }
+
+    fn run(&self, source: Source<'_>, work: &impl ChunkWork) -> Result<(), Failure> {
+        if let Err(Halt::Failed(failure)) = parallel::run(source, work, self.threads) { Err(failure) } else { Ok(()) }
+    }
+
+    /// Each item of the array at `pointer` is a record.
+    fn records(&self, mut source: Source<'_>, pointer: &str, report: &mut Report) -> Result<Option<Verdict>, Failure> {
+        let sights = [FIRST_LOOK_BYTES, 1 << 20, MAX_RECORD_BYTES];
+        let Some(opening) = sights.into_iter().find_map(|sight| take_opening(&mut source, pointer, sight)) else {
+            report.add(explain_missing_array(&mut source, pointer)?);
+            return Ok(None);
+        };
+        let pass = self.pass(report, RecordPath::Under("records"), 1 + format::lines::count(opening.as_bytes()));
+        self.run(source, &ArrayPass::new(&pass, self.schema.screen.root, Subject::Record, &opening))?;
+        Ok(Some(verdict(report)))
+    }
+
+    /// The document is an array, and one record. Its report is that of [`JsonCheck::document`].
+    fn array(&self, mut source: Source<'_>, opening: &str, report: &mut Report) -> Result<(), Failure> {
+        let (rules, line) =
+            (self.schema.screen.array.clone().unwrap_or_default(), 1 + format::lines::count(opening.as_bytes()));
+        let (before, pass) = (report.finding_count, self.pass(report, RecordPath::Item, line));
+        source.set_record_limit(MAX_DOCUMENT_BYTES as usize, too_large());
+        let result = self.run(source, &ArrayPass::new(&pass, rules.item, Subject::WrappedItem, opening));
+        result.inspect_err(|_| pass.collector.lock().discard())?;
+        let (least, most, items) = (*rules.count.start(), *rules.count.end(), report.records.total);
+        for (keyword, words, limit, is_broken) in
+            [("maxItems", "more", most, items > most), ("minItems", "less", least, items < least)]
+        {
+            if is_broken {
+                let message = format!("the array has {words} than {}", counted(limit, "item"));
+                report.add_first(Finding::on_file(keyword, message).at_line(line));
+            }
+        }
+        (report.records.total, report.records.invalid) = (1, (report.finding_count > before).into());
+        Ok(())
+    }
+
+    /// Returns whether there is a document.
+    fn document(&self, mut source: Source<'_>, size: u64, report: &mut Report) -> Result<bool, Failure> {
         if size > MAX_DOCUMENT_BYTES {
             return Err(too_large());
         }
-        let _reserved = memory::reserve(size, job.cancel)?;
-        reader.document(input.open(profile.encoding, Taken::Text)?.0)?.merge(report, 1, false)?;
-    }
-    if report.records.total == 0 {
-        report.add(empty_file("empty"));
-        return Ok(None);
-    }
-    Ok(Some(if report.valid { Verdict::Accept } else { Verdict::Refuse }))
-}
-
-fn too_large() -> Failure {
-    Failure::new(FailureKind::Limit, "the JSON document is larger than the limit of 1 GiB; send JSON Lines instead")
-}
-
-struct JsonReader<'a> {
-    schema: &'a Schema,
-    /// How many more findings the report lists.
-    room: AtomicUsize,
-    cancel: Option<&'a AtomicBool>,
-}
-
-#[derive(Default)]
-struct Batch {
-    records: Records,
-    lines: u32,
-    /// With their record; their lines count from 0, and their messages lack the place.
-    findings: Vec<(u64, Finding)>,
-    room: usize,
-    counts: BTreeMap<String, u64>,
-    /// The lines of the documents that have more findings than were counted.
-    undercounted: Vec<u32>,
-    stop: Option<Stop>,
-}
-
-impl Batch {
-    fn merge(&mut self, report: &mut Report, first_line: u64, in_lines: bool) -> Result<(), Failure> {
-        for (record, mut finding) in self.findings.drain(..) {
-            let line = first_line + finding.line.unwrap_or(0);
-            let place = if finding.instance_path.is_empty() {
-                String::new()
-            } else {
-                format!(", at {}", cut(&finding.instance_path))
-            };
-            (finding.line, finding.message) = (Some(line), format!("line {line}{place}: {}", finding.message));
-            if in_lines {
-                finding.instance_path.insert_str(0, &format!("/records/{}", report.records.total + record));
-            }
-            report.list(finding);
-        }
-        for line in self.undercounted.drain(..) {
-            let message = "this document has too many findings to count them all";
-            report.add_warning(Finding::on_file("findingCount", message).at_line(first_line + u64::from(line)));
-        }
-        std::mem::take(&mut self.counts).into_iter().for_each(|(path, count)| report.count(&path, count));
-        let Records { total, invalid, skipped } = std::mem::take(&mut self.records);
-        report.records.total += total;
-        report.records.invalid += invalid;
-        report.records.skipped += skipped;
-        self.stop.take().map_or(Ok(()), |(failure, line)| Err(failure.at_line(first_line + u64::from(line))))
-    }
-}
-
-impl Reader for JsonReader<'_> {
-    type Batch = Batch;
-
-    fn cut(&self, bytes: &[u8]) -> Option<usize> {
-        lines::cut(bytes)
-    }
-
-    fn check(&self, chunk: &Chunk, batch: &mut Batch) {
-        let (text, ending) = chunk.text();
-        (batch.lines, batch.room) = (0, self.room.load(Ordering::Relaxed));
-        let read = || {
-            for (start, line) in lines::split(text) {
-                if line.len() > MAX_RECORD_BYTES {
-                    return Err((record_too_long(""), batch.lines));
-                } else if matches!(ending, Ending::Broken(_)) && start + line.len() == text.len() {
-                    break;
-                } else if line.trim_ascii().is_empty() {
-                    batch.records.skipped += 1;
-                } else {
-                    let reserved = (line.len() >= LARGE_BYTES).then(|| memory::reserve(line.len() as u64, self.cancel));
-                    let _reserved = reserved.transpose().map_err(|error| (error.into(), batch.lines))?;
-                    self.value(line, batch)?;
-                }
-                batch.lines += 1;
-            }
-            if let Ending::Broken(failure) = ending { Err((failure, batch.lines)) } else { Ok(()) }
-        };
-        batch.stop = { read }().err();
-    }
-}
-
-impl JsonReader<'_> {
-    fn document(&self, mut source: Source<'_>) -> Result<Batch, Failure> {
+        let _reserved = memory::reserve(size, self.control)?;
         let (bytes, ending) = source.peek(MAX_DOCUMENT_BYTES as usize);
-        let mut batch = Batch { room: MAX_LISTED, ..Batch::default() };
-        match as_text(bytes, ending) {
+        let text = match as_text(bytes, ending) {
             _ if matches!(ending, Ending::More) => return Err(too_large()),
-            (text, Ending::Broken(failure)) => return Err(failure.at_line(1 + lines::count(text.as_bytes()))),
-            (text, _) if text.trim_ascii().is_empty() => {}
-            (text, _) => batch.stop = self.value(text, &mut batch).err(),
+            (text, Ending::Broken(failure)) => return Err(failure.at_line(1 + format::lines::count(text.as_bytes()))),
+            (text, _) if text.trim_ascii().is_empty() => return Ok(false),
+            (text, _) => text,
+        };
+        let pass = self.pass(report, RecordPath::Root, 1);
+        let mut worker = pass.new_worker();
+        pass.start_chunk(&mut worker);
+        let end = worker.scanner.passes(self.schema.screen.root, text, skip_space(text.as_bytes(), 0));
+        if end.is_none_or(|end| skip_space(text.as_bytes(), end) < text.len()) {
+            match worker.checker.check(text, Subject::File, Place::default()) {
+                Err(Unchecked::Syntax(error)) => return Err(malformed_text(&error, text, 0).in_chunk_at(1)),
+                Err(Unchecked::Other(error)) => return Err(error.in_chunk_at(1)),
+                Ok(()) => {}
+            }
         }
-        Ok(batch)
+        worker.total = 1;
+        pass.merge(&mut worker, Ok(0)).map(|()| true)
     }
+}
 
-    /// Checks one document, which starts on the batch's current line.
-    fn value(&self, text: &str, batch: &mut Batch) -> Result<(), Stop> {
-        let first_line = batch.lines;
-        let found = document::check(self.schema, text, batch.room, &mut batch.counts)
-            .map_err(|(failure, line)| (failure, first_line + line))?;
-        batch.room -= found.listed.len();
-        for finding in found.listed {
-            let line = finding.line.map(|line| line + u64::from(first_line));
-            batch.findings.push((batch.records.total, Finding { line, ..finding }));
+/// The finding on a document that has no array at `pointer`, unless it is no JSON at all.
+fn explain_missing_array(source: &mut Source<'_>, pointer: &str) -> Result<Finding, Failure> {
+    let (bytes, ending) = source.peek(MAX_RECORD_BYTES);
+    let (is_whole, (text, ending)) = (!matches!(ending, Ending::More), as_text(bytes, ending));
+    match (json::check_syntax(text), ending) {
+        (_, Ending::Broken(failure)) if is_whole => {
+            Err(ReadError::new(failure, format::lines::count(text.as_bytes()) as u32).in_chunk_at(1))
         }
-        batch.undercounted.extend(found.is_undercounted.then_some(first_line));
-        batch.records.total += 1;
-        batch.records.invalid += u64::from(found.is_invalid);
-        Ok(())
+        _ if text.trim_ascii().is_empty() => Ok(Finding::empty_file("empty")),
+        (Err(error), _) if is_whole || !error.is_eof() => Err(malformed_text(&error, text, 0).in_chunk_at(1)),
+        _ => {
+            let place = if pointer.is_empty() { "its top".to_owned() } else { quoted(pointer) };
+            let within = if is_whole { "" } else { " within its first 16 MiB" };
+            Ok(Finding::on_file("records", format!("the document has no array at {place}{within}")))
+        }
     }
 }

@@ -5,24 +5,12 @@ use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 
 use crate::format::json::{ErrorSite, Meter};
-use crate::profile::Schema;
-use crate::report::Finding;
-use crate::report::escape::cut;
+use crate::profile::schema::Schema;
+use crate::report::escape::{cut, shortened};
 use crate::rules::masking::may_hold_several_values;
 
 /// A schema can put a whole list of values or keys into a message.
 const MAX_MESSAGE_BYTES: usize = 400;
-
-/// A partner chooses the keys, so a path can be as long as the document.
-pub const MAX_PATH_BYTES: usize = 1000;
-
-pub fn shortened(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
-        text.to_owned()
-    } else {
-        format!("{}…", &text[..text.floor_char_boundary(max_bytes)])
-    }
-}
 
 pub struct Wording<'a> {
     pub text: &'a str,
@@ -31,14 +19,8 @@ pub struct Wording<'a> {
 }
 
 impl Wording<'_> {
-    pub fn finding(&self, error: &ValidationError<'_>) -> Finding {
-        Finding {
-            instance_path: shortened(error.instance_path().as_str(), MAX_PATH_BYTES),
-            schema_path: error.schema_path().to_string(),
-            keyword: error.kind().keyword().to_owned(),
-            message: shortened(&self.message(error), MAX_MESSAGE_BYTES),
-            line: None,
-        }
+    pub fn explain(&self, error: &ValidationError<'_>) -> String {
+        shortened(&self.message(error), MAX_MESSAGE_BYTES)
     }
 
     fn message(&self, error: &ValidationError<'_>) -> String {
@@ -66,7 +48,7 @@ impl Wording<'_> {
                     self.message(cause)
                 )
             }
-            Kind::Type { .. } | Kind::Enum { .. } if literal == "null" && self.schema.has_nullable => {
+            Kind::Type { .. } | Kind::Enum { .. } if literal == "null" && self.schema.marks.has_nullable => {
                 let hint = "nullable is OpenAPI's and is ignored here; to allow null, list \"null\" under type";
                 format!("{}; {hint}", error.masked_with(value))
             }
@@ -75,10 +57,11 @@ impl Wording<'_> {
     }
 
     fn is_sensitive(&self, error: &ValidationError<'_>, offset: usize) -> bool {
-        let is_marked = |key: &str| self.schema.sensitive_keys.contains(&key.replace("~1", "/").replace("~0", "~"));
+        let is_marked =
+            |key: &str| self.schema.marks.sensitive_keys.contains(&key.replace("~1", "/").replace("~0", "~"));
         // Validation that was stopped has not reached every mark.
         let may_be_marked = self.meter.exceeded().is_some() || error.instance_path().as_str().split('/').any(is_marked);
-        self.meter.is_sensitive(offset) || self.schema.has_sensitive && may_be_marked
+        self.meter.is_sensitive(offset) || self.schema.marks.has_sensitive && may_be_marked
     }
 
     fn shown(&self, literal: &str, is_sensitive: bool) -> String {
@@ -87,7 +70,8 @@ impl Wording<'_> {
         }
         let value: Value = serde_json::from_str(literal).unwrap_or_default();
         // A record that was encoded twice is one string, with its sensitive values inside.
-        if is_sensitive || self.schema.has_sensitive && may_hold_several_values(value.as_str().unwrap_or(literal)) {
+        if is_sensitive || self.schema.marks.has_sensitive && may_hold_several_values(value.as_str().unwrap_or(literal))
+        {
             return "\"***\"".to_owned();
         }
         cut(&value.to_string()).into_owned()

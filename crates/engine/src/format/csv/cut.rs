@@ -6,7 +6,7 @@
 //! the line end lies outside quotes either way. Only where no such run is found must the
 //! tokenizer read from the start.
 
-use super::{Dialect, Tokenizer};
+use super::tokenizer::{Dialect, Tokenizer};
 use crate::format::lines::{self, LineEnds};
 use crate::format::source::Ending;
 

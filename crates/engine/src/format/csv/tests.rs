@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::format::source::{Chunk, Source};
+use crate::format::source::{Chunk, Ending, ReadError, Source};
 
 /// Each record's line and values, then the line of the failure.
 type Reading = (Vec<(u32, Vec<String>)>, Option<u32>);
@@ -18,7 +18,7 @@ fn read(text: &str, dialect: &Dialect, chunk_bytes: usize) -> Reading {
             match tokenizer.next(&mut fields) {
                 Ok(Some(record)) => records.push((first_line + record.line, dialect.values(text, &fields))),
                 Ok(None) => break,
-                Err((_, line)) => return (records, Some(first_line + line)),
+                Err(ReadError { line, .. }) => return (records, Some(first_line + line)),
             }
         }
         first_line += tokenizer.position().1;

@@ -8,7 +8,8 @@ use jsonschema::json::{Array, Json, JsonText, JsonTextNode, Node, NodeIdentity, 
 use serde_json::{Number, Value};
 
 use super::meter::{Exceeded, Meter, SchemaCost};
-use super::{source_text, unique};
+use super::syntax::source_text;
+use super::unique;
 use crate::report::escape::cut;
 
 type TextObject<'a> = <JsonTextNode<'a> as Node<'a, JsonText>>::Object;

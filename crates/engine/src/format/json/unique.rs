@@ -9,7 +9,7 @@ use jsonschema::JsonType;
 use jsonschema::json::{Array, JsonTextNode, Node, Object};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::source_text;
+use super::syntax::source_text;
 
 /// Random, so that no file can be made to collide.
 static SEED: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));

@@ -2,6 +2,7 @@
 
 mod formats;
 mod keywords;
+pub mod screen;
 mod sensitive;
 
 use std::collections::{BTreeSet, HashSet};
@@ -14,8 +15,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use url::Url;
 
+use self::screen::{JsonScreen, PartValidators};
+use super::document::Document;
+use super::formats::Format;
 use super::problem::{Problems, nearest};
-use super::{Document, Format};
 use crate::format::json::{Metered, SchemaCost};
 use crate::report::escape::segment;
 
@@ -32,7 +35,19 @@ const ASSERTING_KEYS: &str = "$ref $dynamicRef $recursiveRef allOf anyOf oneOf n
 
 pub struct Schema {
     pub validator: Validator<Metered>,
+    pub screen: JsonScreen,
     pub cost: SchemaCost,
+    pub marks: Marks,
+    /// The pointer to the array whose items the schema is for, if it is not for the whole document.
+    pub records: Option<String>,
+}
+
+/// What a schema and the files that it refers to have that the validator doesn't tell.
+#[derive(Default)]
+pub struct Marks {
+    bytes: usize,
+    /// The formats that it uses and that only a later draft defines.
+    newer_formats: BTreeSet<String>,
     pub has_sensitive: bool,
     /// The names of the properties that it marks as sensitive, wherever it does.
     pub sensitive_keys: HashSet<String>,
@@ -75,7 +90,7 @@ impl Schema {
         match schema {
             None => Err(profile.problem("/format", "a JSON profile needs a schema: an object, or the path of one")),
             Some(Value::String(path)) => {
-                let document = Document::read(&profile.beside(path))?;
+                let document = profile.read_beside(path)?;
                 let schema = document.parse()?;
                 match is_bare(&schema) {
                     Ok(true) => Self::new(&schema, &document, ""),
@@ -94,7 +109,7 @@ impl Schema {
         let path = std::path::absolute(&document.path).map_err(|error| Problems::of_file(&document.path, error))?;
         let base = Url::from_file_path(&path).map_err(|()| Problems::of_file(&path, "this path makes no URL"))?;
         let id = schema.get("$id").and_then(Value::as_str).and_then(|id| base.join(id).ok());
-        let beside = Beside { base: base.clone(), id, read: Arc::default() };
+        let beside = Beside { base: base.clone(), id, profile: document.clone(), read: Arc::default() };
         let build = |newer_formats: &BTreeSet<String>| {
             let options = || {
                 beside.read.lock().clear();
@@ -113,32 +128,27 @@ impl Schema {
                 document.problem(&pointer, &format!("this is no valid JSON Schema: {error}"))
             })
         };
-        let mut newer_formats = BTreeSet::new();
-        let (validator, backtracks) = build(&newer_formats)?;
-        let cost = SchemaCost { bytes: 0, backtracks };
-        let mut compiled =
-            Self { validator, cost, has_sensitive: false, sensitive_keys: HashSet::new(), has_nullable: false };
-        let mut problems = compiled.inspect(schema, document, pointer, &mut newer_formats);
+        let (mut validator, backtracks) = build(&BTreeSet::new())?;
+        let (draft, mut marks) = (validator.draft(), Marks::default());
+        let mut problems = marks.inspect(schema, document, pointer, draft);
         for (document, schema) in &*beside.read.lock() {
-            problems.add(compiled.inspect(schema, document, "", &mut newer_formats));
+            problems.add(marks.inspect(schema, document, "", draft));
         }
-        if !newer_formats.is_empty() {
-            compiled.validator = build(&newer_formats)?.0;
+        if !marks.newer_formats.is_empty() {
+            validator = build(&marks.newer_formats)?.0;
         }
-        problems.or(Box::new(compiled))
+        let cost = SchemaCost { bytes: marks.bytes, backtracks };
+        let screen =
+            JsonScreen::new(schema, PartValidators { draft, newer_formats: marks.newer_formats.clone(), cost });
+        problems.or(Box::new(Self { validator, screen, cost, marks, records: None }))
     }
+}
 
+impl Marks {
     /// Takes note of one of the schema's files, and finds what would not work in it as it is meant.
-    /// Adds the formats that it uses and that only a later draft defines to `newer_formats`.
-    fn inspect(
-        &mut self,
-        root: &Value,
-        document: &Document,
-        pointer: &str,
-        newer_formats: &mut BTreeSet<String>,
-    ) -> Problems {
-        self.cost.bytes += document.text.len();
-        let (draft, mut problems) = (self.validator.draft().detect(root), Problems::default());
+    fn inspect(&mut self, root: &Value, document: &Document, pointer: &str, draft: Draft) -> Problems {
+        self.bytes += document.text.len();
+        let (draft, mut problems) = (draft.detect(root), Problems::default());
         each_subschema(root, pointer, &mut |schema, pointer| {
             let mut refuse = |key, message: &str| problems.add(document.problem(&format!("{pointer}/{key}"), message));
             self.has_sensitive |= schema["sensitive"] == true;
@@ -153,7 +163,7 @@ impl Schema {
                 );
             }
             match schema["format"].as_str().map(|name| (name, formats::is_newer_than(draft, name))) {
-                Some((name, Ok(true))) => _ = newer_formats.insert(name.to_owned()),
+                Some((name, Ok(true))) => _ = self.newer_formats.insert(name.to_owned()),
                 Some((_, Err(message))) => refuse("format", &message),
                 _ => {}
             }
@@ -189,6 +199,7 @@ struct Beside {
     base: Url,
     /// A schema that calls itself `https://example.org/order.json` means the file beside it by `address.json`.
     id: Option<Url>,
+    profile: Document,
     /// Each file that was read, and its schema.
     read: Arc<Mutex<Vec<(Document, Value)>>>,
 }
@@ -204,10 +215,10 @@ impl Beside {
 impl Retrieve for Beside {
     fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
         let path = self.path(uri.as_str()).filter(|_| uri.scheme().as_str() == "file" || self.id.is_some());
-        let path = path
-            .filter(|path| path.is_file())
+        let (path, bytes) = path
+            .and_then(|path| self.profile.resources.read_named(&path).ok().map(|bytes| (path, bytes)))
             .ok_or("there is no such file beside the schema, and $ref never reaches the network")?;
-        let document = Document::read(&path).map_err(|problems| problems.summary())?;
+        let document = Document::new(&path, &bytes, &self.profile.resources).map_err(|problems| problems.summary())?;
         let schema: Value = document.parse().map_err(|problems| problems.summary())?;
         self.read.lock().push((document, schema.clone()));
         Ok(schema)

@@ -1,27 +1,27 @@
 //! Turns a pattern into items, and refuses the usual slips.
 
-use super::{Item, Unit, has};
+use super::item::{Item, Unit, has};
 
 pub(super) fn compile(pattern: &str) -> Result<Vec<Item>, String> {
     let (mut items, mut outer) = (Vec::new(), Vec::new());
-    let (mut bytes, mut quoted) = (pattern.bytes().peekable(), false);
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\'' if bytes.next_if_eq(&b'\'').is_some() => items.push(Item::Byte(byte)),
-            b'\'' => quoted = !quoted,
-            _ if quoted => items.push(Item::Byte(byte)),
-            b'[' if outer.len() >= 8 => return Err("brackets are nested too deeply".into()),
-            b'[' => outer.push(std::mem::take(&mut items)),
-            b']' => {
+    let (mut chars, mut quoted) = (pattern.chars().peekable(), false);
+    while let Some(c) = chars.next() {
+        match c {
+            '\'' if chars.next_if_eq(&'\'').is_some() => items.push(Item::Literal(c)),
+            '\'' => quoted = !quoted,
+            _ if quoted => items.push(Item::Literal(c)),
+            '[' if outer.len() >= 8 => return Err("brackets are nested too deeply".into()),
+            '[' => outer.push(std::mem::take(&mut items)),
+            ']' => {
                 let section = std::mem::replace(&mut items, outer.pop().ok_or("a ']' has no '['")?);
                 items.push(Item::Optional(section));
             }
-            b'%' => return Err("'%' is strftime's; write a pattern such as dd.MM.yyyy".into()),
-            _ if byte.is_ascii_alphabetic() => {
-                let count = 1 + std::iter::from_fn(|| bytes.next_if_eq(&byte)).count();
-                items.push(letters(byte, count)?);
+            '%' => return Err("'%' is strftime's; write a pattern such as dd.MM.yyyy".into()),
+            _ if c.is_ascii_alphabetic() => {
+                let count = 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count();
+                items.push(letters(c, count)?);
             }
-            _ => items.push(Item::Byte(byte)),
+            _ => items.push(Item::Literal(c)),
         }
     }
     let mistake = if quoted || !outer.is_empty() {
@@ -58,27 +58,27 @@ fn reserve_digits(items: &mut [Item]) {
     }
 }
 
-fn letters(letter: u8, count: usize) -> Result<Item, String> {
+fn letters(letter: char, count: usize) -> Result<Item, String> {
     let min = u8::try_from(count).unwrap_or(u8::MAX);
     let digits = |unit, max| Item::Digits { unit, min, max, reserved: 0 };
     Ok(match (letter, count) {
-        (b'y' | b'u', 2) => digits(Unit::ShortYear, 2),
-        (b'y' | b'u', 1 | 4) => Item::Digits { unit: Unit::Year, min: 4, max: 4, reserved: 0 },
-        (b'M', 1 | 2) => digits(Unit::Month, 2),
-        (b'M', 3 | 4) => Item::MonthName { long: count == 4 },
-        (b'd', 1 | 2) => digits(Unit::Day, 2),
-        (b'D', 1..=3) => digits(Unit::DayOfYear, 3),
-        (b'E', 1..=4) => Item::WeekdayName { long: count == 4 },
-        (b'H', 1 | 2) => digits(Unit::Hour, 2),
-        (b'h', 1 | 2) => digits(Unit::ClockHour, 2),
-        (b'm', 1 | 2) => digits(Unit::Minute, 2),
-        (b's', 1 | 2) => digits(Unit::Second, 2),
-        (b'S', 1..=9) => Item::Fraction { min, max: min },
-        (b'a', 1) => Item::HalfDay,
-        (b'X' | b'x' | b'Z', 1..=3) => Item::Offset { colon: count == 3 && letter != b'Z' },
-        (b'Y', _) => return Err("'Y' is the week-based year; the year is 'y'".into()),
+        ('y' | 'u', 2) => digits(Unit::ShortYear, 2),
+        ('y' | 'u', 1 | 4) => Item::Digits { unit: Unit::Year, min: 4, max: 4, reserved: 0 },
+        ('M', 1 | 2) => digits(Unit::Month, 2),
+        ('M', 3 | 4) => Item::MonthName { long: count == 4 },
+        ('d', 1 | 2) => digits(Unit::Day, 2),
+        ('D', 1..=3) => digits(Unit::DayOfYear, 3),
+        ('E', 1..=4) => Item::WeekdayName { long: count == 4 },
+        ('H', 1 | 2) => digits(Unit::Hour, 2),
+        ('h', 1 | 2) => digits(Unit::ClockHour, 2),
+        ('m', 1 | 2) => digits(Unit::Minute, 2),
+        ('s', 1 | 2) => digits(Unit::Second, 2),
+        ('S', 1..=9) => Item::Fraction { min, max: min },
+        ('a', 1) => Item::HalfDay,
+        ('X' | 'x' | 'Z', 1..=3) => Item::Offset { colon: count == 3 && letter != 'Z' },
+        ('Y', _) => return Err("'Y' is the week-based year; the year is 'y'".into()),
         _ => {
-            let run = char::from(letter).to_string().repeat(count);
+            let run = letter.to_string().repeat(count);
             return Err(format!("'{run}' is no known field; put literal text in single quotes"));
         }
     })

@@ -1,61 +1,18 @@
 //! Dates and times in Java-style patterns (`dd.MM.yyyy HH:mm`), read strictly.
 
 mod compile;
+mod item;
+mod moment;
 mod read;
 mod write;
 
 use std::ops::RangeInclusive;
 
-use jiff::civil::{Date, Time};
-
 use self::compile::compile;
+use self::item::{Item, Unit, has};
+pub use self::moment::Moment;
 use self::read::{Fields, read};
 use self::write::write;
-
-const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
-const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
-const MAX_YEARS_AHEAD: i16 = 20;
-const EPOCH: Date = Date::constant(1970, 1, 1);
-
-/// A date, a time of day or both. One without an offset is compared as if it were in UTC.
-#[derive(Clone, Copy, Debug)]
-pub struct Moment {
-    date: Date,
-    time: Time,
-    offset_seconds: i32,
-    /// Its year had two digits, and no base year said which century they are in.
-    is_century_assumed: bool,
-}
-
-impl Moment {
-    pub fn date(self) -> Date {
-        self.date
-    }
-
-    /// Whether it is so far ahead that it may well mean the century before.
-    pub fn has_doubtful_century(self, today: Date) -> bool {
-        self.is_century_assumed && self.date.year() - MAX_YEARS_AHEAD > today.year()
-    }
-
-    /// Nanoseconds since 1970.
-    pub fn instant(self) -> i128 {
-        let local = self.date.to_datetime(self.time).duration_since(EPOCH.to_datetime(Time::MIN));
-        local.as_nanos() - i128::from(self.offset_seconds) * 1_000_000_000
-    }
-}
 
 /// What a pattern must be able to say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,46 +20,6 @@ pub enum Temporal {
     Date,
     Time,
     DateTime,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Unit {
-    Year,
-    ShortYear,
-    Month,
-    Day,
-    DayOfYear,
-    Hour,
-    ClockHour,
-    Minute,
-    Second,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Item {
-    Byte(u8),
-    /// `reserved` digits belong to the items right after it, as the last two of `930` do in `Hmm`.
-    Digits {
-        unit: Unit,
-        min: u8,
-        max: u8,
-        reserved: u8,
-    },
-    Fraction {
-        min: u8,
-        max: u8,
-    },
-    MonthName {
-        long: bool,
-    },
-    WeekdayName {
-        long: bool,
-    },
-    HalfDay,
-    Offset {
-        colon: bool,
-    },
-    Optional(Vec<Item>),
 }
 
 /// One pattern, or several of which the first that fits counts.
@@ -121,19 +38,19 @@ impl DateFormat {
     /// ISO 8601, with a space or a `T` between date and time.
     pub fn iso(temporal: Temporal) -> Self {
         let digits = |unit, width| Item::Digits { unit, min: width, max: width, reserved: 0 };
-        let dash = || Item::Byte(b'-');
+        let dash = || Item::Literal('-');
         let date = vec![digits(Unit::Year, 4), dash(), digits(Unit::Month, 2), dash(), digits(Unit::Day, 2)];
-        let fraction = Item::Optional(vec![Item::Byte(b'.'), Item::Fraction { min: 1, max: 9 }]);
+        let fraction = Item::Optional(vec![Item::Literal('.'), Item::Fraction { min: 1, max: 9 }]);
         let time = vec![
             digits(Unit::Hour, 2),
-            Item::Byte(b':'),
+            Item::Literal(':'),
             digits(Unit::Minute, 2),
-            Item::Optional(vec![Item::Byte(b':'), digits(Unit::Second, 2), fraction]),
-            Item::Optional(vec![Item::Optional(vec![Item::Byte(b' ')]), Item::Offset { colon: true }]),
+            Item::Optional(vec![Item::Literal(':'), digits(Unit::Second, 2), fraction]),
+            Item::Optional(vec![Item::Optional(vec![Item::Literal(' ')]), Item::Offset { colon: true }]),
         ];
-        let joined = |between| [&date[..], &[Item::Byte(between)], &time].concat();
+        let joined = |between| [&date[..], &[Item::Literal(between)], &time].concat();
         let (patterns, name) = match temporal {
-            Temporal::DateTime => (vec![joined(b'T'), joined(b' ')], "yyyy-MM-dd'T'HH:mm:ss"),
+            Temporal::DateTime => (vec![joined('T'), joined(' ')], "yyyy-MM-dd'T'HH:mm:ss"),
             Temporal::Date => (vec![date], "yyyy-MM-dd"),
             Temporal::Time => (vec![time], "HH:mm:ss"),
         };
@@ -183,7 +100,9 @@ impl DateFormat {
     pub fn parse(&self, text: &str) -> Option<Moment> {
         self.patterns.iter().find_map(|items| {
             let mut fields = Fields::default();
-            read(items, text.as_bytes(), &mut fields)?.is_empty().then(|| fields.resolve(self))?
+            read(items, text.as_bytes(), &mut fields)?
+                .is_empty()
+                .then(|| fields.resolve(self.base_year, self.has_hour_24))?
         })
     }
 
@@ -193,8 +112,8 @@ impl DateFormat {
         let (mut ranges, mut starts) = (Vec::new(), [None; 3]);
         for item in self.patterns.first()? {
             let (part, width) = match *item {
-                Item::Byte(byte) => {
-                    ranges.push(byte..=byte);
+                Item::Literal(c) => {
+                    ranges.extend(c.encode_utf8(&mut [0; 4]).bytes().map(|byte| byte..=byte));
                     continue;
                 }
                 Item::Digits { unit: Unit::Year, .. } => (0, 4),
@@ -215,24 +134,8 @@ impl DateFormat {
     }
 
     pub fn write(&self, moment: Moment, out: &mut String) {
-        let mut bytes = std::mem::take(out).into_bytes();
-        write(self.patterns.first().map_or(&[], Vec::as_slice), moment, &mut bytes);
-        // Literals are copied whole and all else is ASCII.
-        *out = String::from_utf8(bytes).unwrap_or_default();
+        write(self.patterns.first().map_or(&[], Vec::as_slice), moment, out);
     }
-}
-
-fn spelled(name: &str, long: bool) -> &[u8] {
-    if long { name.as_bytes() } else { &name.as_bytes()[..3] }
-}
-
-fn has(items: &[Item], units: &[Unit]) -> bool {
-    items.iter().any(|item| match item {
-        Item::Digits { unit, .. } => units.contains(unit),
-        Item::MonthName { .. } => units.contains(&Unit::Month),
-        Item::Optional(items) => has(items, units),
-        _ => false,
-    })
 }
 
 /// Spellings that files often use, for hints and drafts. Day-first and month-first stand side by

@@ -2,7 +2,8 @@
 
 use jiff::civil::{Date, Time};
 
-use super::{DateFormat, Item, MONTHS, Moment, Unit, WEEKDAYS, spelled};
+use super::item::{Item, MONTHS, Unit, WEEKDAYS, spelled};
+use super::moment::Moment;
 
 /// What has been read so far.
 #[derive(Clone, Copy, Default)]
@@ -18,7 +19,8 @@ pub(super) struct Fields {
 pub(super) fn read<'a>(items: &[Item], mut text: &'a [u8], fields: &mut Fields) -> Option<&'a [u8]> {
     for item in items {
         match *item {
-            Item::Byte(byte) => text = text.strip_prefix(&[byte])?,
+            Item::Literal(c) if c.is_ascii() => text = text.strip_prefix(&[c as u8])?,
+            Item::Literal(c) => text = text.strip_prefix(c.encode_utf8(&mut [0; 4]).as_bytes())?,
             Item::Digits { unit, min, mut max, reserved } => {
                 if reserved > 0 {
                     let digits =
@@ -66,7 +68,8 @@ fn take_name(text: &mut &[u8], names: &[&str], long: bool) -> Option<u8> {
     let after = |name: &[u8]| {
         text.split_at_checked(name.len()).filter(|(start, _)| start.eq_ignore_ascii_case(name)).map(|(_, rest)| rest)
     };
-    let (index, rest) = (0..).zip(names).find_map(|(index, name)| Some((index, after(spelled(name, long))?)))?;
+    let (index, rest) =
+        (0..).zip(names).find_map(|(index, name)| Some((index, after(spelled(name, long).as_bytes())?)))?;
     let ends_word = !rest.first().is_some_and(u8::is_ascii_alphabetic);
     // The T of `SepT10` parts a date from its time.
     let longer = || {
@@ -95,10 +98,10 @@ fn take_offset(text: &mut &[u8]) -> Option<i32> {
 
 impl Fields {
     #[inline]
-    pub(super) fn resolve(&self, format: &DateFormat) -> Option<Moment> {
+    pub(super) fn resolve(&self, base_year: Option<i16>, has_hour_24: bool) -> Option<Moment> {
         let get = |unit: Unit| self.units[unit as usize].map(u16::cast_signed);
         let small = |unit, default| get(unit).map_or(default, |value| value as i8);
-        let (year, is_century_assumed) = match (get(Unit::Year), get(Unit::ShortYear), format.base_year) {
+        let (year, is_century_assumed) = match (get(Unit::Year), get(Unit::ShortYear), base_year) {
             (Some(year), ..) => (year, false),
             (None, Some(short), Some(base)) => (base + (short - base).rem_euclid(100), false),
             // Without a year, a leap year lets 29 February be real.
@@ -117,9 +120,7 @@ impl Fields {
             && self.afternoon.is_none_or(|afternoon| afternoon == (12..24).contains(&hour));
         let (date, time) = match (hour, small(Unit::Minute, 0), get(Unit::Second), self.nanosecond) {
             // IBM i's highest timestamp is the end of the last day that there is.
-            (24, 0, Some(0), 0) if format.has_hour_24 => {
-                date.tomorrow().map_or((date, Time::MAX), |next| (next, Time::MIN))
-            }
+            (24, 0, Some(0), 0) if has_hour_24 => date.tomorrow().map_or((date, Time::MAX), |next| (next, Time::MIN)),
             (_, minute, _, nanosecond) => (date, Time::new(hour, minute, small(Unit::Second, 0), nanosecond).ok()?),
         };
         (agrees && year > 0).then_some(Moment { date, time, offset_seconds: self.offset_seconds, is_century_assumed })

@@ -1,12 +1,13 @@
 //! Writes a moment by a pattern's items.
 
-use super::{Item, MONTHS, Moment, Unit, WEEKDAYS, spelled};
+use super::item::{Item, MONTHS, Unit, WEEKDAYS, spelled};
+use super::moment::Moment;
 
-pub(super) fn write(items: &[Item], moment: Moment, out: &mut Vec<u8>) {
+pub(super) fn write(items: &[Item], moment: Moment, out: &mut String) {
     let Moment { date, time, offset_seconds, .. } = moment;
     for item in items {
         match *item {
-            Item::Byte(byte) => out.push(byte),
+            Item::Literal(c) => out.push(c),
             Item::Digits { unit, min, .. } => {
                 let value = match unit {
                     Unit::Year => date.year(),
@@ -24,16 +25,16 @@ pub(super) fn write(items: &[Item], moment: Moment, out: &mut Vec<u8>) {
             Item::Fraction { max, .. } => {
                 push_digits(time.subsec_nanosecond().unsigned_abs() / 10_u32.pow(9 - u32::from(max)), max, out);
             }
-            Item::MonthName { long } => out.extend(spelled(MONTHS[date.month() as usize - 1], long)),
+            Item::MonthName { long } => out.push_str(spelled(MONTHS[date.month() as usize - 1], long)),
             Item::WeekdayName { long } => {
-                out.extend(spelled(WEEKDAYS[date.weekday().to_monday_zero_offset() as usize], long));
+                out.push_str(spelled(WEEKDAYS[date.weekday().to_monday_zero_offset() as usize], long));
             }
-            Item::HalfDay => out.extend(if time.hour() < 12 { b"AM" } else { b"PM" }),
+            Item::HalfDay => out.push_str(if time.hour() < 12 { "AM" } else { "PM" }),
             Item::Offset { colon } => {
                 let minutes = offset_seconds.unsigned_abs() / 60;
-                out.push(if offset_seconds < 0 { b'-' } else { b'+' });
+                out.push(if offset_seconds < 0 { '-' } else { '+' });
                 push_digits(minutes / 60, 2, out);
-                out.extend(colon.then_some(b':'));
+                out.extend(colon.then_some(':'));
                 push_digits(minutes % 60, 2, out);
             }
             Item::Optional(ref section) => write(section, moment, out),
@@ -42,8 +43,8 @@ pub(super) fn write(items: &[Item], moment: Moment, out: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-fn push_digits(value: u32, min: u8, out: &mut Vec<u8>) {
-    let digit = |place: u32| b'0' + (value / place % 10) as u8;
+fn push_digits(value: u32, min: u8, out: &mut String) {
+    let digit = |place: u32| char::from(b'0' + (value / place % 10) as u8);
     match min {
         2 if value < 100 => out.extend([10, 1].map(digit)),
         4 => out.extend([1000, 100, 10, 1].map(digit)),

@@ -5,10 +5,10 @@ use std::ops::{Range, RangeInclusive};
 use wide::u8x16;
 
 use super::{Glance, Number, Screen, Shape, WINDOW, WORD_SLOTS, digits, slot, word};
+use crate::rules::column::Column;
 use crate::rules::constraint::Constraint;
 use crate::rules::decimal::Decimal;
-use crate::rules::kind::{Kind, Value};
-use crate::rules::record::Column;
+use crate::rules::value::{Value, ValueType};
 
 const BOOLEANS: [&str; 16] =
     ["true", "false", "TRUE", "FALSE", "True", "False", "yes", "no", "Yes", "No", "Y", "N", "y", "n", "1", "0"];
@@ -34,27 +34,27 @@ impl Screen {
                 other => others.push(other),
             }
         }
-        let lengths = match (&column.rules.kind, others.as_slice()) {
-            (Kind::Boolean(None), _) => screen.words(column, BOOLEANS),
-            (Kind::Boolean(Some(words)), _) => screen.words(column, words.iter().map(String::as_str)),
-            (_, [.., Constraint::Among(allowed)]) if (1..=WORD_SLOTS / 2).contains(&allowed.texts().count()) => {
+        let lengths = match (&column.rules.value_type, others.as_slice()) {
+            (ValueType::Boolean(None), _) => screen.words(column, BOOLEANS),
+            (ValueType::Boolean(Some(words)), _) => screen.words(column, words.iter().map(String::as_str)),
+            (_, [.., Constraint::OneOf(allowed)]) if (1..=WORD_SLOTS / 2).contains(&allowed.texts().count()) => {
                 screen.words(column, allowed.texts())
             }
-            (Kind::String, []) => screen.with(Glance::Text, 1..=usize::MAX),
-            (Kind::String, [Constraint::Pattern(pattern)]) => {
+            (ValueType::String, []) => screen.with(Glance::Text, 1..=usize::MAX),
+            (ValueType::String, [Constraint::Pattern(pattern)]) => {
                 match pattern.fixed_ranges().and_then(|ranges| Some((shape(&ranges)?, ranges.len()))) {
                     Some((shape, length)) => screen.with(Glance::Shape(shape), length..=length),
                     None => screen.with(Glance::Pattern(Box::new(pattern.clone())), 1..=usize::MAX),
                 }
             }
-            (Kind::Email, []) => screen.with(Glance::Email, 1..=WINDOW),
-            (Kind::Temporal(_, format), [])
+            (ValueType::Email, []) => screen.with(Glance::Email, 1..=WINDOW),
+            (ValueType::Temporal(_, format), [])
                 if let Some((ranges, starts)) = format.fixed_date()
                     && let Some(shape) = shape(&ranges) =>
             {
                 screen.with(Glance::Date(shape, starts), ranges.len()..=ranges.len())
             }
-            (Kind::Integer | Kind::Decimal, _) if let Some(number) = number(column, &others) => {
+            (ValueType::Integer | ValueType::Decimal, _) if let Some(number) = number(column, &others) => {
                 screen.with(Glance::Number(number), 1..=15)
             }
             _ => return Self::default(),
@@ -62,7 +62,7 @@ impl Screen {
         (screen.shortest, screen.longest) = (screen.shortest.max(*lengths.start()), screen.longest.min(*lengths.end()));
         let passes =
             |text: &String| !text.is_empty() && screen.passes(&[text.as_bytes(), &[0; WINDOW]].concat(), text.len());
-        if column.steps.is_empty() && !column.missing.iter().any(passes) { screen } else { Self::default() }
+        if !column.missing.iter().any(passes) { screen } else { Self::default() }
     }
 
     fn with(&mut self, glance: Glance, lengths: RangeInclusive<usize>) -> RangeInclusive<usize> {
@@ -76,7 +76,7 @@ impl Screen {
         let good = candidates
             .into_iter()
             .filter(is_plain)
-            .filter(|text| column.rules.first_breach(text, &column.numbers).is_none());
+            .filter(|text| column.rules.first_breach(text, None, &column.numbers).is_none());
         let words: Vec<_> = good.map(|text| word(&[text.as_bytes(), &[0; 16]].concat(), text.len())).collect();
         let used = |multiplier| words.iter().fold(0_u64, |used, word| used | 1 << slot(*word, multiplier)).count_ones();
         let multipliers = (1..64_u64).map(|seed| seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1);
@@ -97,7 +97,7 @@ fn shape(ranges: &[RangeInclusive<u8>]) -> Option<Box<Shape>> {
 }
 
 fn number(column: &Column, constraints: &[&Constraint]) -> Option<Box<Number>> {
-    let is_integer = matches!(column.rules.kind, Kind::Integer);
+    let is_integer = matches!(column.rules.value_type, ValueType::Integer);
     let (mut wholes, mut max_decimals) = ([0..WHOLES_END, 0..WHOLES_END], usize::MAX);
     // A fraction may follow any whole part but an integer's.
     let reach = i128::from(is_integer);

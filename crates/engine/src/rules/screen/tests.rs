@@ -38,7 +38,7 @@ fn a_screen_passes_only_what_the_rules_pass() {
         };
         let outcome = TestRunner::new(config).run(&(values, "[0-9a.@,-]{4}"), |(value, next)| {
             if screen.passes(format!("{value}{}", next.repeat(WINDOW)).as_bytes(), value.len()) {
-                prop_assert!(column.rules.first_breach(&value, &column.numbers).is_none());
+                prop_assert!(column.rules.first_breach(&value, None, &column.numbers).is_none());
                 prop_assert!(value.trim() == value && !column.missing.contains(&value));
                 passed.set(passed.get() + usize::from(!value.is_empty()));
             }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Lines, UNSTATED};
+use super::lines::{LineValue, Lines, Reach};
 use crate::rules::amount::is_amount;
 
 /// What spreadsheets and report writers call their last row.
@@ -17,24 +17,18 @@ const TOTAL_WORDS: &str = "total|totals|grand total|subtotal|sub total|sub-total
 /// be part of a firm's name.
 const QUALIFIERS: &str = "for|of|per|as|all|due|net|gross|result|items|records|rows|lines|für|netto|brutto|ht|ttc";
 
-/// One value of a line.
-pub struct Cell {
-    pub text: String,
-    pub is_in_number_column: bool,
-}
-
-fn cells(lines: &impl Lines, line: &[u8]) -> Vec<Cell> {
+fn cells(lines: &dyn Lines, line: &[u8]) -> Vec<LineValue> {
     lines.cells(&lines.text(line)).unwrap_or_default()
 }
 
 /// Whether its first filled cell is a word for a total, and all that follow are amounts.
-pub fn is_total_row(lines: &impl Lines, line: &[u8]) -> bool {
+pub fn is_total_row(lines: &dyn Lines, line: &[u8]) -> bool {
     let cells = cells(lines, line);
     let mut filled = cells.iter().filter(|cell| !cell.text.is_empty());
     let Some(label) = filled.next() else { return false };
     // In a full row, bare digits in a column of text are some firm's number.
     let has_gaps = cells.iter().any(|cell| cell.text.is_empty());
-    let is_sum = |Cell { text, is_in_number_column }: &Cell| {
+    let is_sum = |LineValue { text, is_in_number_column }: &LineValue| {
         is_amount(text) && (*is_in_number_column || has_gaps || !text.bytes().all(|byte| byte.is_ascii_digit()))
     };
     cells.len() > 1 && is_total_label(&label.text) && filled.all(is_sum)
@@ -53,7 +47,7 @@ fn is_total_label(text: &str) -> bool {
 }
 
 /// Whether it is a sentence that a spreadsheet has padded to the table's width with empty cells.
-pub fn is_padded_note(lines: &impl Lines, line: &[u8]) -> bool {
+pub fn is_padded_note(lines: &dyn Lines, line: &[u8]) -> bool {
     let cells = cells(lines, line);
     let Some((first, padding @ [_, _, ..])) = cells.split_first() else { return false };
     // Three plain words may be a name.
@@ -63,7 +57,7 @@ pub fn is_padded_note(lines: &impl Lines, line: &[u8]) -> bool {
 }
 
 /// The number of words that a line starts with, if it has little else. A rule of dashes has one.
-fn words_of_note(lines: &impl Lines, line: &[u8]) -> usize {
+fn words_of_note(lines: &dyn Lines, line: &[u8]) -> usize {
     let cells = cells(lines, line);
     let mut filled = cells.iter().map(|cell| &cell.text).filter(|text| !text.is_empty());
     let (Some(first), others) = (filled.next(), filled) else { return 0 };
@@ -73,7 +67,7 @@ fn words_of_note(lines: &impl Lines, line: &[u8]) -> usize {
     if has_words && values <= 1 { first.split_whitespace().count() } else { 0 }
 }
 
-pub fn is_footer_line(lines: &impl Lines, line: &[u8]) -> bool {
+pub fn is_footer_line(lines: &dyn Lines, line: &[u8]) -> bool {
     is_total_row(lines, line)
         || words_of_note(lines, line) > 1 && cells(lines, line).iter().any(|cell| cell.text.is_empty())
 }
@@ -82,10 +76,10 @@ pub fn is_footer_line(lines: &impl Lines, line: &[u8]) -> bool {
 ///
 /// A row of totals is a footer even where it would pass as a record. Notes are one only where they
 /// wouldn't, so they change the message and never the verdict.
-pub fn unstated_start(lines: &impl Lines, bytes: &[u8], is_record: &dyn Fn(Range<usize>) -> bool) -> Option<usize> {
+pub fn unstated_start(lines: &dyn Lines, bytes: &[u8], is_record: &dyn Fn(Range<usize>) -> bool) -> Option<usize> {
     let is_total = |line: &Range<usize>| is_total_row(lines, &bytes[line.clone()]);
     let words = |line: &Range<usize>| words_of_note(lines, &bytes[line.clone()]);
-    let last_lines = UNSTATED.last_lines(lines, bytes).0;
+    let last_lines = Reach::UNSTATED.last_lines(lines, bytes).0;
     let is_odd = |line: &&Range<usize>| is_total(line) || words(line) > 0 && !is_record((*line).clone());
     let may_be_below = |line: &&Range<usize>| is_odd(line) || is_padded_note(lines, &bytes[(*line).clone()]);
     let odd: Vec<_> = last_lines.iter().take_while(may_be_below).filter(is_odd).collect();

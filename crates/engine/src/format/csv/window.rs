@@ -1,12 +1,9 @@
 //! The first lines of a CSV file, each of which may be tried as its header. The window's size
 //! depends on the file alone, never on the size of a chunk.
 
-use std::collections::HashMap;
-
-use crate::format::csv::{Dialect, Field, Tokenizer, is_blank};
+use super::tokenizer::{Dialect, Field, Tokenizer, is_blank};
 use crate::format::lines::{self, LineEnds};
 use crate::format::source::{Ending, Source, as_text};
-use crate::profile::table::HeaderName;
 use crate::report::Failure;
 
 /// How many lines may stand above a header, besides a `sep=` line.
@@ -89,9 +86,8 @@ impl Window {
 
     /// Why the first line is no record under `dialect`.
     pub fn first_failure(&self, dialect: &Dialect) -> Option<Failure> {
-        let (failure, line) =
-            Tokenizer::new(self.text.as_bytes(), dialect, &self.ending).next(&mut Vec::new()).err()?;
-        Some(failure.at_line(self.first_line + u64::from(line)))
+        let error = Tokenizer::new(self.text.as_bytes(), dialect, &self.ending).next(&mut Vec::new()).err()?;
+        Some(error.in_chunk_at(self.first_line))
     }
 
     /// The fields of each record from `start` on that is not blank, as spans of the text from there.
@@ -116,24 +112,5 @@ impl Candidate {
     /// Its values up to the last that is not empty.
     pub fn named(&self) -> &[String] {
         &self.values[..self.values.iter().rposition(|value| !value.is_empty()).map_or(0, |last| last + 1)]
-    }
-
-    /// Where each of `names` stands: as it is spelled, or else in another letter case or under an
-    /// alias. A name that is repeated goes to those that answer to it, in order.
-    pub fn positions(&self, names: &[HeaderName]) -> Vec<Option<usize>> {
-        let mut free: HashMap<_, Vec<_>> = HashMap::new();
-        for (position, value) in self.values.iter().enumerate() {
-            free.entry(fold(value)).or_default().push(position);
-        }
-        let mut take = |name: &String| {
-            let places = free.get_mut(&fold(name)).filter(|places| !places.is_empty())?;
-            Some(places.remove(places.iter().position(|&place| self.values[place] == *name).unwrap_or(0)))
-        };
-        let mut positions: Vec<_> = names.iter().map(|name| name.spellings().find_map(&mut take)).collect();
-        // Every line has empty names.
-        if positions.iter().flatten().all(|&position| self.values[position].is_empty()) {
-            positions.fill(None);
-        }
-        positions
     }
 }

@@ -1,8 +1,8 @@
 //! Knows a header again further down, where files were joined. Its row would pass for data in
 //! columns of text.
 
-use crate::engine::window::fold;
-use crate::format::csv::Field;
+use super::tokenizer::Field;
+use super::window::fold;
 
 #[derive(Debug, Default)]
 pub struct HeaderNames {

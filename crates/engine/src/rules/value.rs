@@ -14,7 +14,7 @@ use super::number::NumberFormat;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Type {
+pub enum TypeName {
     String,
     Integer,
     Decimal,
@@ -29,7 +29,7 @@ pub enum Type {
     Aba,
 }
 
-impl Type {
+impl TypeName {
     pub fn temporal(self) -> Option<Temporal> {
         match self {
             Self::Date => Some(Temporal::Date),
@@ -41,8 +41,9 @@ impl Type {
 }
 
 /// A type together with its spelling.
-#[derive(Clone, Debug)]
-pub enum Kind {
+#[derive(Clone, Debug, Default)]
+pub enum ValueType {
+    #[default]
     String,
     Integer,
     Decimal,
@@ -64,25 +65,25 @@ pub enum Value {
     Boolean(bool),
     Moment(Moment),
     /// An identifier that has several spellings, reduced to a number.
-    Identity(u128),
+    Identity([u64; 2]),
 }
 
-impl Kind {
+impl ValueType {
     /// The type in its default spelling.
-    pub fn of(name: Type) -> Self {
+    pub fn of(name: TypeName) -> Self {
         let temporal = |temporal| Self::Temporal(temporal, DateFormat::iso(temporal));
         match name {
-            Type::String => Self::String,
-            Type::Integer => Self::Integer,
-            Type::Decimal => Self::Decimal,
-            Type::Boolean => Self::Boolean(None),
-            Type::Date => temporal(Temporal::Date),
-            Type::Time => temporal(Temporal::Time),
-            Type::DateTime => temporal(Temporal::DateTime),
-            Type::Email => Self::Email,
-            Type::Uuid => Self::Uuid,
-            Type::Iban => Self::Iban,
-            Type::Aba => Self::Aba,
+            TypeName::String => Self::String,
+            TypeName::Integer => Self::Integer,
+            TypeName::Decimal => Self::Decimal,
+            TypeName::Boolean => Self::Boolean(None),
+            TypeName::Date => temporal(Temporal::Date),
+            TypeName::Time => temporal(Temporal::Time),
+            TypeName::DateTime => temporal(Temporal::DateTime),
+            TypeName::Email => Self::Email,
+            TypeName::Uuid => Self::Uuid,
+            TypeName::Iban => Self::Iban,
+            TypeName::Aba => Self::Aba,
         }
     }
 
@@ -96,11 +97,30 @@ impl Kind {
             Self::Boolean(Some([yes, no])) => (text == yes || text == no).then(|| Value::Boolean(text == yes)),
             Self::Temporal(_, format) => format.parse(text).map(Value::Moment),
             Self::Email => identifier::is_email(text).then_some(Value::Text),
-            Self::Uuid => identifier::uuid(text).map(Value::Identity),
+            Self::Uuid => identifier::uuid(text).map(Value::identity),
             Self::Iban => {
-                identifier::iban(text).map(|iban| Value::Identity(xxhash_rust::xxh3::xxh3_128(iban.as_bytes())))
+                identifier::iban(text).map(|iban| Value::identity(xxhash_rust::xxh3::xxh3_128(iban.as_bytes())))
             }
             Self::Aba => identifier::is_aba(text).then_some(Value::Text),
+        }
+    }
+
+    /// Like [`ValueType::parse`], but takes the value that was `parsed` before if it is of this type.
+    #[inline(always)]
+    pub fn convert<'t>(
+        &self,
+        parsed: Option<Value>,
+        text: impl FnOnce() -> &'t str,
+        numbers: &NumberFormat,
+    ) -> Option<Value> {
+        match (self, parsed) {
+            (Self::String, _) => Some(Value::Text),
+            (Self::Integer, Some(Value::Number(number))) => parsed.filter(|_| number.scale() == 0),
+            (Self::Decimal, Some(Value::Number(_)))
+            | (Self::Boolean(_), Some(Value::Boolean(_)))
+            | (Self::Temporal(..), Some(Value::Moment(_)))
+            | (Self::Uuid | Self::Iban, Some(Value::Identity(_))) => parsed,
+            _ => self.parse(text(), numbers),
         }
     }
 
@@ -111,13 +131,13 @@ impl Kind {
     /// Whether values of the two can be compared with each other.
     pub fn compares_with(&self, other: &Self) -> bool {
         let class = |kind: &Self| match kind {
-            Self::String | Self::Email | Self::Aba => Type::String,
-            Self::Integer | Self::Decimal => Type::Decimal,
-            Self::Boolean(_) => Type::Boolean,
-            Self::Temporal(Temporal::Time, _) => Type::Time,
-            Self::Temporal(..) => Type::Date,
-            Self::Uuid => Type::Uuid,
-            Self::Iban => Type::Iban,
+            Self::String | Self::Email | Self::Aba => TypeName::String,
+            Self::Integer | Self::Decimal => TypeName::Decimal,
+            Self::Boolean(_) => TypeName::Boolean,
+            Self::Temporal(Temporal::Time, _) => TypeName::Time,
+            Self::Temporal(..) => TypeName::Date,
+            Self::Uuid => TypeName::Uuid,
+            Self::Iban => TypeName::Iban,
         };
         class(self) == class(other)
     }
@@ -161,6 +181,11 @@ fn boolean(text: &str) -> Option<bool> {
 }
 
 impl Value {
+    /// In two halves, as a `u128` would raise the alignment and so the size of every value.
+    fn identity(bits: u128) -> Self {
+        Self::Identity([(bits >> 64) as u64, bits as u64])
+    }
+
     /// The order of two values of one type. Texts have none of their own.
     #[inline]
     pub fn order(&self, other: &Self) -> Option<Ordering> {
@@ -174,13 +199,14 @@ impl Value {
     }
 
     /// What all spellings of this value share, and no other value of its type does.
+    #[inline]
     pub fn canonical(&self) -> Option<(i128, u8)> {
         match *self {
             Self::Text => None,
             Self::Number(number) => Some(number.canonical()),
             Self::Boolean(boolean) => Some((boolean.into(), 0)),
             Self::Moment(moment) => Some((moment.instant(), 0)),
-            Self::Identity(identity) => Some((identity.cast_signed(), 0)),
+            Self::Identity([high, low]) => Some((i128::from(high.cast_signed()) << 64 | i128::from(low), 0)),
         }
     }
 }

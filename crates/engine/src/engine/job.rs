@@ -1,0 +1,96 @@
+//! What a check is asked to do, and what it returns.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use jiff::civil::Date;
+
+use crate::format::container::Control;
+use crate::format::text::CHUNK_BYTES;
+use crate::profile::{Format, OutputFormat};
+use crate::report::Report;
+
+/// One file's check, and where its results go.
+pub struct Job<'a> {
+    /// The file's name. Its ending tells of an archive, or of JSON Lines.
+    pub name: Option<&'a OsStr>,
+    /// Its size, if that is known beforehand.
+    pub size: Option<u64>,
+    /// What `isNotFutureDate` takes for today.
+    pub today: Date,
+    /// The format that the caller expects. It must agree with the profile.
+    pub format: Option<Format>,
+    /// The most that an archive may unpack to.
+    pub max_size: u64,
+    /// Takes the rows that pass.
+    pub output: Option<Output<'a>>,
+    /// Takes the rows that fail, as JSON Lines, up to the first that is more than `maxInvalid` counts.
+    pub rejected: Option<&'a mut (dyn Write + Send)>,
+    /// No more rejected rows are written once they take this much.
+    pub max_rejected_bytes: u64,
+    /// Once set, the check ends soon with an `io` error.
+    pub cancel: Option<&'a AtomicBool>,
+    /// Counts the bytes read.
+    pub progress: Option<&'a AtomicU64>,
+    /// The most threads to use; by default, one for each core.
+    pub threads: Option<usize>,
+    /// How much a thread takes at a time.
+    pub chunk_bytes: usize,
+}
+
+/// Where the rows that pass are written.
+pub struct Output<'a> {
+    /// The name that the report gives it.
+    pub name: String,
+    /// CSV or JSON Lines.
+    pub format: OutputFormat,
+    /// Takes its bytes.
+    pub sink: &'a mut (dyn Write + Send),
+}
+
+impl<'a> Job<'a> {
+    /// A plain check, with no output.
+    pub fn new(name: Option<&'a OsStr>, today: Date) -> Self {
+        Self {
+            name,
+            size: None,
+            today,
+            format: None,
+            max_size: u64::MAX,
+            output: None,
+            rejected: None,
+            max_rejected_bytes: u64::MAX,
+            cancel: None,
+            progress: None,
+            threads: None,
+            chunk_bytes: CHUNK_BYTES,
+        }
+    }
+
+    pub(crate) fn control(&self) -> Control<'a> {
+        Control { cancel: self.cancel, progress: self.progress }
+    }
+}
+
+/// What the profile makes of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// All of it is good.
+    Accept,
+    /// Some rows are bad, and the profile lets the rest through.
+    Partial,
+    /// Some rows are bad, and for this profile that condemns the file.
+    BadRows,
+    /// The file is wrong as a whole, or could not be checked.
+    Refuse,
+}
+
+/// The result of [`check`](crate::check).
+#[derive(Debug)]
+pub struct Checked {
+    /// What was found.
+    pub report: Report,
+    /// What follows from it.
+    pub verdict: Verdict,
+}

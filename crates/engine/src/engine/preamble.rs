@@ -1,0 +1,37 @@
+//! The top of a file, which is read line by line before the threads take over.
+
+use crate::format::lines::LineEnds;
+use crate::format::source::{Ending, Source};
+use crate::report::{Failure, Report};
+
+pub struct Preamble<'a, 's> {
+    pub source: Source<'s>,
+    pub report: &'a mut Report,
+    /// The number of the next line.
+    pub line: u64,
+    pub has_header: bool,
+    /// Whether all that was taken so far ends with a line end.
+    pub is_ended: bool,
+}
+
+impl Preamble<'_, '_> {
+    /// Skips and counts lines for as long as `skips` says.
+    pub fn skip_while(
+        &mut self,
+        ends: LineEnds,
+        mut skips: impl FnMut(&[u8]) -> Result<bool, Failure>,
+    ) -> Result<(), Failure> {
+        loop {
+            let (bytes, ending) = self.source.peek_lines(1, usize::MAX, ends);
+            let line = ends.first(bytes);
+            // The readers say what is wrong with a line that doesn't end.
+            let is_whole = line.next > line.length || line.next > 0 && matches!(ending, Ending::End);
+            if !is_whole || !skips(&bytes[..line.length]).map_err(|failure| failure.at_line(self.line))? {
+                return Ok(());
+            }
+            self.source.skip(line.next);
+            self.line += 1;
+            self.report.records.skipped += 1;
+        }
+    }
+}

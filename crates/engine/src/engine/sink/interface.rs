@@ -1,0 +1,51 @@
+//! What the pass needs of an output.
+
+use std::io;
+
+use crate::rules::batch::{Batch, Row};
+use crate::rules::fault::Faults;
+
+/// One output, shared by all threads.
+pub trait Sink: Sync {
+    /// Each thread has its own.
+    fn encoder(&self) -> Box<dyn Encoder + '_>;
+
+    /// Called after the last batch. It is not called if the pass fails, and what was written is then worthless.
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Takes one batch after another through these three steps.
+pub trait Encoder {
+    /// Runs before the batch is merged, so it can add warnings about values that the format cannot hold.
+    fn prepare(&mut self, _rows: Rows<'_>, _faults: &mut Faults) {}
+
+    /// Encodes, in memory, the rows that `faults` now leaves valid. Other threads do the same meanwhile.
+    fn encode(&mut self, rows: Rows<'_>, faults: &Faults);
+
+    /// Writes what was encoded. Batches get here one at a time, in file order. An error ends the pass.
+    fn write(&mut self) -> io::Result<()>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    /// The text of the batch's chunk.
+    pub input: &'a str,
+    pub batch: &'a Batch,
+}
+
+impl<'a> Rows<'a> {
+    /// Each row with the index of its record type, in file order.
+    #[inline(always)]
+    pub fn all(self) -> impl Iterator<Item = (usize, Row<'a>)> {
+        let records = self.batch.records.iter();
+        records.filter_map(move |record| Some((usize::from(record.record_type?), self.batch.row(self.input, record)?)))
+    }
+
+    /// Those without a finding.
+    #[inline(always)]
+    pub fn valid(self, faults: &Faults) -> impl Iterator<Item = (usize, Row<'a>)> {
+        self.all().filter(|(_, row)| !faults.is_invalid(row.place()))
+    }
+}

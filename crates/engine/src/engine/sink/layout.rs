@@ -1,0 +1,44 @@
+//! Which columns an output has, and what fills them.
+
+use indexmap::IndexSet;
+
+use crate::profile::table::{Table, TypeLayout};
+
+/// The column that carries a record's type, where there are several.
+const TYPE_COLUMN: &str = "$record";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// The record's column at this index.
+    Column(usize),
+    TypeName,
+    /// Only other record types have the column.
+    Absent,
+}
+
+pub struct OutputLayout<'a> {
+    pub table: &'a Table,
+    pub names: Vec<&'a str>,
+    /// For each record type, one for each name.
+    pub sources: Vec<Vec<Source>>,
+}
+
+impl<'a> OutputLayout<'a> {
+    pub fn new(table: &'a Table) -> Self {
+        let named = |layout: &'a TypeLayout| {
+            let columns = layout.output_order.iter();
+            let columns = columns.map(|&index| (layout.record.columns[index].name.as_str(), Source::Column(index)));
+            table.has_record_types.then_some((TYPE_COLUMN, Source::TypeName)).into_iter().chain(columns)
+        };
+        let names: IndexSet<_> = table.types.iter().flat_map(named).map(|(name, _)| name).collect();
+        let sources = |layout| {
+            let mut sources = vec![Source::Absent; names.len()];
+            for (place, source) in named(layout).filter_map(|(name, source)| Some((names.get_index_of(name)?, source)))
+            {
+                sources[place] = source;
+            }
+            sources
+        };
+        Self { table, sources: table.types.iter().map(sources).collect(), names: names.iter().copied().collect() }
+    }
+}

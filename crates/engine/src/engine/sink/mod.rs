@@ -1,0 +1,28 @@
+//! Writes the rows that pass. Every format of output is a [`Sink`].
+
+mod csv;
+mod file;
+mod interface;
+mod json_lines;
+mod layout;
+
+use std::io;
+
+pub use self::file::OutputFile;
+pub use self::interface::{Encoder, Rows, Sink};
+use self::layout::OutputLayout;
+use crate::profile::OutputFormat;
+use crate::profile::table::Table;
+
+pub fn open<'a>(
+    format: OutputFormat,
+    table: &'a Table,
+    input_delimiter: Option<u8>,
+    file: &'a OutputFile<'_>,
+) -> io::Result<Box<dyn Sink + 'a>> {
+    let layout = OutputLayout::new(table);
+    Ok(match format {
+        OutputFormat::Csv => Box::new(csv::CsvSink::new(layout, input_delimiter, file)?),
+        OutputFormat::Jsonl => Box::new(json_lines::JsonLinesSink::new(layout, file)),
+    })
+}

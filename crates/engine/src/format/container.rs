@@ -1,0 +1,201 @@
+//! A delivered file as a container of named members: itself, or what it unpacks to. Whatever is read
+//! from it, the hash covers all of the file once.
+
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use sha2::{Digest, Sha256};
+
+use super::archive::{self, Archive, UnpackLimit, ZipEntry};
+use crate::report::{Failure, FailureKind, hex};
+
+/// A file that can be read in any order.
+pub trait ReadSeek: Read + Seek + Send {}
+impl<T: Read + Seek + Send> ReadSeek for T {}
+
+/// The bytes of a delivery.
+pub enum Input<'a> {
+    /// They are read once, from start to end. That serves every format but zip archives and workbooks.
+    Stream(&'a mut (dyn Read + Send)),
+    /// A file, positioned at its start.
+    Seekable(&'a mut dyn ReadSeek),
+}
+
+impl<'a> Input<'a> {
+    /// The same input for a shorter time, which the compiler doesn't infer behind `&mut dyn`.
+    pub fn shorten<'b>(self) -> Input<'b>
+    where
+        'a: 'b,
+    {
+        match self {
+            Self::Stream(stream) => Input::Stream(stream),
+            Self::Seekable(file) => Input::Seekable(file),
+        }
+    }
+}
+
+/// The check was stopped through its job's `cancel` flag.
+#[derive(Debug, thiserror::Error)]
+#[error("the check was stopped")]
+pub struct Cancelled;
+
+/// How another thread steers and follows the reading.
+#[derive(Clone, Copy, Default)]
+pub struct Control<'a> {
+    pub cancel: Option<&'a AtomicBool>,
+    pub progress: Option<&'a AtomicU64>,
+}
+
+impl Control<'_> {
+    pub fn check(self) -> io::Result<()> {
+        let is_cancelled = self.cancel.is_some_and(|cancel| cancel.load(Ordering::Relaxed));
+        if is_cancelled { Err(io::Error::other(Cancelled)) } else { Ok(()) }
+    }
+}
+
+struct HashedInput<'a> {
+    input: Input<'a>,
+    control: Control<'a>,
+    hasher: Sha256,
+    /// The bytes up to here are in the hash.
+    hashed: u64,
+    position: u64,
+}
+
+impl Read for HashedInput<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.control.check()?;
+        let length = match &mut self.input {
+            Input::Stream(stream) => stream.read(out),
+            Input::Seekable(file) => file.read(out),
+        }?;
+        if let Some(new) = self.hashed.checked_sub(self.position).and_then(|seen| out[..length].get(seen as usize..)) {
+            self.hasher.update(new);
+            self.hashed += new.len() as u64;
+        }
+        self.position += length as u64;
+        if let Some(progress) = self.control.progress {
+            progress.store(self.position, Ordering::Relaxed);
+        }
+        Ok(length)
+    }
+}
+
+impl Seek for HashedInput<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.position = match &mut self.input {
+            _ if to == SeekFrom::Start(self.position) => self.position,
+            Input::Seekable(file) => file.seek(to)?,
+            Input::Stream(_) => {
+                let message = "a zip archive or workbook cannot be read from a stream; save it to a file first";
+                return Err(Failure::new(FailureKind::Io, message).into());
+            }
+        };
+        Ok(self.position)
+    }
+}
+
+/// One byte of an archive can unpack to a thousand, so reads of the archive alone would notice a stop too late.
+struct Cancellable<'a, R>(R, Control<'a>);
+
+impl<R: Read> Read for Cancellable<'_, R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.1.check().and_then(|()| self.0.read(out))
+    }
+}
+
+/// One file in a [`Container`].
+#[derive(Clone, Debug)]
+pub enum Member {
+    /// The container's own bytes.
+    Whole,
+    Gzipped,
+    Zipped(ZipEntry),
+}
+
+impl Member {
+    /// Only a zip archive gives its members names of their own.
+    pub fn name(&self) -> Option<&str> {
+        if let Self::Zipped(entry) = self { Some(&entry.name) } else { None }
+    }
+}
+
+pub struct Container<'a> {
+    file: HashedInput<'a>,
+    size: Option<u64>,
+    max_unpacked: u64,
+}
+
+impl<'a> Container<'a> {
+    /// `size` is that of the input, where it is known.
+    pub fn new(input: Input<'a>, size: Option<u64>, max_unpacked: u64, control: Control<'a>) -> Self {
+        Self { file: HashedInput { input, control, hasher: Sha256::new(), hashed: 0, position: 0 }, size, max_unpacked }
+    }
+
+    /// The members, if the file is an archive of this kind or, with `None`, is no archive.
+    pub fn members(&mut self, archive: Option<Archive>) -> Result<Vec<Member>, Failure> {
+        if archive.is_some() && self.size.is_none() && self.can_reopen() {
+            self.size = Some(self.file.seek(SeekFrom::End(0))?);
+        }
+        Ok(match archive {
+            None => vec![Member::Whole],
+            Some(Archive::Gzip) => vec![Member::Gzipped],
+            Some(Archive::Zip) => ZipEntry::list(&mut self.file)?.into_iter().map(Member::Zipped).collect(),
+        })
+    }
+
+    pub fn only_member(&mut self, archive: Option<Archive>) -> Result<Member, Failure> {
+        <[Member; 1]>::try_from(self.members(archive)?).map(|[only]| only).map_err(|members| {
+            let message = format!("the zip archive holds {} files; it must hold exactly one", members.len());
+            Failure::new(FailureKind::Malformed, message)
+        })
+    }
+
+    /// Reads a member from its start.
+    pub fn open(&mut self, member: &Member) -> Result<Box<dyn Read + Send + '_>, Failure> {
+        let (limit, control) = (UnpackLimit::new(self.size, self.max_unpacked), self.file.control);
+        if !matches!(member, Member::Zipped(_)) {
+            self.file.seek(SeekFrom::Start(0))?;
+        }
+        Ok(match member {
+            Member::Whole => Box::new(&mut self.file),
+            Member::Gzipped => Box::new(Cancellable(limit.apply(archive::gunzip(&mut self.file)), control)),
+            Member::Zipped(entry) => Box::new(Cancellable(limit.apply(entry.open(&mut self.file)?), control)),
+        })
+    }
+
+    fn can_reopen(&self) -> bool {
+        matches!(self.file.input, Input::Seekable(_))
+    }
+
+    /// A member's size, if that is known without reading it.
+    pub fn known_size(&self, member: &Member) -> Option<u64> {
+        self.size.filter(|_| matches!(member, Member::Whole))
+    }
+
+    /// Whether a member must be unpacked to learn its size, and can be opened again after that.
+    pub fn can_measure(&self, member: &Member) -> bool {
+        !matches!(member, Member::Whole) && self.can_reopen()
+    }
+
+    /// A member's size, or `limit` + 1 if it is larger.
+    pub fn measure(&mut self, member: &Member, limit: u64) -> Result<u64, Failure> {
+        Ok(io::copy(&mut self.open(member)?.take(limit + 1), &mut io::sink())?)
+    }
+
+    /// Reads what is left, and returns the file's size and its SHA-256.
+    pub fn finish(mut self) -> io::Result<(u64, String)> {
+        self.file.seek(SeekFrom::Start(self.file.hashed))?;
+        // Mostly nothing is left, which needs no large buffer.
+        if self.file.read(&mut [0; 64])? > 0 {
+            io::copy(&mut BufReader::with_capacity(256 << 10, &mut self.file), &mut io::sink())?;
+        }
+        Ok((self.file.hashed, hex(&self.file.hasher.finalize())))
+    }
+}
+
+/// The SHA-256 of all that `input` holds. It fails with [`Cancelled`] once `cancel` is set.
+pub fn hash(mut input: impl Read + Send, cancel: &AtomicBool) -> io::Result<String> {
+    let control = Control { cancel: Some(cancel), progress: None };
+    Container::new(Input::Stream(&mut input), None, 0, control).finish().map(|(_, sha256)| sha256)
+}

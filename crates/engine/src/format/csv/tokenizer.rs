@@ -1,0 +1,297 @@
+//! One strict CSV tokenizer. It does no I/O: a chunk's text goes in, and fields come out as
+//! spans of it.
+//!
+//! Unlike the csv crate it refuses an unclosed quote and text after a closing one, as either
+//! would silently merge records.
+
+use std::ops::Range;
+
+use super::marks::Marks;
+use crate::format::lines::LineEnds;
+use crate::format::source::{Ending, ReadError};
+use crate::format::{MAX_COLUMNS, MAX_RECORD_BYTES, record_too_long};
+use crate::report::{Failure, FailureKind};
+
+/// The delimiters that are tried where a profile states none.
+pub const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
+
+#[derive(Clone, Debug)]
+pub struct Dialect {
+    /// Never empty.
+    pub delimiter: String,
+    pub quote: Option<u8>,
+    pub escape: Option<u8>,
+    /// A line that starts with this is skipped.
+    pub comment: Option<String>,
+    /// Whether spaces may stand around a quoted field.
+    pub padded: bool,
+}
+
+impl Default for Dialect {
+    fn default() -> Self {
+        Self { delimiter: ",".into(), quote: Some(b'"'), escape: None, comment: None, padded: true }
+    }
+}
+
+/// A field's text, without its quotes.
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    start: u32,
+    end: u32,
+    quoted: bool,
+    /// Its text is not yet its value: see [`Dialect::unescape`].
+    pub escaped: bool,
+}
+
+impl Field {
+    /// Where its text is in the chunk.
+    #[inline(always)]
+    pub fn span(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    #[inline(always)]
+    pub fn text<'a>(&self, chunk: &'a str, trim: bool) -> &'a str {
+        let text = &chunk[self.start as usize..self.end as usize];
+        let is_padding = |byte: Option<&u8>| matches!(byte, Some(b' ' | b'\t'));
+        if trim && (is_padding(text.as_bytes().first()) || is_padding(text.as_bytes().last())) && !self.quoted {
+            return text.trim_matches([' ', '\t']);
+        }
+        text
+    }
+}
+
+#[inline]
+pub fn is_blank(chunk: &str, fields: &[Field]) -> bool {
+    fields.iter().all(|field| field.text(chunk, true).is_empty())
+}
+
+impl Dialect {
+    pub fn with_delimiter(&self, delimiter: &str) -> Self {
+        Self { delimiter: delimiter.to_owned(), ..self.clone() }
+    }
+
+    /// Appends the value of an escaped field. An escape before an ordinary character, as in
+    /// `C:\temp`, is itself ordinary.
+    pub fn unescape(&self, field: &Field, text: &str, out: &mut String) {
+        let (quote, escape) = (self.quote.map(char::from), self.escape.map(char::from));
+        let is_special =
+            |&c: &char| [quote, escape, Some('\n'), Some('\r')].contains(&Some(c)) || self.delimiter.starts_with(c);
+        let mut chars = text.chars().peekable();
+        while let Some(c) = chars.next() {
+            let escapes = Some(c) == escape || field.quoted && Some(c) == quote;
+            out.push(chars.next_if(|next| escapes && is_special(next)).unwrap_or(c));
+        }
+    }
+
+    /// The trimmed values of `fields`, for where speed doesn't matter.
+    pub fn values(&self, chunk: &str, fields: &[Field]) -> Vec<String> {
+        let value = |field: &Field| {
+            let mut value = String::new();
+            self.unescape(field, field.text(chunk, true), &mut value);
+            value
+        };
+        fields.iter().map(value).collect()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// Without its line end.
+    pub span: Range<usize>,
+    /// The line on which it starts, from 0.
+    pub line: u32,
+    pub has_line_end: bool,
+    pub is_comment: bool,
+}
+
+pub struct Tokenizer<'a> {
+    text: &'a [u8],
+    dialect: &'a Dialect,
+    ending: &'a Ending,
+    pub(super) marks: Marks<'a>,
+    /// Where the next record starts, and on which line.
+    at: usize,
+    line: u32,
+}
+
+impl<'a> Tokenizer<'a> {
+    pub fn new(text: &'a [u8], dialect: &'a Dialect, ending: &'a Ending) -> Self {
+        let delimiter = dialect.delimiter.as_bytes()[0];
+        let marks = Marks::new(
+            text,
+            [delimiter, dialect.quote.unwrap_or(delimiter), dialect.escape.unwrap_or(delimiter), b'\n', b'\r'],
+        );
+        Self { text, dialect, ending, marks, at: 0, line: 0 }
+    }
+
+    /// How many bytes and lines the records so far took.
+    pub fn position(&self) -> (usize, u32) {
+        (self.at, self.line)
+    }
+
+    /// Reads the next record into `fields`.
+    #[inline(always)]
+    pub fn next(&mut self, fields: &mut Vec<Field>) -> Result<Option<Record>, ReadError> {
+        let (start, line) = (self.at, self.line);
+        fields.clear();
+        if start == self.text.len() {
+            return self.broken(start, line).map_or(Ok(None), Err);
+        }
+        let is_comment =
+            self.dialect.comment.as_ref().is_some_and(|mark| self.text[start..].starts_with(mark.as_bytes()));
+        let end = if is_comment {
+            start + LineEnds::ASCII.first(&self.text[start..]).length
+        } else {
+            self.read_fields(fields)?
+        };
+        if end - start > MAX_RECORD_BYTES {
+            return Err(ReadError::new(record_too_long(""), line));
+        }
+        let line_end = LineEnds::ASCII.width(&self.text[end..]);
+        if line_end == 0
+            && let Some(stop) = self.broken(start, line)
+        {
+            return Err(stop);
+        }
+        self.at = end + line_end;
+        self.line += u32::from(line_end > 0);
+        self.marks.seek(self.at);
+        Ok(Some(Record { span: start..end, line, has_line_end: line_end > 0, is_comment }))
+    }
+
+    /// Returns where the record ends.
+    #[inline(always)]
+    fn read_fields(&mut self, fields: &mut Vec<Field>) -> Result<usize, ReadError> {
+        let (text, delimiter, first_line) = (self.text, self.dialect.delimiter.as_bytes(), self.line);
+        let mut start = self.at;
+        if let [delimiter] = *delimiter {
+            // Most fields are plain. In a local, the marks stay in registers.
+            let mut marks = self.marks.cursor;
+            loop {
+                let at = marks.next(&self.marks);
+                if text.get(at) != Some(&delimiter) || fields.len() + 1 == MAX_COLUMNS {
+                    self.marks.cursor = marks.before(at, text.len());
+                    break;
+                }
+                fields.push(Field { start: start as u32, end: at as u32, quoted: false, escaped: false });
+                start = at + 1;
+            }
+        }
+        let mut escaped = false;
+        // The field that ends at the next delimiter, if it is a quoted one.
+        let mut closed: Option<Field> = None;
+        loop {
+            let at = self.marks.next();
+            let byte = text.get(at).copied().unwrap_or(b'\n');
+            let more = byte == delimiter[0] && (delimiter.len() == 1 || text[at..].starts_with(delimiter));
+            if more || byte == b'\n' || byte == b'\r' {
+                fields.push(closed.take().unwrap_or(Field {
+                    start: start as u32,
+                    end: at as u32,
+                    quoted: false,
+                    escaped,
+                }));
+                if !more {
+                    return Ok(at);
+                }
+                if fields.len() == MAX_COLUMNS {
+                    return Err(ReadError::new(
+                        Failure::new(FailureKind::Limit, "the record has more than the limit of 16,384 columns"),
+                        first_line,
+                    ));
+                }
+                (start, escaped) = (at + delimiter.len(), false);
+                if delimiter.len() > 1 {
+                    self.marks.seek(start);
+                }
+            } else if Some(byte) == self.dialect.escape {
+                escaped = true;
+                self.pass_escaped(at);
+            } else if Some(byte) == self.dialect.quote && (at == start || self.is_padding(&text[start..at])) {
+                closed = Some(self.read_quoted(at, first_line)?);
+            }
+        }
+    }
+
+    /// Reads from the quote at `open` to the one that closes it, and checks what follows.
+    #[inline(always)]
+    fn read_quoted(&mut self, open: usize, first_line: u32) -> Result<Field, ReadError> {
+        let (text, line) = (self.text, self.line);
+        let mut escaped = false;
+        let close = loop {
+            let at = self.marks.next();
+            match text.get(at) {
+                Some(&byte) if byte == text[open] => {
+                    if text.get(at + 1) != Some(&byte) {
+                        break at;
+                    }
+                    escaped = true;
+                    self.marks.next();
+                }
+                Some(b'\n' | b'\r') => self.count_line_end(at),
+                Some(&byte) if Some(byte) == self.dialect.escape => {
+                    escaped = true;
+                    self.pass_escaped(at);
+                }
+                Some(_) => {}
+                None => return Err(self.misquoted(at, line, first_line)),
+            }
+        };
+        let delimiter = self.dialect.delimiter.as_bytes();
+        let mut after = &text[close + 1..];
+        loop {
+            match after {
+                [first, ..] if *first == delimiter[0] && (delimiter.len() == 1 || after.starts_with(delimiter)) => {
+                    break;
+                }
+                [] | [b'\n' | b'\r', ..] => break,
+                [first, rest @ ..] if self.is_padding(&[*first]) => after = rest,
+                _ => return Err(self.misquoted(close, line, first_line)),
+            }
+        }
+        Ok(Field { start: open as u32 + 1, end: close as u32, quoted: true, escaped })
+    }
+
+    fn is_padding(&self, bytes: &[u8]) -> bool {
+        self.dialect.padded && bytes.iter().all(|byte| matches!(byte, b' ' | b'\t'))
+    }
+
+    /// A CRLF counts at its LF.
+    fn count_line_end(&mut self, at: usize) {
+        self.line += u32::from(LineEnds::ASCII.width(&self.text[at..]) == 1);
+    }
+
+    fn pass_escaped(&mut self, escape: usize) {
+        let line_end = LineEnds::ASCII.width(&self.text[escape + 1..]);
+        self.line += u32::from(line_end > 0);
+        self.marks.seek((escape + 1 + line_end.max(1)).min(self.text.len()));
+    }
+
+    /// Why the text ends where it does, if the file doesn't end there.
+    fn broken(&self, start: usize, first_line: u32) -> Option<ReadError> {
+        let Ending::Broken(failure) = self.ending else { return None };
+        let line = if self.text.len() - start > MAX_RECORD_BYTES { first_line } else { self.line };
+        Some(ReadError::new(failure.clone(), line))
+    }
+
+    /// A field opened on `line`; at `at` the text ended, or a quote came that cannot close it.
+    #[cold]
+    fn misquoted(&self, at: usize, line: u32, first_line: u32) -> ReadError {
+        let malformed = |message: &str| ReadError::new(Failure::new(FailureKind::Malformed, message), line);
+        if at - self.at > MAX_RECORD_BYTES {
+            ReadError::new(record_too_long("; a quote in it may never be closed"), first_line)
+        } else if at == self.text.len() {
+            let unclosed = "a quote opens here and is never closed; close it, or check that the file is not cut off";
+            self.broken(self.at, first_line).unwrap_or_else(|| malformed(unclosed))
+        } else if self.line > line {
+            malformed(
+                "a quote opens here and is not closed before the next quoted field; close it, and double any quote inside it",
+            )
+        } else {
+            malformed(
+                "text follows a closing quote; double a quote inside a quoted field, or check the delimiter, quote and escape",
+            )
+        }
+    }
+}

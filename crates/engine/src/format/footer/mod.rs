@@ -1,0 +1,7 @@
+//! Tells the lines below a table's records from those records.
+
+mod guess;
+mod lines;
+
+pub use self::guess::{is_footer_line, is_padded_note, is_total_row, unstated_start};
+pub use self::lines::{LineValue, Lines, Reach, is_blank_char};

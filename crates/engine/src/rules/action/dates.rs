@@ -1,0 +1,72 @@
+//! The actions on dates.
+
+use super::pass::{Effect, Target};
+use crate::rules::date::{DateFormat, Moment};
+use crate::rules::value::{Value, ValueType};
+
+const DOUBTFUL_CENTURY: &str = "has a year of two digits that would lie more than 20 years ahead; \
+                                state the first year that it can mean as baseYear, such as 1940";
+
+/// `date` is a type of date, with the action's own format.
+#[inline(always)]
+fn moment(cell: &Target<'_>, date: &ValueType) -> Option<Moment> {
+    match date.convert(cell.row.parsed(cell.index), || cell.text, cell.numbers()) {
+        Some(Value::Moment(moment)) => Some(moment),
+        _ => None,
+    }
+}
+
+#[inline]
+pub fn is_date(cell: &mut Target<'_>, date: &ValueType) -> Effect {
+    if moment(cell, date).is_some() { Effect::Kept } else { cell.fail_as_no(date) }
+}
+
+#[inline(always)]
+fn compare(cell: &mut Target<'_>, date: &ValueType, check: impl FnOnce(&mut Target<'_>, Moment) -> Effect) -> Effect {
+    match moment(cell, date) {
+        Some(moment) if moment.has_doubtful_century(cell.today) => cell.fail(DOUBTFUL_CENTURY),
+        Some(moment) => check(cell, moment),
+        None => cell.fail_as_no(date),
+    }
+}
+
+#[inline]
+pub fn is_not_future(cell: &mut Target<'_>, date: &ValueType) -> Effect {
+    compare(
+        cell,
+        date,
+        |cell, moment| if moment.date() > cell.today { cell.fail("is in the future") } else { Effect::Kept },
+    )
+}
+
+/// `name` is the bound as the profile writes it.
+#[inline]
+pub fn is_after(cell: &mut Target<'_>, date: &ValueType, bound: Moment, name: &str) -> Effect {
+    compare(cell, date, |cell, moment| match moment.instant() > bound.instant() {
+        true => Effect::Kept,
+        false => cell.fail(format_args!("is not after {name}")),
+    })
+}
+
+#[inline]
+pub fn has_known_century(cell: &mut Target<'_>, format: &DateFormat) -> Effect {
+    match format.parse(cell.text) {
+        Some(moment) if moment.has_doubtful_century(cell.today) => cell.fail(DOUBTFUL_CENTURY),
+        _ => Effect::Kept,
+    }
+}
+
+#[inline]
+pub fn rewrite(cell: &mut Target<'_>, from: &DateFormat, to: &DateFormat) -> Effect {
+    match from.parse(cell.text) {
+        Some(moment) if moment.has_doubtful_century(cell.today) && to.writes_century() => cell.fail(DOUBTFUL_CENTURY),
+        Some(moment) => {
+            to.write(moment, cell.out);
+            Effect::Rewritten(cell.state)
+        }
+        None => {
+            cell.warn(cell.index, format_args!("was left as it is: it is no date in {}", from.name));
+            Effect::Kept
+        }
+    }
+}

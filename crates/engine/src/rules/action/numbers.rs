@@ -1,0 +1,119 @@
+//! The actions on numbers.
+
+use std::fmt;
+
+use super::pass::{Effect, Target};
+use super::text::is_blank;
+use crate::report::escape::quoted;
+use crate::rules::amount;
+use crate::rules::batch::CellState;
+use crate::rules::decimal::Decimal;
+use crate::rules::value::ValueType;
+
+#[inline]
+pub fn format_integer(cell: &mut Target<'_>) -> Effect {
+    match amount::format_integer(cell.text, cell.numbers(), cell.out) {
+        Ok(()) => Effect::Rewritten(CellState::Plain),
+        Err(refusal) => cell.fail(refusal),
+    }
+}
+
+#[inline]
+pub fn format_amount(cell: &mut Target<'_>, point: Option<u8>) -> Effect {
+    if cell.state == CellState::Plain {
+        return Effect::Kept;
+    }
+    match amount::read_amount(cell.text, point, cell.numbers()) {
+        Ok(amount) => Effect::Computed(amount),
+        Err(refusal) => cell.fail(refusal),
+    }
+}
+
+#[inline]
+pub fn is_numeric(cell: &mut Target<'_>) -> Effect {
+    if cell.numbers().parse(cell.text).is_some() || cell.text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Effect::Kept;
+    }
+    cell.fail_as_no(&ValueType::Decimal)
+}
+
+#[inline(always)]
+fn computed(cell: &mut Target<'_>, result: Option<Decimal>) -> Effect {
+    match result {
+        Some(number) => Effect::Computed(number),
+        None => cell.fail("gives a result of more than 38 digits"),
+    }
+}
+
+#[inline(always)]
+fn compute(cell: &mut Target<'_>, operation: impl FnOnce(Decimal) -> Option<Decimal>) -> Effect {
+    match cell.number() {
+        Some(number) => computed(cell, operation(number)),
+        None => cell.fail_as_no(&ValueType::Decimal),
+    }
+}
+
+#[inline]
+pub fn add(cell: &mut Target<'_>, addend: Decimal) -> Effect {
+    compute(cell, |number| number.checked_add(addend))
+}
+
+#[inline]
+pub fn multiply(cell: &mut Target<'_>, factor: Decimal, places: Option<u8>) -> Effect {
+    compute(cell, |number| number.checked_mul(factor)?.rounded(places))
+}
+
+#[inline]
+pub fn divide(cell: &mut Target<'_>, divisor: Decimal, places: Option<u8>) -> Effect {
+    if !divisor.is_zero() {
+        return compute(cell, |number| number.checked_div(divisor, places));
+    }
+    if cell.number().is_some() {
+        cell.warn(cell.index, "was left as it is: the divisor is zero");
+    }
+    compute(cell, Some)
+}
+
+#[inline]
+pub fn add_fields(cell: &mut Target<'_>, fields: &[usize], negate: bool) -> Effect {
+    let own = match own_operand(cell) {
+        Ok(own) => own.unwrap_or_default(),
+        Err(failed) => return failed,
+    };
+    let mut operands = fields.iter().filter_map(|&field| operand(cell, field));
+    let sum = operands.try_fold(own, |sum, operand| sum.checked_add(if negate { operand.negated() } else { operand }));
+    computed(cell, sum)
+}
+
+#[inline]
+pub fn multiply_fields(cell: &mut Target<'_>, fields: &[usize], places: Option<u8>) -> Effect {
+    let own = match own_operand(cell) {
+        Ok(own) => own,
+        Err(failed) => return failed,
+    };
+    let mut operands = fields.iter().filter_map(|&field| operand(cell, field));
+    // With no factor at all there is no product.
+    let Some(first) = own.or_else(|| operands.next()) else { return Effect::Kept };
+    let product = operands.try_fold(first, Decimal::checked_mul).and_then(|product| product.rounded(places));
+    computed(cell, product)
+}
+
+/// The cell's own number, unless the cell is blank.
+#[inline(always)]
+fn own_operand(cell: &mut Target<'_>) -> Result<Option<Decimal>, Effect> {
+    if cell.text.is_empty() || is_blank(cell.text) {
+        return Ok(None);
+    }
+    cell.number().map(Some).ok_or_else(|| cell.fail_as_no(&ValueType::Decimal))
+}
+
+/// The number in another column. What is no number is left out, with a warning unless it is blank.
+#[inline(always)]
+fn operand(cell: &mut Target<'_>, index: usize) -> Option<Decimal> {
+    let column = &cell.columns[index];
+    let number = column.number(cell.row, index);
+    if number.is_none() && !is_blank(cell.row.text(index)) {
+        cell.warn(index, fmt::from_fn(|f| write!(f, "in {} is no number and was left out", quoted(&column.name))));
+    }
+    number
+}

@@ -1,0 +1,159 @@
+//! Applies one action to every cell of a column.
+
+use jiff::civil::Date;
+
+use crate::report::escape::shown;
+use crate::report::{Failure, FailureKind};
+use crate::rules::batch::{Cell, CellState, Grid, Row, Texts};
+use crate::rules::column::Column;
+use crate::rules::constraint::explain_type;
+use crate::rules::decimal::Decimal;
+use crate::rules::fault::{Detail, Faults, RuleId};
+use crate::rules::number::NumberFormat;
+use crate::rules::value::{Value, ValueType};
+
+/// What actions may write for one batch. Cells count in 32 bits.
+const MAX_WRITTEN_BYTES: usize = 1 << 30;
+
+/// How findings name an action.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ActionRules {
+    pub failure: RuleId,
+    /// For when the action falls back instead of failing.
+    pub fallback: RuleId,
+}
+
+/// The column at `index` of a grid.
+pub struct ColumnPass<'a> {
+    pub columns: &'a [Column],
+    pub index: usize,
+    pub today: Date,
+    pub input: &'a str,
+    pub written: &'a mut String,
+    /// Holds an action's results until the column is done, as it reads from `written` meanwhile.
+    pub scratch: &'a mut String,
+    pub grid: &'a mut Grid,
+    pub faults: &'a mut Faults,
+    /// Those of the current action.
+    pub rules: ActionRules,
+    pub visits_empty: bool,
+}
+
+/// The cell that an action is applied to.
+pub struct Target<'a> {
+    pub text: &'a str,
+    pub state: CellState,
+    pub row: Row<'a>,
+    pub columns: &'a [Column],
+    pub index: usize,
+    pub today: Date,
+    /// A new text is appended here.
+    pub out: &'a mut String,
+    pub faults: &'a mut Faults,
+    rules: ActionRules,
+}
+
+/// What an action has done to a cell.
+pub enum Effect {
+    Kept,
+    /// The new text has been appended to [`Target::out`].
+    Rewritten(CellState),
+    Computed(Decimal),
+    /// The column's later actions and rules don't apply.
+    Failed,
+}
+
+impl ColumnPass<'_> {
+    #[inline(always)]
+    pub(super) fn apply(&mut self, action: impl Fn(&mut Target<'_>) -> Effect) {
+        self.apply_then(action, |_| ());
+    }
+
+    /// `finish` changes all new texts at once, which is faster than changing each.
+    #[inline(never)]
+    pub(super) fn apply_then(&mut self, action: impl Fn(&mut Target<'_>) -> Effect, finish: impl FnOnce(&mut str)) {
+        let Self { columns, index, today, input, rules, visits_empty, .. } = *self;
+        let (grid, out, faults) = (&mut *self.grid, &mut *self.scratch, &mut *self.faults);
+        let (texts, base) = (Texts { input, written: self.written }, self.written.len());
+        out.clear();
+        for row_index in 0..grid.len() {
+            let (row, start) = (grid.row(texts, row_index), out.len());
+            let cell = row.cell(index);
+            if cell.is_checked || cell.is_empty() && !visits_empty {
+                continue;
+            }
+            let (text, state) = (texts.text(cell), cell.state);
+            let effect = if base + start < MAX_WRITTEN_BYTES {
+                action(&mut Target { text, state, row, columns, index, today, out, faults, rules })
+            } else {
+                let message = "the actions make this record longer than the limit of 1 GiB";
+                faults.stop_at(row.place(), Failure::new(FailureKind::Limit, message));
+                Effect::Failed
+            };
+            let (state, value) = match effect {
+                Effect::Kept => continue,
+                Effect::Rewritten(state) => (state, None),
+                Effect::Computed(number) => {
+                    number.write(out);
+                    (CellState::Plain, Some(Value::Number(number)))
+                }
+                Effect::Failed => {
+                    out.truncate(start);
+                    let cell = grid.cell_mut(row_index, index);
+                    cell.is_checked = true;
+                    cell.state = if rules.failure.warning { cell.state } else { CellState::Unreadable };
+                    continue;
+                }
+            };
+            *grid.cell_mut(row_index, index) = Cell::written(base + start..base + out.len(), state);
+            grid.values[index].set(row_index, value);
+        }
+        finish(out);
+        self.written.push_str(out);
+    }
+}
+
+impl<'a> Target<'a> {
+    #[inline(always)]
+    pub fn column(&self) -> &'a Column {
+        &self.columns[self.index]
+    }
+
+    #[inline(always)]
+    pub fn numbers(&self) -> &'a NumberFormat {
+        self.column().numbers(self.state)
+    }
+
+    #[inline(always)]
+    pub fn number(&self) -> Option<Decimal> {
+        self.column().number(self.row, self.index)
+    }
+
+    /// `detail` gets the value, and whether a message must mask it.
+    #[inline(always)]
+    pub fn fail_with(&mut self, detail: impl FnOnce(&str, bool) -> Detail) -> Effect {
+        let (column, row, index) = (self.column(), self.row, self.index);
+        self.faults.add(row.place(), self.rules.failure, move || detail(row.text(index), column.is_masked(row, index)));
+        Effect::Failed
+    }
+
+    /// `complaint` completes a sentence that starts with the value.
+    #[inline(always)]
+    pub fn fail(&mut self, complaint: impl std::fmt::Display) -> Effect {
+        self.fail_with(|text, is_masked| format!("{} {complaint}", shown(text, is_masked)).into())
+    }
+
+    #[inline(always)]
+    pub fn fail_as_no(&mut self, value_type: &ValueType) -> Effect {
+        let numbers = self.numbers();
+        self.fail_with(|text, is_masked| explain_type(value_type, text, numbers, is_masked))
+    }
+
+    /// Warns of the cell at `index`, which may be another column's.
+    #[inline(always)]
+    pub fn warn(&mut self, index: usize, complaint: impl std::fmt::Display) {
+        let (column, row) = (&self.columns[index], self.row);
+        let message = move || format!("{} {complaint}", shown(row.text(index), column.is_masked(row, index)));
+        self.faults.add(row.place(), self.rules.fallback, message);
+    }
+}

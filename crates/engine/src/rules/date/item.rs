@@ -1,0 +1,70 @@
+//! The parts that a pattern is compiled to.
+
+pub const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+pub const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Year,
+    ShortYear,
+    Month,
+    Day,
+    DayOfYear,
+    Hour,
+    ClockHour,
+    Minute,
+    Second,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Item {
+    Literal(char),
+    /// `reserved` digits belong to the items right after it, as the last two of `930` do in `Hmm`.
+    Digits {
+        unit: Unit,
+        min: u8,
+        max: u8,
+        reserved: u8,
+    },
+    Fraction {
+        min: u8,
+        max: u8,
+    },
+    MonthName {
+        long: bool,
+    },
+    WeekdayName {
+        long: bool,
+    },
+    HalfDay,
+    Offset {
+        colon: bool,
+    },
+    Optional(Vec<Item>),
+}
+
+pub fn spelled(name: &str, long: bool) -> &str {
+    if long { name } else { &name[..3] }
+}
+
+pub fn has(items: &[Item], units: &[Unit]) -> bool {
+    items.iter().any(|item| match item {
+        Item::Digits { unit, .. } => units.contains(unit),
+        Item::MonthName { .. } => units.contains(&Unit::Month),
+        Item::Optional(items) => has(items, units),
+        _ => false,
+    })
+}
