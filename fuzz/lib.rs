@@ -2,8 +2,8 @@
 
 use std::io::Cursor;
 
-use intaked::report::Report;
-use intaked::{Job, Output, OutputFormat, Profile};
+use intaked_engine::report::Report;
+use intaked_engine::{Job, Output, OutputFormat, Profile};
 
 pub fn compile(profiles: &[&str]) -> Vec<Profile> {
     profiles.iter().map(|text| Profile::from_text("profile", text).unwrap()).collect()
@@ -15,7 +15,7 @@ pub fn report(profile: &Profile, data: &[u8], chunk_bytes: usize) -> Report {
     (job.chunk_bytes, job.threads) = (chunk_bytes, Some(1));
     job.rejected = Some(&mut rejected);
     job.output = Some(Output { name: "out".into(), format: OutputFormat::Csv, sink: &mut output });
-    intaked::check(profile, &mut Cursor::new(data), job).report
+    intaked_engine::check(profile, &mut Cursor::new(data), job).report
 }
 
 /// The first byte chooses the profile, and the second a chunk size, which must change nothing.

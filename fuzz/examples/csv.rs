@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-static PROFILES: LazyLock<Vec<intaked::Profile>> = LazyLock::new(|| {
+static PROFILES: LazyLock<Vec<intaked_engine::Profile>> = LazyLock::new(|| {
     intaked_fuzz::compile(&[
         include_str!("../../config/profiles/delivery.csv-profile.json"),
         include_str!("../../config/profiles/orders.cleansing.json"),

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-static PROFILES: LazyLock<Vec<intaked::Profile>> = LazyLock::new(|| {
+static PROFILES: LazyLock<Vec<intaked_engine::Profile>> = LazyLock::new(|| {
     let mut profiles = intaked_fuzz::compile(&[include_str!("../../config/profiles/nacha.json")]);
     for framing in ["lines", "fixed", "rdw"] {
         for encoding in ["UTF-8", "IBM273", "Shift_JIS"] {
