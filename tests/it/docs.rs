@@ -69,10 +69,20 @@ fn the_readmes_daemon_files_the_file_that_it_shows() {
     );
     wait_until("its folders", || site.path("var/acme/inbound").exists());
     shell(&format!("cp {}", command("$ cp ")), &site.path("")).ok();
-    let report = wait_for("the report", || {
-        Some(shell(&format!("cat {}", command("$ cat ")), &site.path(""))).filter(|ran| ran.code == 0)
-    });
-    assert_says(&readme, &report.json()["findings"][0]["message"].to_string());
+    let filed = "var/acme/quarantine/invalid-values.csv";
+    wait_until("the filed delivery", || site.path(filed).exists());
+
+    let listing = shell(&format!("ls {}", command("$ ls ")), &site.path("")).ok().out;
+    assert_says(&readme, &format!("{}\n{listing}$ ", command("$ ls ")));
+    let validate = command("$ target/release/");
+    let printed = shell(validate, &site.path("")).out;
+    assert_says(&readme, &format!("{validate}\n{printed}```"));
+
+    let report = shell(&format!("cat {filed}.report.json"), &site.path("")).ok().json();
+    assert_eq!(report["findingCount"], 3);
+    for finding in report["findings"].as_array().unwrap() {
+        assert_says(&printed, finding["message"].as_str().unwrap());
+    }
 }
 
 #[test]
