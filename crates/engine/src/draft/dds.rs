@@ -6,12 +6,12 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use regex::Regex;
 
-use super::layout::{self, Shape, count};
-use super::model::{Draft, Keys, at_line};
+use super::layout::{self, FieldFormat, count};
+use super::model::{Draft, JsonObject, at_line};
 use super::options::{Import, read};
 use crate::format::stored::Storage;
 
-/// So that files which refer to each other come to an end.
+/// Limits a chain of references, so that files which refer to each other cannot loop for ever.
 const MAX_REFERENCES: usize = 8;
 
 /// Keywords that the draft carries over.
@@ -22,12 +22,12 @@ const CARRIED: [&str; 17] = [
 
 /// A line that names something, with the keywords of the lines that follow it.
 #[derive(Clone, Debug, Default)]
-struct Line {
+struct Definition {
     number: usize,
     /// `R` for the record, `K` for a key, a space for a field, and nothing above the record.
-    kind: String,
+    name_type: String,
     name: String,
-    refers: bool,
+    is_reference: bool,
     length: String,
     data_type: String,
     places: String,
@@ -41,7 +41,7 @@ struct Keyword {
     arguments: Vec<String>,
 }
 
-impl Line {
+impl Definition {
     fn arguments(&self, name: &str) -> Option<&[String]> {
         self.keywords.iter().find(|keyword| keyword.name == name).map(|keyword| &*keyword.arguments)
     }
@@ -51,12 +51,12 @@ impl Line {
     }
 }
 
-fn lines(text: &str) -> Vec<Line> {
-    static KEYWORD: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [r"(\w+)(?:\(((?:'[^']*'|[^')])*)\))?", r"(?:'[^']*')+|\S+"]
-            .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
-    });
-    let (mut lines, mut continued) = (vec![Line::default()], String::new());
+fn lines(text: &str) -> Vec<Definition> {
+    static KEYWORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(\w+)(?:\(((?:'[^']*'|[^')])*)\))?").expect("the pattern is valid"));
+    static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?:'[^']*')+|\S+").expect("the pattern is valid"));
+    let mut lines = vec![Definition::default()];
+    let mut continued = String::new();
     for (number, line) in (1..).zip(text.lines()) {
         let columns = |from: usize, to: usize| line.chars().skip(from - 1).take(to + 1 - from).collect::<String>();
         let word = |from, to| columns(from, to).trim().to_ascii_uppercase();
@@ -64,12 +64,14 @@ fn lines(text: &str) -> Vec<Line> {
             continue;
         }
         if !word(19, 28).is_empty() {
-            let (length, data_type, places) = (word(30, 34), word(35, 35), word(36, 37));
-            lines.push(Line {
+            let length = word(30, 34);
+            let data_type = word(35, 35);
+            let places = word(36, 37);
+            lines.push(Definition {
                 number,
-                kind: columns(17, 17).to_ascii_uppercase(),
+                name_type: columns(17, 17).to_ascii_uppercase(),
                 name: word(19, 28),
-                refers: word(29, 29) == "R",
+                is_reference: word(29, 29) == "R",
                 length,
                 data_type,
                 places,
@@ -86,28 +88,29 @@ fn lines(text: &str) -> Vec<Line> {
                 .and_then(|text| text.strip_suffix('\''))
                 .map_or_else(|| text.to_ascii_uppercase(), |text| text.replace("''", "'"))
         };
-        let keywords = KEYWORD[0].captures_iter(&continued).map(|found| Keyword {
+        let keywords = KEYWORD.captures_iter(&continued).map(|found| Keyword {
             line: number,
             name: found[1].to_ascii_uppercase(),
-            arguments: KEYWORD[1]
-                .find_iter(found.get(2).map_or("", |all| all.as_str()))
+            arguments: ARGUMENT
+                .find_iter(found.get(2).map_or("", |list| list.as_str()))
                 .map(|one| unquoted(one.as_str()))
                 .collect(),
         });
-        let keywords: Vec<_> = keywords.collect();
-        lines.last_mut().into_iter().for_each(|last| last.keywords.extend(keywords.clone()));
+        if let Some(last) = lines.last_mut() {
+            last.keywords.extend(keywords);
+        }
         continued.clear();
     }
     lines
 }
 
-/// The source beside `path` that is named for the file `[LIBRARY/]NAME`.
-fn referenced(path: &Path, name: &str) -> Result<Vec<Line>, String> {
+/// Reads the DDS source for the file `[LIBRARY/]NAME` from the folder of `path`.
+fn read_referenced(path: &Path, name: &str) -> Result<Vec<Definition>, String> {
     let name = name.rsplit('/').next().unwrap_or(name);
     let folder = std::path::absolute(path)
         .and_then(|path| path.with_file_name("").read_dir())
         .map_err(|error| error.to_string())?;
-    // A source's own name may go on with a dash and a description.
+    // The source's file name may continue with a dash and a description.
     let is_named = |other: &Path| {
         other
             .file_stem()
@@ -118,36 +121,35 @@ fn referenced(path: &Path, name: &str) -> Result<Vec<Line>, String> {
         other.extension().is_none() || super::options::Language::of(other) == Some(super::options::Language::Dds)
     };
     let found = folder.flatten().map(|entry| entry.path()).filter(|other| is_named(other) && is_dds(other)).min();
-    Ok(lines(&read(
-        &found.ok_or_else(|| format!("it refers to {name}, whose source must lie beside this one as {name}.PF"))?,
-    )?))
+    let found =
+        found.ok_or_else(|| format!("it refers to {name}, whose source must lie beside this one as {name}.PF"))?;
+    Ok(lines(&read(&found)?))
 }
 
-/// The field at `index`, with all that it takes from the one that it refers to.
-fn resolve(all: &[Line], index: usize, path: &Path, depth: usize) -> Result<Line, String> {
-    let mut field = all[index].clone();
-    if !field.refers {
+/// The field at `index`, with the attributes that it inherits from the field that it refers to.
+fn resolve(definitions: &[Definition], index: usize, path: &Path, depth: usize) -> Result<Definition, String> {
+    let mut field = definitions[index].clone();
+    if !field.is_reference {
         return Ok(field);
     }
     let arguments = field.arguments("REFFLD").unwrap_or_default();
     let name = arguments.first().map_or(field.name.as_str(), |name| name.rsplit('/').next().unwrap_or(name));
-    let file = arguments.get(1).map(String::as_str).or(all[0].argument("REF")).filter(|file| *file != "*SRC");
-    let others = file.map_or_else(|| Ok(all[..index].to_vec()), |file| referenced(path, file))?;
+    let file = arguments.get(1).map(String::as_str).or(definitions[0].argument("REF")).filter(|file| *file != "*SRC");
+    let others = file.map_or_else(|| Ok(definitions[..index].to_vec()), |file| read_referenced(path, file))?;
     let found =
-        others.iter().position(|other| other.kind == " " && other.name == name).filter(|_| depth < MAX_REFERENCES);
-    let base = resolve(
-        &others,
-        found
-            .ok_or_else(|| format!("the field {name} that it refers to is not in {}", file.unwrap_or("this source")))?,
-        path,
-        depth + 1,
-    )?;
+        others.iter().position(|other| other.name_type == " " && other.name == name).filter(|_| depth < MAX_REFERENCES);
+    let found = found
+        .ok_or_else(|| format!("the field {name} that it refers to is not in {}", file.unwrap_or("this source")))?;
+    let base = resolve(&others, found, path, depth + 1)?;
     let inherit = |own: &mut String, base: &str| {
         let changed = own
             .strip_prefix(['+', '-'])
             .and_then(|_| base.parse::<i64>().ok()?.checked_add(own.replace(' ', "").parse().ok()?));
-        *own = changed
-            .map_or_else(|| if own.is_empty() { base.to_owned() } else { own.clone() }, |number| number.to_string());
+        if let Some(number) = changed {
+            *own = number.to_string();
+        } else if own.is_empty() {
+            *own = base.to_owned();
+        }
     };
     inherit(&mut field.length, &base.length);
     inherit(&mut field.places, &base.places);
@@ -156,30 +158,35 @@ fn resolve(all: &[Line], index: usize, path: &Path, depth: usize) -> Result<Line
     Ok(field)
 }
 
-fn shape(field: &Line) -> Result<Shape, String> {
+fn shape(field: &Definition) -> Result<FieldFormat, String> {
     let length = || count(&field.length);
     let number = |storage| {
-        Shape::number(storage, length()?, if field.places.is_empty() { 0 } else { count(&field.places)? as i64 }, true)
+        FieldFormat::number(
+            storage,
+            length()?,
+            if field.places.is_empty() { 0 } else { count(&field.places)? as i64 },
+            true,
+        )
     };
-    let temporal = |kind, format, separator| {
-        Shape::temporal(kind, field.argument(format).unwrap_or_default(), field.argument(separator))
+    let temporal = |type_name, format, separator| {
+        FieldFormat::temporal(type_name, field.argument(format).unwrap_or_default(), field.argument(separator))
     };
     let mut shape = match field.data_type.as_str() {
-        "" if field.places.is_empty() => Shape::text(length()?),
-        "A" | "O" | "E" | "J" => Shape::text(length()?),
+        "" if field.places.is_empty() => FieldFormat::text(length()?),
+        "A" | "O" | "E" | "J" => FieldFormat::text(length()?),
         "" | "P" => number(Storage::Packed)?,
         "S" => number(Storage::Zoned)?,
         "B" => number(Storage::Binary)?,
         "L" => temporal("date", "DATFMT", "DATSEP")?,
         "T" => temporal("time", "TIMFMT", "TIMSEP")?,
         "Z" => temporal("datetime", "", "")?,
-        "F" => Shape::unchecked(if field.argument("FLTPCN") == Some("*DOUBLE") { 8 } else { 4 }),
-        "H" | "5" => Shape::unchecked(length()?),
-        "G" => Shape::unchecked(2 * length()?),
+        "F" => FieldFormat::unchecked(if field.argument("FLTPCN") == Some("*DOUBLE") { 8 } else { 4 }),
+        "H" | "5" => FieldFormat::unchecked(length()?),
+        "G" => FieldFormat::unchecked(2 * length()?),
         other => return Err(format!("the data type {other} is not known")),
     };
     let keys = &mut shape.keys;
-    let literals = |keys: &Keys, name| {
+    let literals = |keys: &JsonObject, name| {
         field.arguments(name).map(|values| values.iter().map(|value| keys.literal(value.trim())).collect::<Vec<_>>())
     };
     keys.set("enum", literals(keys, "VALUES"));
@@ -200,10 +207,12 @@ fn shape(field: &Line) -> Result<Shape, String> {
 }
 
 pub fn import(text: &str, path: &Path, import: &Import) -> Result<Draft, String> {
-    let all = lines(text);
-    let (mut columns, mut start, mut notes) = (Vec::new(), 0, Vec::new());
+    let definitions = lines(text);
+    let mut columns = Vec::new();
+    let mut start = 0;
+    let mut notes = Vec::new();
     let mut dropped = IndexMap::<_, Vec<_>>::new();
-    for (index, line) in all.iter().enumerate() {
+    for (index, line) in definitions.iter().enumerate() {
         for keyword in line.keywords.iter().filter(|keyword| !CARRIED.contains(&keyword.name.as_str())) {
             if matches!(keyword.name.as_str(), "FORMAT" | "PFILE" | "JFILE") {
                 return Err(at_line(
@@ -213,10 +222,10 @@ pub fn import(text: &str, path: &Path, import: &Import) -> Result<Draft, String>
             }
             dropped.entry(&keyword.name).or_default().push(keyword.line.to_string());
         }
-        if line.kind != " " {
+        if line.name_type != " " {
             continue;
         }
-        let (shape, field) = resolve(&all, index, path, 0)
+        let (shape, field) = resolve(&definitions, index, path, 0)
             .and_then(|field| Ok((shape(&field)?, field)))
             .map_err(|why| at_line(line.number, why))?;
         let is_bounded = ["minimum", "maximum", "const"].iter().any(|key| shape.keys.0.contains_key(*key));
@@ -234,7 +243,9 @@ pub fn import(text: &str, path: &Path, import: &Import) -> Result<Draft, String>
             notes.extend(applies.then(|| at_line(line.number, format_args!("{} {note}", field.name))));
         }
         if field.arguments("VARLEN").is_some() {
-            columns.push(Shape::number(Storage::Binary, 4, 0, false)?.column(&format!("{}_LENGTH", field.name), start));
+            columns.push(
+                FieldFormat::number(Storage::Binary, 4, 0, false)?.column(&format!("{}_LENGTH", field.name), start),
+            );
             start += 2;
         }
         columns.push(shape.column(&field.name, start).with("description", field.argument("TEXT")));
@@ -244,9 +255,9 @@ pub fn import(text: &str, path: &Path, import: &Import) -> Result<Draft, String>
         return Err("it defines no field; DDS has names from column 19 on".into());
     }
     let mut draft = layout::fixed_width("DDS", import, columns.iter());
-    let keys: Vec<_> = all.iter().filter(|line| line.kind == "K").collect();
+    let keys: Vec<_> = definitions.iter().filter(|line| line.name_type == "K").collect();
     match keys.first() {
-        Some(_) if all[0].arguments("UNIQUE").is_some() => {
+        Some(_) if definitions[0].arguments("UNIQUE").is_some() => {
             draft.profile.set("uniqueBy", keys.iter().map(|key| key.name.clone()).collect::<Vec<_>>())
         }
         Some(first) => {

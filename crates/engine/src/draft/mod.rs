@@ -1,5 +1,5 @@
-//! Samples and layout definitions in, draft profiles out. A draft is for a person to approve:
-//! whatever it could not carry over, or had to leave open, is named in its notes.
+//! Drafts profiles from sample files and from layout definitions. A person must approve a draft, so its notes
+//! name everything that could not be carried over or decided.
 
 mod copybook;
 mod dds;

@@ -7,11 +7,11 @@ use serde_json::{Map, Value};
 use crate::format::encoding::Encoding;
 use crate::profile::Profile;
 
-/// The keys of a profile or a column, in the order in which they are printed.
+/// A profile or a column as JSON. Its members are printed in the order in which they were set.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Keys(pub(super) Map<String, Value>);
+pub(crate) struct JsonObject(pub(super) Map<String, Value>);
 
-impl Keys {
+impl JsonObject {
     pub(super) fn named(name: &str) -> Self {
         Self::default().with("name", name)
     }
@@ -37,14 +37,15 @@ impl Keys {
         matches!(self.text("type"), "integer" | "decimal")
     }
 
-    /// A value of this column as a layout writes it. A whole number is bare if JSON keeps it exact.
+    /// Turns a value that a layout gives for this column into JSON. In a numeric column, a whole number that
+    /// fits 64 bits becomes a JSON number; everything else becomes a string.
     pub(super) fn literal(&self, text: &str) -> Value {
         text.parse::<i64>().ok().filter(|_| self.is_number()).map_or_else(|| text.into(), Value::from)
     }
 }
 
-impl From<Keys> for Value {
-    fn from(keys: Keys) -> Self {
+impl From<JsonObject> for Value {
+    fn from(keys: JsonObject) -> Self {
         Self::Object(keys.0)
     }
 }
@@ -52,14 +53,14 @@ impl From<Keys> for Value {
 /// A proposed profile. It prints as JSON.
 #[derive(Debug)]
 pub struct Draft {
-    pub(super) profile: Keys,
-    /// What a person should check before using it.
+    pub(super) profile: JsonObject,
+    /// What a person should check before using the draft.
     pub notes: Vec<String>,
 }
 
 impl Draft {
     pub(super) fn new(format: &str, language: Option<&str>, encoding: Option<Encoding>) -> Self {
-        let profile = Keys::default().with("format", format).with("version", 1).with("sourceLanguage", language);
+        let profile = JsonObject::default().with("format", format).with("version", 1).with("sourceLanguage", language);
         Self { profile: profile.with("encoding", encoding.map(|encoding| encoding.to_string())), notes: Vec::new() }
     }
 
@@ -67,35 +68,35 @@ impl Draft {
         self.notes.push(at_line(line, note));
     }
 
-    /// Nothing is printed that would not load.
+    /// Compiles the draft, so that no draft is printed that would fail to load.
     pub(super) fn compile(&self) -> Result<Profile, String> {
         Profile::from_text("draft", &self.to_string())
             .map_err(|problems| format!("no profile can say this: {problems}"))
     }
 }
 
-/// One column a line.
+/// Prints JSON with one column on each line.
 impl Display for Draft {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn spelled(value: &Value, indent: usize) -> String {
-            let is_tall = |value: &Value| value.get(0).is_some_and(|first| first.get("name").is_some());
-            let inner = |value| spelled(value, indent + 2);
-            let (items, [open, close], tall): (Vec<_>, _, _) = match value {
-                Value::Array(items) => (items.iter().map(inner).collect(), ["[", "]"], is_tall(value)),
+        fn to_json(value: &Value, indent: usize) -> String {
+            let is_list_of_named = |value: &Value| value.get(0).is_some_and(|first| first.get("name").is_some());
+            let inner = |value| to_json(value, indent + 2);
+            let (items, [open, close], is_multiline): (Vec<_>, _, _) = match value {
+                Value::Array(items) => (items.iter().map(inner).collect(), ["[", "]"], is_list_of_named(value)),
                 Value::Object(keys) => {
                     let members =
                         keys.iter().map(|(key, value)| format!("{}: {}", Value::from(key.as_str()), inner(value)));
-                    (members.collect(), ["{ ", " }"], keys.values().any(is_tall))
+                    (members.collect(), ["{ ", " }"], keys.values().any(is_list_of_named))
                 }
                 scalar => return scalar.to_string(),
             };
-            if !tall {
+            if !is_multiline {
                 return format!("{open}{}{close}", items.join(", "));
             }
             let margin = format!("\n{:indent$}", "");
             format!("{}{margin}  {}{margin}{}", open.trim(), items.join(&format!(",{margin}  ")), close.trim())
         }
-        writeln!(f, "{}", spelled(&self.profile.clone().into(), 0))
+        writeln!(f, "{}", to_json(&self.profile.clone().into(), 0))
     }
 }
 

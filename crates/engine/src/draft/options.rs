@@ -1,4 +1,4 @@
-//! What an import is told besides its layout, and the reading of that layout's file.
+//! The options of an import, and the reading of the layout's file.
 
 use std::path::Path;
 
@@ -34,25 +34,25 @@ impl Language {
     }
 }
 
-/// What a layout cannot say about its data.
+/// The options of an import: the facts about the data that its layout does not state.
 #[derive(Debug, Default)]
 pub struct Import {
-    /// By default, the one that the file's extension names.
+    /// The layout's language. By default, the file's extension decides.
     pub language: Option<Language>,
     /// The encoding of the data.
     pub encoding: Option<Encoding>,
     /// How the data's records are separated.
     pub framing: Option<Framing>,
-    /// Which table, data structure, resource or 01 level.
+    /// The name of the table, data structure, resource or 01 level to import.
     pub table: Option<String>,
     /// The field of a copybook that chooses among its REDEFINES.
     pub chosen_by: Option<String>,
-    /// The group that each value of that field chooses.
+    /// Pairs of a value of `chosen_by` and the group that the value chooses.
     pub choices: Vec<(String, String)>,
 }
 
 impl Import {
-    /// The one of several definitions that `--table` names.
+    /// Picks the definition that `--table` names, or the only one that there is.
     pub(super) fn choose<T>(&self, noun: &str, mut found: Vec<(String, T)>) -> Result<T, String> {
         let names = listed(found.iter().map(|(name, _)| name));
         let is_named = |name: &str, wanted: &str| {
@@ -69,7 +69,7 @@ impl Import {
     }
 }
 
-/// With one kind of line end.
+/// Reads a layout's file, and turns every line end into LF.
 pub(super) fn read(path: &Path) -> Result<String, String> {
     let text = decode(&std::fs::read(path).map_err(|error| error.to_string())?)?;
     Ok(crate::format::lines::without_ctrl_z(&text).replace("\r\n", "\n").replace('\r', "\n"))

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::layout::{self, Shape, count};
-use super::model::{Draft, Keys, at_line};
+use super::layout::{self, FieldFormat, count};
+use super::model::{Draft, JsonObject, at_line};
 use super::options::Import;
 use crate::format::MAX_COLUMNS;
 use crate::format::stored::Storage;
@@ -32,11 +32,15 @@ fn statements(text: &str) -> Vec<Statement> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?mi)//.*|^\*\*free|^.{5}[ a-z]\*[^n].*|;|'[^'\n]*'|([\w*%#@$./-]+)(?:\s*\(((?:'[^'\n]*'|\([^()]*\)|[^'()])*)\))?").expect("the pattern is valid")
     });
-    let (mut statements, mut words, mut line, mut counted) = (Vec::new(), Vec::new(), 1, 0);
+    let mut statements = Vec::new();
+    let mut words = Vec::new();
+    let mut line = 1;
+    let mut counted_to = 0;
     for found in WORD.captures_iter(text) {
         if let Some(word) = found.get(1) {
             if words.is_empty() {
-                line += text[std::mem::replace(&mut counted, word.start())..word.start()].matches('\n').count();
+                line += text[counted_to..word.start()].matches('\n').count();
+                counted_to = word.start();
             }
             let arguments = found
                 .get(2)
@@ -51,48 +55,54 @@ fn statements(text: &str) -> Vec<Statement> {
     statements
 }
 
-/// With the length of the count that stands before a text of varying length.
-fn shape(kind: &str, arguments: &[String]) -> Result<Option<(usize, Shape)>, String> {
+/// The length of the prefix that a `varchar` stores its length in (0 for other types), and the field's format.
+/// `None` if the type is unknown.
+fn shape(type_name: &str, arguments: &[String]) -> Result<Option<(usize, FieldFormat)>, String> {
     let argument = |index: usize| arguments.get(index).map_or("", String::as_str);
     let number = |storage| {
-        Shape::number(
+        FieldFormat::number(
             storage,
             count(argument(0))?,
             arguments.get(1).map_or(Ok(0), |places| count(places))? as i64,
             true,
         )
     };
-    let temporal = |kind| {
+    let temporal = |type_name| {
         let (format, separator) = argument(0).split_at_checked(4).unwrap_or((argument(0), ""));
         let separator = match separator {
             "" => None,
             "&" => Some(" "),
             other => Some(other),
         };
-        Shape::temporal(kind, format, separator)
+        FieldFormat::temporal(type_name, format, separator)
     };
-    let shape = match kind {
-        "char" => Shape::text(count(argument(0))?),
+    let shape = match type_name {
+        "char" => FieldFormat::text(count(argument(0))?),
         "varchar" => {
             let length = count(argument(0))?;
-            return Ok(Some((if argument(1) == "4" || length > 65_535 { 4 } else { 2 }, Shape::text(length))));
+            return Ok(Some((if argument(1) == "4" || length > 65_535 { 4 } else { 2 }, FieldFormat::text(length))));
         }
         "packed" => number(Storage::Packed)?,
         "zoned" => number(Storage::Zoned)?,
         "bindec" => number(Storage::Binary)?,
         "int" | "uns" => {
-            let length =
-                [("3", 1), ("5", 2), ("10", 4), ("20", 8)].into_iter().find(|(digits, _)| *digits == argument(0));
-            Shape {
-                length: length.ok_or("an integer has 3, 5, 10 or 20 digits")?.1,
-                ..Shape::number(Storage::Binary, 1, 0, kind == "int")?
-            }
+            let length = match argument(0) {
+                "3" => 1,
+                "5" => 2,
+                "10" => 4,
+                "20" => 8,
+                _ => return Err("an integer has 3, 5, 10 or 20 digits".into()),
+            };
+            FieldFormat { length, ..FieldFormat::number(Storage::Binary, 1, 0, type_name == "int")? }
         }
-        "ind" => Shape { length: 1, keys: Keys::default().with("type", "boolean").with("format", vec!["1", "0"]) },
-        "date" | "time" => temporal(kind)?,
-        "timestamp" if matches!(argument(0), "" | "6") => Shape::temporal("datetime", "", None)?,
-        "float" => Shape::unchecked(count(argument(0))?),
-        "graph" | "ucs2" => Shape::unchecked(2 * count(argument(0))?),
+        "ind" => FieldFormat {
+            length: 1,
+            keys: JsonObject::default().with("type", "boolean").with("format", vec!["1", "0"]),
+        },
+        "date" | "time" => temporal(type_name)?,
+        "timestamp" if matches!(argument(0), "" | "6") => FieldFormat::temporal("datetime", "", None)?,
+        "float" => FieldFormat::unchecked(count(argument(0))?),
+        "graph" | "ucs2" => FieldFormat::unchecked(2 * count(argument(0))?),
         _ => return Ok(None),
     };
     Ok(Some((0, shape)))
@@ -100,10 +110,10 @@ fn shape(kind: &str, arguments: &[String]) -> Result<Option<(usize, Shape)>, Str
 
 #[derive(Default)]
 struct Structure {
-    columns: Vec<Keys>,
+    columns: Vec<JsonObject>,
     /// The fields so far by their name in lower case, for `like`.
-    shapes: HashMap<String, (usize, Shape)>,
-    taken: Vec<std::ops::Range<usize>>,
+    shapes: HashMap<String, (usize, FieldFormat)>,
+    occupied: Vec<std::ops::Range<usize>>,
     end: usize,
     /// The formats that `ctl-opt` gives dates and times, by their type.
     formats: HashMap<String, Vec<String>>,
@@ -114,9 +124,13 @@ impl Structure {
     fn add(&mut self, statement: &Statement) -> Result<(), String> {
         let mut words = statement.words.iter().skip(usize::from(statement.starts_with("dcl-subf")));
         let name = words.next().map_or("", |(name, _)| name);
-        let (mut found, mut start, mut times, mut overlays) = (None, self.end, None, false);
+        let mut found = None;
+        let mut start = self.end;
+        let mut times = None;
+        let mut overlays = false;
         for (word, arguments) in words {
-            let (word, first) = (word.to_ascii_lowercase(), arguments.first().map_or("", String::as_str));
+            let word = word.to_ascii_lowercase();
+            let first = arguments.first().map_or("", String::as_str);
             match word.as_str() {
                 "pos" => start = count(first)?.checked_sub(1).ok_or("positions start at 1")?,
                 "dim" => times = Some(count(first)?),
@@ -133,25 +147,24 @@ impl Structure {
                 }
                 "overlay" | "samepos" => overlays = true,
                 _ => {
-                    found = Some(
-                        shape(&word, self.formats.get(&word).filter(|_| arguments.is_empty()).unwrap_or(arguments))?
-                            .ok_or_else(|| {
-                                format!("{word} cannot be laid out from this file, and would shift positions")
-                            })?,
-                    )
+                    let arguments = self.formats.get(&word).filter(|_| arguments.is_empty()).unwrap_or(arguments);
+                    let unknown_type =
+                        || format!("{word} cannot be laid out from this file, and would shift positions");
+                    found = Some(shape(&word, arguments)?.ok_or_else(unknown_type)?);
                 }
             }
         }
-        let (prefix, shape) = found.ok_or_else(|| format!("{name} has no data type"))?;
-        self.shapes.insert(name.to_ascii_lowercase(), (prefix, shape.clone()));
-        let span = start..start + (prefix + shape.length) * times.unwrap_or(1);
-        let note = if overlays || self.taken.iter().any(|other| other.start < span.end && span.start < other.end) {
+        let (prefix_length, shape) = found.ok_or_else(|| format!("{name} has no data type"))?;
+        self.shapes.insert(name.to_ascii_lowercase(), (prefix_length, shape.clone()));
+        let span = start..start + (prefix_length + shape.length) * times.unwrap_or(1);
+        if overlays || self.occupied.iter().any(|other| other.start < span.end && span.start < other.end) {
             self.notes.push(at_line(
                 statement.line,
                 format_args!("{name} overlays other fields, and only the first definition is read"),
             ));
             return Ok(());
-        } else if prefix > 0 {
+        }
+        let note = if prefix_length > 0 {
             Some("varies in length: its count is a column of its own, and doesn't cut the text")
         } else {
             shape.is_unchecked().then_some("is a floating-point or double-byte field, and is left unchecked")
@@ -163,18 +176,18 @@ impl Structure {
         for number in 1..=times.unwrap_or(1) {
             let column = times.map_or(name.to_owned(), |_| format!("{name}_{number}"));
             if !name.eq_ignore_ascii_case("*n") {
-                if prefix > 0 {
+                if prefix_length > 0 {
                     self.columns.push(
-                        Shape { length: prefix, ..Shape::number(Storage::Binary, 1, 0, false)? }
+                        FieldFormat { length: prefix_length, ..FieldFormat::number(Storage::Binary, 1, 0, false)? }
                             .column(&format!("{column}_length"), start),
                     );
                 }
-                self.columns.push(shape.column(&column, start + prefix));
+                self.columns.push(shape.column(&column, start + prefix_length));
             }
-            start += prefix + shape.length;
+            start += prefix_length + shape.length;
         }
         self.end = self.end.max(span.end);
-        self.taken.push(span);
+        self.occupied.push(span);
         Ok(())
     }
 }
@@ -184,17 +197,21 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
     let starts = all.iter().enumerate().filter(|(_, statement)| statement.starts_with("dcl-ds"));
     let first = import
         .choose("data structure", starts.map(|(index, statement)| (statement.name().to_owned(), index)).collect())?;
-    let (head, mut structure, mut length) = (&all[first], Structure::default(), None);
+    let head = &all[first];
+    let mut structure = Structure::default();
+    let mut length = None;
     for (word, arguments) in
         all.iter().filter(|statement| statement.starts_with("ctl-opt")).flat_map(|statement| &statement.words)
     {
-        let kind =
+        let type_name =
             [("datfmt", "date"), ("timfmt", "time")].into_iter().find(|(option, _)| word.eq_ignore_ascii_case(option));
-        structure.formats.extend(kind.map(|(_, kind)| (kind.to_owned(), arguments.clone())));
+        structure.formats.extend(type_name.map(|(_, type_name)| (type_name.to_owned(), arguments.clone())));
     }
     for standalone in all.iter().filter(|statement| statement.starts_with("dcl-s")) {
-        let defined =
-            standalone.words.get(2).and_then(|(kind, arguments)| shape(&kind.to_ascii_lowercase(), arguments).ok()?);
+        let defined = standalone
+            .words
+            .get(2)
+            .and_then(|(type_name, arguments)| shape(&type_name.to_ascii_lowercase(), arguments).ok()?);
         structure.shapes.extend(defined.map(|shape| (standalone.name().to_ascii_lowercase(), shape)));
     }
     for (word, arguments) in head.words.iter().skip(2) {

@@ -2,24 +2,24 @@
 
 use serde_json::Value;
 
-use super::model::{Draft, Keys};
+use super::model::{Draft, JsonObject};
 use super::options::Import;
 use crate::format::{json, lines};
 use crate::report::escape::segment;
 
-/// The file, so that a note can give the line of what it names.
-struct Source<'a> {
+/// The draft being built, with the schema's text so that notes can give line numbers.
+struct Importer<'a> {
     text: &'a str,
     draft: Draft,
 }
 
-impl Source<'_> {
+impl Importer<'_> {
     fn note(&mut self, pointer: &str, note: impl std::fmt::Display) {
         let offset = json::locate(self.text, pointer);
         self.draft.note(1 + lines::count(&self.text.as_bytes()[..offset]) as usize, note);
     }
 
-    fn not_carried(&mut self, pointer: &str, key: &str) {
+    fn note_not_carried(&mut self, pointer: &str, key: &str) {
         self.note(&format!("{pointer}/{}", segment(key)), format_args!("{key} is not carried over"));
     }
 }
@@ -33,7 +33,7 @@ fn names(value: &Value) -> Value {
     if value.is_string() { vec![value.clone()].into() } else { value.clone() }
 }
 
-/// Empty is always missing, and need not be said.
+/// Leaves out the empty string, which a profile always treats as missing.
 fn missing_values(listed: &Value) -> Option<Vec<Value>> {
     let texts = listed.as_array()?.iter().map(|value| value.get("value").unwrap_or(value));
     Some(texts.filter(|text| *text != "").cloned().collect::<Vec<_>>()).filter(|texts| !texts.is_empty())
@@ -51,24 +51,25 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
         None => String::new(),
     };
     let pointer = if root.get("fields").is_some() { String::new() } else { format!("{resource}/schema") };
-    let (resource_value, schema) =
-        (root.pointer(&resource).unwrap_or(&root), root.pointer(&pointer).unwrap_or(&Value::Null));
+    let resource_value = root.pointer(&resource).unwrap_or(&root);
+    let schema = root.pointer(&pointer).unwrap_or(&Value::Null);
     let fields = schema["fields"].as_array().ok_or("it holds no Table Schema: there are no fields")?;
     let encoding = import.encoding.or_else(|| resource_value["encoding"].as_str()?.parse().ok());
-    let mut source = Source { text, draft: Draft::new("csv", Some("Table Schema"), encoding) };
+    let mut importer = Importer { text, draft: Draft::new("csv", Some("Table Schema"), encoding) };
     for (key, value) in members(&resource_value["dialect"]) {
         match key {
-            "delimiter" => source.draft.profile.set(key, value.clone()),
-            "header" if *value == false => source.draft.profile.set(key, false),
-            _ => source.not_carried(&format!("{resource}/dialect"), key),
+            "delimiter" => importer.draft.profile.set(key, value.clone()),
+            "header" if *value == false => importer.draft.profile.set(key, false),
+            _ => importer.note_not_carried(&format!("{resource}/dialect"), key),
         }
     }
 
     let mut unique = schema.get("primaryKey").map(names);
     let mut columns = Vec::new();
     for (index, field) in fields.iter().enumerate() {
-        let (pointer, own) = (format!("{pointer}/fields/{index}"), names(&field["name"]));
-        let mut column = column(field, &pointer, &mut source);
+        let pointer = format!("{pointer}/fields/{index}");
+        let field_key = names(&field["name"]);
+        let mut column = column(field, &pointer, &mut importer);
         if schema
             .get("primaryKey")
             .map(names)
@@ -76,8 +77,8 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
         {
             column.set("required", true);
         }
-        if field["constraints"]["unique"] == true && *unique.get_or_insert(own.clone()) != own {
-            source.note(
+        if field["constraints"]["unique"] == true && *unique.get_or_insert(field_key.clone()) != field_key {
+            importer.note(
                 &format!("{pointer}/constraints/unique"),
                 "a profile has one uniqueBy, so this unique is not carried over",
             );
@@ -86,39 +87,40 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
     }
     for (key, value) in members(schema) {
         match key {
-            "missingValues" => source.draft.profile.set(key, missing_values(value)),
+            "missingValues" => importer.draft.profile.set(key, missing_values(value)),
             "fields" | "primaryKey" | "$schema" | "name" | "title" | "description" => {}
-            _ => source.not_carried(&pointer, key),
+            _ => importer.note_not_carried(&pointer, key),
         }
     }
-    source.draft.profile.set("uniqueBy", unique);
-    source.draft.profile.set("columns", columns);
-    Ok(source.draft)
+    importer.draft.profile.set("uniqueBy", unique);
+    importer.draft.profile.set("columns", columns);
+    Ok(importer.draft)
 }
 
-fn column(field: &Value, pointer: &str, source: &mut Source<'_>) -> Keys {
-    let mut column = Keys::default().with("name", field["name"].clone());
-    let (kind, format) = (field["type"].as_str().unwrap_or("string"), field["format"].as_str().unwrap_or("default"));
-    match (kind, format) {
+fn column(field: &Value, pointer: &str, importer: &mut Importer<'_>) -> JsonObject {
+    let mut column = JsonObject::default().with("name", field["name"].clone());
+    let type_name = field["type"].as_str().unwrap_or("string");
+    let format = field["format"].as_str().unwrap_or("default");
+    match (type_name, format) {
         ("string", "email" | "uuid") => column.set("type", format),
         ("string" | "any", "default") => {}
-        ("integer" | "boolean" | "date" | "time" | "datetime", "default") => column.set("type", kind),
+        ("integer" | "boolean" | "date" | "time" | "datetime", "default") => column.set("type", type_name),
         ("number", "default") => column.set("type", "decimal"),
         ("year", _) => column.set("type", "integer"),
         ("yearmonth", _) => column = column.with("type", "date").with("format", "yyyy-MM"),
         ("date" | "time" | "datetime", _) if let Some(pattern) = java_pattern(format) => {
-            column = column.with("type", kind).with("format", pattern)
+            column = column.with("type", type_name).with("format", pattern)
         }
-        _ => source.note(
+        _ => importer.note(
             pointer,
             format_args!(
-                "the type {kind} with the format {format} is not carried over, so {} is any text",
+                "the type {type_name} with the format {format} is not carried over, so {} is any text",
                 field["name"]
             ),
         ),
     }
     let word = |key: &str| field[key].as_array().filter(|words| words.len() == 1).map(|words| words[0].clone());
-    let words = word("trueValues").zip(word("falseValues")).filter(|_| kind == "boolean");
+    let words = word("trueValues").zip(word("falseValues")).filter(|_| type_name == "boolean");
     column.set("format", words.clone().map(|(yes, no)| vec![yes, no]));
     for (key, value) in members(field) {
         match key {
@@ -127,7 +129,7 @@ fn column(field: &Value, pointer: &str, source: &mut Source<'_>) -> Keys {
             "missingValues" => column.set(key, missing_values(value)),
             "trueValues" | "falseValues" if words.is_some() => {}
             "name" | "type" | "format" | "constraints" | "title" | "description" | "example" | "rdfType" => {}
-            _ => source.not_carried(pointer, key),
+            _ => importer.note_not_carried(pointer, key),
         }
     }
     let has_order = column.is_number() || matches!(column.text("type"), "date" | "time" | "datetime");
@@ -137,13 +139,14 @@ fn column(field: &Value, pointer: &str, source: &mut Source<'_>) -> Keys {
             "minLength" | "maxLength" | "pattern" | "enum" => column.set(key, value.clone()),
             "minimum" | "maximum" if has_order => column.set(key, value.clone()),
             "unique" => {}
-            _ => source.not_carried(&format!("{pointer}/constraints"), key),
+            _ => importer.note_not_carried(&format!("{pointer}/constraints"), key),
         }
     }
     column
 }
 
-/// Of a `strptime` pattern, which reads a number with or without its leading zero.
+/// Translates a `strptime` pattern into a Java-style one. `strptime` reads a number with or without its leading
+/// zero, so a number between separators becomes a field of one letter.
 fn java_pattern(format: &str) -> Option<String> {
     const FIELDS: [(char, &str); 15] = [
         ('Y', "yyyy"),
@@ -163,15 +166,22 @@ fn java_pattern(format: &str) -> Option<String> {
         ('z', "XXX"),
     ];
     let format = format.strip_prefix("fmt:").unwrap_or(format);
-    let (mut pattern, mut chars) = (String::new(), format.chars().peekable());
+    let mut pattern = String::new();
+    let mut chars = format.chars().peekable();
     while let Some(c) = chars.next() {
         if c == '%' {
             let letter = chars.next()?;
             let (_, field) = FIELDS.iter().find(|(known, _)| *known == letter)?;
-            let is_set_apart = chars.peek() != Some(&'%') && !pattern.ends_with(char::is_alphabetic);
-            pattern.push_str(if is_set_apart && "mdHI".contains(letter) { &field[..1] } else { field });
+            let has_separators_around = chars.peek() != Some(&'%') && !pattern.ends_with(char::is_alphabetic);
+            pattern.push_str(if has_separators_around && "mdHI".contains(letter) { &field[..1] } else { field });
         } else if c.is_ascii_alphabetic() || "[]".contains(c) {
-            pattern = format!("{}{c}'", pattern.strip_suffix('\'').map_or_else(|| format!("{pattern}'"), String::from));
+            // Extend the quoted literal that the pattern ends with, or open a new one.
+            if pattern.ends_with('\'') {
+                pattern.pop();
+            } else {
+                pattern.push('\'');
+            }
+            pattern.extend([c, '\'']);
         } else {
             pattern.push(c);
         }

@@ -28,21 +28,21 @@ pub fn check_stream(profile: &Profile, stream: &mut (impl Read + Send), job: Job
     check_part(profile, Input::Stream(stream), job, None, &mut SeenKeys::default())
 }
 
-/// Checks only these rows of `original`. They are read from there, under its header and in its
-/// encoding, and their findings keep its line numbers.
+/// Checks only these `rows` of `original`. They are read from the original file, with its header and encoding,
+/// and their findings keep its line numbers.
 pub fn check_rejected(
     profile: &Profile,
     original: &mut (impl Read + Seek + Send),
     rows: &RejectedRows,
     job: Job<'_>,
 ) -> io::Result<Checked> {
-    // The rows that were delivered hold their keys, even those that stand below a rejected row.
+    // The rows that were delivered keep their `uniqueBy` keys, even those below a rejected row, so they are read first.
     let mut keys = SeenKeys::default();
     if profile.table().is_some_and(Table::has_keys) {
-        let reading =
+        let key_scan =
             Job { size: job.size, max_size: job.max_size, cancel: job.cancel, ..Job::new(job.name, job.today) };
         let delivered =
-            check_part(profile, Input::Seekable(original), reading, Some(Selection::AllBut(rows)), &mut keys);
+            check_part(profile, Input::Seekable(original), key_scan, Some(Selection::AllBut(rows)), &mut keys);
         if delivered.verdict == Verdict::Refuse {
             return Ok(delivered);
         }
@@ -51,7 +51,7 @@ pub fn check_rejected(
     Ok(check_part(profile, Input::Seekable(original), job, Some(Selection::Rejected(rows)), &mut keys))
 }
 
-/// `keys` are those of `uniqueBy`, which the check adds to.
+/// `keys` holds the `uniqueBy` keys that are already taken, and the check adds to it.
 fn check_part(
     profile: &Profile,
     input: Input<'_>,
@@ -100,9 +100,11 @@ fn read(
     let format = profile.format_of(job.format, member.name().map_or(unpacked_name, str::as_bytes))?;
     report.profile = Some(profile.facts(format));
 
-    let (misnamed, is_whole_file) = (report.finding_count > 0, scope.selection.is_none());
-    let (stated_encoding, chunk_bytes) = (profile.encoding, job.chunk_bytes);
-    let mut file = TextFile { container, member, stated_encoding, chunk_bytes, utf8_signs: Arc::default() };
+    let has_wrong_name = report.finding_count > 0;
+    let is_whole_file = scope.selection.is_none();
+    let stated_encoding = profile.encoding;
+    let chunk_bytes = job.chunk_bytes;
+    let mut file = TextFile { container, member, stated_encoding, chunk_bytes, utf8_evidence: Arc::default() };
     let verdict = match &profile.body {
         Body::Table(table) => table::check(table, &mut file, job, scope, report)?,
         Body::Schema(_) if job.output.is_some() || job.rejected.is_some() => {
@@ -112,13 +114,14 @@ fn read(
         Body::Schema(schema) => json::check(schema, format, &mut file, job, report)?,
     };
     let mends = profile.table().is_some_and(Table::mends_utf8);
-    if let Some(finding) = file.utf8_signs.finding(profile.encoding, mends && verdict.is_some()) {
+    if let Some(finding) = file.utf8_evidence.finding(profile.encoding, mends && verdict.is_some()) {
         report.add_first(finding);
         return Ok(Verdict::Refuse);
     }
     // No verdict means that the records were not read, so their number says nothing.
     let Some(verdict) = verdict else { return Ok(Verdict::Refuse) };
-    let (total, before) = (report.records.total, report.finding_count);
+    let total = report.records.total;
+    let findings_before = report.finding_count;
     if let Some(least) = profile.min_records.filter(|least| is_whole_file && total < *least) {
         report.add(Finding::on_file(
             "minRecords",
@@ -131,5 +134,5 @@ fn read(
             format!("the file has {}, more than {most}", counted(total, "record")),
         ));
     }
-    Ok(if misnamed || report.finding_count > before { Verdict::Refuse } else { verdict })
+    Ok(if has_wrong_name || report.finding_count > findings_before { Verdict::Refuse } else { verdict })
 }

@@ -14,17 +14,17 @@ use crate::rules::record::GridCheck;
 /// not in the file, takes several.
 const MAX_BATCH_CELLS: usize = 160 << 10;
 
-/// A record takes as much memory as so many cells.
+/// The bookkeeping for one record takes as much memory as this many cells.
 const CELLS_PER_RECORD: usize = 4;
 
-/// A batch, and what checking it has found. Each thread uses one again and again.
+/// A batch, and what checking it has found. Each thread reuses one for all its batches.
 #[derive(Default)]
 pub struct CheckedBatch {
     pub batch: Batch,
     pub faults: Faults,
     /// For each of the batch's records, the hash of its `uniqueBy` key.
     pub keys: Vec<Option<u128>>,
-    /// All records, with those that the batch leaves out.
+    /// The number of records, including those that passed their screens and so are not in `batch`.
     pub total: u32,
     pub skipped: u64,
     pub chunk: ChunkFacts,
@@ -34,15 +34,15 @@ pub struct CheckedBatch {
 /// What a reader has learnt about its chunk as a whole.
 #[derive(Default)]
 pub struct ChunkFacts {
-    /// In the chunk's last batch: its number of lines, or why it could not be read to its end.
+    /// Set only in the chunk's last batch: the chunk's number of lines, or why it could not be read to its end.
     pub end: Option<Result<u32, ReadError>>,
-    /// Set where records cannot be told apart, which makes every other finding meaningless.
-    pub unframed: Option<Finding>,
+    /// Set if the boundaries between records are lost, which makes every other finding meaningless.
+    pub framing_finding: Option<Finding>,
     pub has_header: bool,
     /// A footer that runs to the end of the file has begun, in this chunk or before it.
     pub is_in_footer: bool,
-    /// Whether its last record has a line end, if it has a record.
-    pub is_ended: Option<bool>,
+    /// Whether the chunk's last record has a line end. `None` if the chunk has no record.
+    pub ends_with_line_end: Option<bool>,
 }
 
 pub struct Checker<'a> {
@@ -54,7 +54,7 @@ pub struct Checker<'a> {
     first_line: u64,
     line: u32,
     cells: usize,
-    /// Takes each batch. After an error, the rest of the chunk is read to no effect.
+    /// Receives each checked batch. After it returns an error, the rest of the chunk is read but not checked.
     deliver: &'a mut dyn FnMut(&mut CheckedBatch) -> Result<(), Halt>,
     result: Result<(), Halt>,
 }
@@ -77,7 +77,9 @@ impl<'a> Checker<'a> {
         let CheckedBatch { batch, faults, total, skipped, .. } = self.checked;
         batch.reset(self.plan.table.types.iter().map(|layout| layout.fields.len()));
         faults.reset(self.plan.budget());
-        (*total, *skipped, self.cells) = (0, 0, 0);
+        *total = 0;
+        *skipped = 0;
+        self.cells = 0;
     }
 
     /// Checks and delivers the last batch. `lines` is what the reader has returned.
@@ -87,21 +89,22 @@ impl<'a> Checker<'a> {
         self.result
     }
 
-    /// Turns to what stands on `line` of the chunk. Returns whether that is to be checked.
+    /// Moves to `line` of the chunk. Returns false if the plan's selection leaves that line out.
     #[inline(always)]
-    pub fn begin(&mut self, line: u32, has_line_end: bool) -> bool {
-        (self.line, self.checked.chunk.is_ended) = (line, Some(has_line_end));
+    pub fn begin_line(&mut self, line: u32, has_line_end: bool) -> bool {
+        self.line = line;
+        self.checked.chunk.ends_with_line_end = Some(has_line_end);
         self.plan.selection.is_none_or(|selection| selection.contains(self.first_line + u64::from(line)))
     }
 
-    /// Counts a record that needs no more than its screens, and has its line end.
+    /// Counts a record that has passed its screens and has a line end. It is not added to the batch.
     #[inline(always)]
-    pub fn pass(&mut self) {
+    pub fn count_passed(&mut self) {
         self.checked.total += 1;
-        self.checked.chunk.is_ended = Some(true);
+        self.checked.chunk.ends_with_line_end = Some(true);
     }
 
-    pub fn skip(&mut self) {
+    pub fn count_skipped(&mut self) {
         self.checked.skipped += 1;
     }
 
@@ -110,20 +113,20 @@ impl<'a> Checker<'a> {
         Place { record: self.checked.total, line: self.line }
     }
 
-    /// Adds a fault on the current record, before that is added itself.
+    /// Adds a fault on the current record. Call it before adding the record.
     pub fn add_fault<D: Into<Detail>>(&mut self, rule: RuleId, detail: impl FnOnce() -> D) {
         self.checked.faults.add(self.place(), rule, detail);
     }
 
-    pub fn blank(&mut self, raw: Range<usize>) {
+    pub fn add_blank(&mut self, raw: Range<usize>) {
         match self.plan.table.blank_rule {
-            Some(rule) => self.refuse(None, raw, rule, || "the row is blank".to_owned()),
-            None => self.skip(),
+            Some(rule) => self.add_unreadable(None, raw, rule, || "the row is blank".to_owned()),
+            None => self.count_skipped(),
         }
     }
 
     /// Adds a record whose values cannot be read.
-    pub fn refuse<D: Into<Detail>>(
+    pub fn add_unreadable<D: Into<Detail>>(
         &mut self,
         record_type: Option<usize>,
         raw: Range<usize>,
@@ -170,19 +173,21 @@ impl<'a> Checker<'a> {
     }
 
     fn run_rules(&mut self) {
-        let (Plan { table, today, keeps_values, utf8_signs, .. }, input) = (self.plan, self.input);
+        let Plan { table, today, keeps_values, utf8_evidence, .. } = self.plan;
+        let input = self.input;
         let CheckedBatch { batch: Batch { grids, written, .. }, faults, scratch, .. } = self.checked;
         for ((layout, grid), keeps_values) in table.types.iter().zip(grids).zip(keeps_values) {
-            let (record, texts) = (&layout.record, Texts { input, written });
+            let record = &layout.record;
+            let texts = Texts { input, written };
             if grid.len() == 0 {
                 continue;
             } else if table.has_sensitive {
                 record.decide_masking(grid, texts, |column| !layout.fields[column].span.is_empty());
             }
-            if let Some(signs) = utf8_signs.filter(|signs| signs.are_open()) {
-                let mut unmended = (0..record.columns.len()).filter(|&column| !record.actions[column].mend_utf8());
+            if let Some(evidence) = utf8_evidence.filter(|evidence| evidence.may_be_utf8()) {
+                let mut unmended = (0..record.columns.len()).filter(|&column| !record.actions[column].mends_utf8());
                 if unmended.any(|column| grid.rows(texts).any(|row| !row.text(column).is_ascii())) {
-                    signs.note_unmended_value();
+                    evidence.note_unmended_value();
                 }
             }
             record.check(&mut GridCheck { grid, input, written, scratch, faults, today: *today, keeps_values });
@@ -190,7 +195,8 @@ impl<'a> Checker<'a> {
     }
 
     fn hash_keys(&mut self) {
-        let (CheckedBatch { batch, keys, .. }, mut scratch) = (&mut *self.checked, Vec::new());
+        let CheckedBatch { batch, keys, .. } = &mut *self.checked;
+        let mut scratch = Vec::new();
         keys.clear();
         if self.plan.table.has_keys() {
             keys.extend(batch.records.iter().map(|record| {

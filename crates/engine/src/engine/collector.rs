@@ -8,7 +8,8 @@ use crate::report::escape::{MAX_PATH_BYTES, cut, segment, shortened};
 use crate::report::{Failure, Finding, MAX_LISTED, Report};
 use crate::rules::fault::{Budget, Detail, Faults, FilePlace, Place, Rule, RuleBook};
 
-/// How many more findings and warnings the report lists, for the threads that check to read.
+/// How many more findings and warnings the report can list. Checking threads read it to avoid writing messages
+/// that would be dropped.
 pub struct SharedBudget {
     findings: AtomicUsize,
     warnings: AtomicUsize,
@@ -40,7 +41,7 @@ pub struct Collector<'a> {
     /// The number of the current chunk's first line.
     pub line: u64,
     /// The report as it was before the first record.
-    opening: Report,
+    initial_report: Report,
     budget: &'a SharedBudget,
     path: RecordPath,
     /// A report gives each rule's hint once.
@@ -52,16 +53,26 @@ pub struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub fn new(report: &'a mut Report, budget: &'a SharedBudget, path: RecordPath, line: u64) -> Self {
-        let (opening, given_hints) = (report.clone(), HashSet::new());
-        Self { report, line, opening, budget, path, given_hints, late_findings: Vec::new(), late_warnings: Vec::new() }
+        let initial_report = report.clone();
+        let given_hints = HashSet::new();
+        Self {
+            report,
+            line,
+            initial_report,
+            budget,
+            path,
+            given_hints,
+            late_findings: Vec::new(),
+            late_warnings: Vec::new(),
+        }
     }
 
     /// Whether the file had a finding before its first record.
-    pub fn opened_with_finding(&self) -> bool {
-        self.opening.finding_count > 0
+    pub fn had_initial_finding(&self) -> bool {
+        self.initial_report.finding_count > 0
     }
 
-    /// For a record of the batch that is added next.
+    /// Turns a place in the batch that will be added next into a place in the file.
     #[inline]
     pub fn locate(&self, place: Place) -> FilePlace {
         FilePlace {
@@ -75,25 +86,25 @@ impl<'a> Collector<'a> {
         for (rule, &count) in book.rules.iter().zip(&faults.counts).filter(|(_, count)| **count > 0) {
             self.count(rule, count);
         }
-        let room = self.room();
-        let listed = faults.findings.sorted().iter().take(room.findings);
-        for fault in listed.chain(faults.warnings.sorted().iter().take(room.warnings)) {
+        let remaining = self.remaining_budget();
+        let listed = faults.findings.sorted().iter().take(remaining.findings);
+        for fault in listed.chain(faults.warnings.sorted().iter().take(remaining.warnings)) {
             let rule = book.get(fault.rule);
             let is_new = |hint: &String| self.given_hints.insert((rule.schema_path.clone(), hint.clone()));
             let with_hint = fault.detail.hint.as_ref().is_some_and(is_new);
             let finding = self.finding(self.locate(fault.place), rule, &fault.detail, with_hint);
             if rule.id.warning { self.report.warnings.push(finding) } else { self.report.findings.push(finding) }
         }
-        let room = self.room();
-        self.budget.findings.store(room.findings, Ordering::Relaxed);
-        self.budget.warnings.store(room.warnings, Ordering::Relaxed);
+        let remaining = self.remaining_budget();
+        self.budget.findings.store(remaining.findings, Ordering::Relaxed);
+        self.budget.warnings.store(remaining.warnings, Ordering::Relaxed);
         let records = &mut self.report.records;
         records.total += total;
         records.invalid += faults.invalid_records();
         records.skipped += skipped;
     }
 
-    fn room(&self) -> Budget {
+    fn remaining_budget(&self) -> Budget {
         Budget { findings: MAX_LISTED - self.report.findings.len(), warnings: MAX_LISTED - self.report.warnings.len() }
     }
 
@@ -106,10 +117,12 @@ impl<'a> Collector<'a> {
         self.count(rule, 1);
         let finding = self.finding(place, rule, &message.into(), false);
         let list = if rule.id.warning { &mut self.late_warnings } else { &mut self.late_findings };
-        list.extend((list.len() < MAX_LISTED).then_some(finding));
+        if list.len() < MAX_LISTED {
+            list.push(finding);
+        }
     }
 
-    /// Takes the chunk's number of lines, or why it could not be read to its end.
+    /// Moves on to the next chunk. `lines` is this chunk's number of lines, or why it could not be read to its end.
     pub fn end_chunk(&mut self, lines: Result<u32, ReadError>) -> Result<(), Failure> {
         self.line += u64::from(lines.map_err(|error| error.in_chunk_at(self.line))?);
         Ok(())
@@ -117,7 +130,7 @@ impl<'a> Collector<'a> {
 
     /// Forgets all records, for a fault that makes their findings meaningless.
     pub fn discard(&mut self) {
-        *self.report = self.opening.clone();
+        *self.report = self.initial_report.clone();
     }
 
     pub fn finish(self) -> &'a mut Report {
@@ -154,7 +167,8 @@ impl<'a> Collector<'a> {
         if let Some(hint) = detail.hint.as_deref().filter(|_| with_hint) {
             message.extend(["; ", hint]);
         }
-        let (schema_path, keyword) = (rule.schema_path.clone(), rule.keyword.to_string());
+        let schema_path = rule.schema_path.clone();
+        let keyword = rule.keyword.to_string();
         Finding { instance_path, schema_path, keyword, message, line: Some(line) }
     }
 }

@@ -7,7 +7,7 @@ use super::checker::Checker;
 use super::reader::{Decoded, RecordReader};
 use crate::format::csv::repeated_header::{self, HeaderNames, Repeat};
 use crate::format::csv::{Dialect, Field, Tokenizer, is_blank};
-use crate::format::footer::{LineValue, Lines};
+use crate::format::footer::{LineFormat, LineValue};
 use crate::format::lines::LineEnds;
 use crate::format::source::{Ending, ReadError};
 use crate::profile::table::{FieldLayout, Table, TypeLayout};
@@ -16,34 +16,34 @@ use crate::report::{Failure, FailureKind, counted};
 use crate::rules::batch::{Cell, CellState, CellWriter};
 use crate::rules::fault::Detail;
 
-/// How many fields the records of one file have. Those past the data must be empty.
+/// How many fields the records of one file have. Fields beyond the data must be empty.
 #[derive(Clone, Copy, Debug)]
 pub enum Width {
-    /// Each has so many more than its type.
-    Own { extra: usize },
-    /// All have this many, as a spreadsheet saves records of several types.
+    /// Each record has the fields of its type, and then `extra` empty ones.
+    OfType { extra: usize },
+    /// Every record has this many fields, as when a spreadsheet saves records of several types.
     Padded(usize),
-    /// As the header line has them.
+    /// Every record has `total` fields, of which the header names the first `named`.
     Header { named: usize, total: usize },
-    /// No header says how many a pipeline's rows have, so any that reach its last field will do.
+    /// For a pipeline config without a header: any row that reaches the config's last field is wide enough.
     AtLeast,
 }
 
 impl Width {
-    /// The fields that must be there and be empty, for a record of a type that is `own` wide.
+    /// The fields that must be present and empty, in a record of `found` fields whose type has `type_width`.
     #[inline]
-    fn padding(self, own: usize, found: usize) -> Range<usize> {
+    fn padding(self, type_width: usize, found: usize) -> Range<usize> {
         match self {
-            Self::Own { extra } => own..own + extra,
-            Self::Padded(total) => own..total.max(own),
+            Self::OfType { extra } => type_width..type_width + extra,
+            Self::Padded(total) => type_width..total.max(type_width),
             Self::Header { named, total } => named..total,
-            Self::AtLeast => found.max(own)..found.max(own),
+            Self::AtLeast => found.max(type_width)..found.max(type_width),
         }
     }
 
     #[inline]
-    pub fn fits(self, own: usize, text: &str, fields: &[Field]) -> bool {
-        let padding = self.padding(own, fields.len());
+    pub fn fits(self, type_width: usize, text: &str, fields: &[Field]) -> bool {
+        let padding = self.padding(type_width, fields.len());
         padding.end == fields.len() && is_blank(text, &fields[padding])
     }
 }
@@ -61,7 +61,7 @@ fn trimmed<'a>(layout: &FieldLayout, field: &Field, text: &'a str) -> &'a str {
 }
 
 pub struct CsvReader<'a> {
-    /// Its own where the header line moved or named the columns.
+    /// The profile's table, or a copy of it if the header line moved or added columns.
     pub table: Cow<'a, Table>,
     pub dialect: Dialect,
     pub width: Width,
@@ -69,12 +69,12 @@ pub struct CsvReader<'a> {
     pub ignores_extra: bool,
     /// The names that the header line has.
     pub header: HeaderNames,
-    /// A pipeline config's: a row that starts with these is skipped.
-    pub skipped_start: Option<&'a [String]>,
+    /// For a pipeline config: a row that starts with these names is a header, and is skipped.
+    pub header_prefix: Option<&'a [String]>,
 }
 
 impl RecordReader for CsvReader<'_> {
-    fn noun(&self) -> &'static str {
+    fn path_segment(&self) -> &'static str {
         "rows"
     }
 
@@ -83,7 +83,8 @@ impl RecordReader for CsvReader<'_> {
         if !self.has_one_column() {
             return Some(cut);
         }
-        // Whether blank lines are values depends on what follows them, so they stay with that.
+        // In a file of one column, a blank line is an empty value only if more values follow. So blank lines
+        // stay in the same chunk as the line after them.
         let content = bytes[..cut].trim_ascii_end().len();
         (content > 0).then(|| content + LineEnds::ASCII.first(&bytes[content..]).next)
     }
@@ -93,9 +94,9 @@ impl RecordReader for CsvReader<'_> {
         let values_end = if self.has_one_column() { text.trim_ascii_end().len() } else { 0 };
         let mut tokenizer = Tokenizer::new(text.as_bytes(), &self.dialect, ending);
         let (mut fields, table) = (Vec::new(), &*self.table);
-        // The usual row of a file with one type: its screens are all that it needs.
+        // In a file with one record type, a row that passes all its screens needs no further checks.
         let fast_path = table.types.first().filter(|layout| {
-            !table.has_record_types && self.skipped_start.is_none() && checker.plan.screens_suffice(layout)
+            !table.has_record_types && self.header_prefix.is_none() && checker.plan.needs_only_screens(layout)
         });
         let fast_path = fast_path
             .map(|layout| (&layout.fields[..], self.width.padding(layout.width, 0)))
@@ -108,25 +109,25 @@ impl RecordReader for CsvReader<'_> {
                 && !is_blank(text, &fields)
                 && self.header.repeat_in(text, &fields).is_none()
             {
-                checker.pass();
+                checker.count_passed();
                 continue;
             }
-            if !checker.begin(record.line, record.has_line_end) {
+            if !checker.begin_line(record.line, record.has_line_end) {
                 continue;
             }
             if record.is_comment {
-                checker.skip();
+                checker.count_skipped();
             } else if is_blank(text, &fields) && (record.span.start >= values_end || fields.len() > 1) {
-                checker.blank(record.span);
+                checker.add_blank(record.span);
             } else if let Some(repeat) = self.header_in(text, &fields) {
                 if repeat == Repeat::Reordered {
                     let message = "a second header has the columns in another order; files may have been joined";
                     return Err(ReadError::new(Failure::new(FailureKind::Malformed, message), record.line));
                 }
                 checker.checked.chunk.has_header = true;
-                match self.skipped_start {
-                    Some(_) => checker.skip(),
-                    None => checker.refuse(None, record.span, self.table.header_rule, || {
+                match self.header_prefix {
+                    Some(_) => checker.count_skipped(),
+                    None => checker.add_unreadable(None, record.span, self.table.header_rule, || {
                         "this row is a header, where data belongs; files may have been joined".to_owned()
                     }),
                 }
@@ -138,12 +139,12 @@ impl RecordReader for CsvReader<'_> {
                     checker.add_row(record_type, record.span, layout.fields.iter(), cell);
                 } else {
                     let is_cut_off = !record.has_line_end && matches!(ending, Ending::End);
-                    checker.refuse(Some(record_type), record.span, layout.width_rule, || {
+                    checker.add_unreadable(Some(record_type), record.span, layout.width_rule, || {
                         self.wrong_width(layout, text, &fields, is_cut_off)
                     });
                 }
             } else {
-                checker.refuse(None, record.span, self.table.record_type_rule, || {
+                checker.add_unreadable(None, record.span, self.table.record_type_rule, || {
                     let first = fields.first().map_or("", |field| field.text(text, true));
                     format!(
                         "the record, which starts with {}, is of no known type",
@@ -165,7 +166,7 @@ impl CsvReader<'_> {
         !self.table.has_record_types && self.width.padding(self.table.types[0].width, 2) == (1..1)
     }
 
-    /// For a row of the wrong width: whether the profile takes it all the same.
+    /// Whether the profile accepts a row even though it has the wrong width.
     fn tolerates_width(&self, layout: &TypeLayout, text: &str, fields: &[Field], checker: &mut Checker<'_>) -> bool {
         let Some(extra) = fields.get(self.width.padding(layout.width, fields.len()).start..) else {
             return self.pads_short_rows;
@@ -187,7 +188,7 @@ impl CsvReader<'_> {
         };
         self.header
             .repeat_in(text, fields)
-            .or_else(|| self.skipped_start.is_some_and(starts_with).then_some(Repeat::InOrder))
+            .or_else(|| self.header_prefix.is_some_and(starts_with).then_some(Repeat::InOrder))
     }
 
     #[inline(always)]
@@ -221,7 +222,8 @@ impl CsvReader<'_> {
     }
 
     fn wrong_width(&self, layout: &TypeLayout, text: &str, fields: &[Field], is_cut_off: bool) -> Detail {
-        let (found, padding) = (fields.len(), self.width.padding(layout.width, fields.len()));
+        let found = fields.len();
+        let padding = self.width.padding(layout.width, fields.len());
         let hint = if found < padding.start {
             is_cut_off.then_some("the file ends in the middle of this record, and may be cut off")
         } else if found < padding.end {
@@ -240,7 +242,7 @@ impl CsvReader<'_> {
     }
 }
 
-impl Lines for CsvReader<'_> {
+impl LineFormat for CsvReader<'_> {
     fn line_ends(&self) -> LineEnds {
         LineEnds::ASCII
     }

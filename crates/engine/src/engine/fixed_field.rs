@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::format::encoding::{Encoding, NOT_ASCII};
 use crate::format::fixed::trimmed;
-use crate::format::stored::{Flaw, Storage, TOO_LONG};
+use crate::format::stored::{NumberError, Storage, TOO_LONG};
 use crate::profile::table::{FieldLayout, FixedOptions, TypeLayout};
 use crate::report::escape::shown;
 use crate::report::{Failure, hex};
@@ -14,7 +14,8 @@ use crate::rules::check::Condition;
 use crate::rules::column::Column;
 use crate::rules::decimal::Decimal;
 
-/// One record. `text` has as many bytes as `raw`: it is the same text, or its ASCII view.
+/// One record. `text` has as many bytes as `raw`: it is either the same text, or the result of
+/// [`FieldReader::ascii_view`].
 #[derive(Clone, Copy)]
 pub struct View<'c, 'o> {
     pub raw: &'c [u8],
@@ -22,8 +23,8 @@ pub struct View<'c, 'o> {
     /// The text of the whole chunk, and where the record starts in it.
     chunk: &'c str,
     start: usize,
-    /// Whether `text` lacks none of its characters.
-    is_exact: bool,
+    /// False if the ASCII view has replaced some character, so that fields must be decoded from `raw`.
+    is_text_complete: bool,
     /// Where each character starts, if positions count characters and some take several bytes.
     offsets: &'o [usize],
 }
@@ -33,7 +34,7 @@ impl View<'_, '_> {
         self.offsets.len().checked_sub(1).unwrap_or(self.raw.len())
     }
 
-    /// The bytes of these positions, as far as the record has them.
+    /// The byte range of the positions in `span`, cut off at the record's end.
     #[inline]
     fn bytes(&self, span: &Range<usize>) -> Range<usize> {
         let offset = |position: usize| {
@@ -73,7 +74,7 @@ impl FieldReader {
         simdutf8::basic::from_utf8(buffer).unwrap_or_default()
     }
 
-    /// Of the record `raw`, which starts at `start` in the text of its `chunk`.
+    /// Makes the view of the record `raw`, which starts at `start` in the text of its `chunk`.
     #[inline(always)]
     pub fn view<'c, 'o>(
         &self,
@@ -84,17 +85,17 @@ impl FieldReader {
     ) -> View<'c, 'o> {
         let text = &chunk[start..][..raw.len()];
         offsets.clear();
-        if !self.options.raw && !raw.is_ascii() {
+        if !self.options.cuts_bytes && !raw.is_ascii() {
             offsets.extend(text.char_indices().map(|(offset, _)| offset).chain([text.len()]));
         }
-        let is_exact = !self.options.raw || memchr::memchr(NOT_ASCII, text.as_bytes()).is_none();
-        View { raw, text, chunk, start, is_exact, offsets }
+        let is_text_complete = !self.options.cuts_bytes || memchr::memchr(NOT_ASCII, text.as_bytes()).is_none();
+        View { raw, text, chunk, start, is_text_complete, offsets }
     }
 
     /// Fails if a text field has bytes that are not in the file's encoding.
     #[inline]
     pub fn check_encoding(&self, view: View<'_, '_>, layout: &TypeLayout) -> Result<(), Failure> {
-        if view.is_exact || matches!(self.encoding, Encoding::Page(_) | Encoding::Latin1) {
+        if view.is_text_complete || matches!(self.encoding, Encoding::Page(_) | Encoding::Latin1) {
             return Ok(());
         }
         let texts = layout.fields.iter().filter(|field| field.stored.storage == Storage::Text);
@@ -105,11 +106,13 @@ impl FieldReader {
     /// Whether a record meets one of the conditions that choose its type.
     #[inline]
     pub fn meets(&self, view: View<'_, '_>, layout: &TypeLayout, condition: &Condition) -> bool {
-        let (columns, mut written, mut values) = (&layout.record.columns, String::new(), Values::default());
+        let columns = &layout.record.columns;
+        let mut written = String::new();
+        let mut values = Values::default();
         let column = (&layout.fields[condition.column], &columns[condition.column]);
-        let (cell, flaw) = self.cell(view, column, CellWriter::detached(&mut written, &mut values));
+        let (cell, error) = self.cell(view, column, CellWriter::detached(&mut written, &mut values));
         let text = Texts { input: view.chunk, written: &written }.text(cell);
-        flaw.is_none() && condition.is_met_by(columns, text, cell.state, None)
+        error.is_none() && condition.is_met_by(columns, text, cell.state, None)
     }
 
     /// The cell, and what is wrong with it if it is a stored number that cannot be read.
@@ -119,37 +122,38 @@ impl FieldReader {
         view: View<'_, '_>,
         (field, column): (&FieldLayout, &Column),
         writer: CellWriter<'_>,
-    ) -> (Cell, Option<Flaw>) {
+    ) -> (Cell, Option<NumberError>) {
         let bytes = view.bytes(&field.span);
         if field.stored.storage != Storage::Text {
             return stored_cell(&view.raw[bytes.clone()], &view.text.as_bytes()[bytes], field, column, writer);
         }
-        let onward = &view.chunk.as_bytes()[view.start..];
-        let bytes = if field.trim { trimmed(onward, bytes) } else { bytes };
-        if !view.is_exact && onward[bytes.clone()].contains(&NOT_ASCII) {
-            // `check_encoding` has found any error.
+        let from_record_start = &view.chunk.as_bytes()[view.start..];
+        let bytes = if field.trim { trimmed(from_record_start, bytes) } else { bytes };
+        if !view.is_text_complete && from_record_start[bytes.clone()].contains(&NOT_ASCII) {
+            // Decoding cannot fail here, because `check_encoding` has accepted the record.
             return (writer.text(CellState::AsRead, |out| _ = self.encoding.decode(&view.raw[bytes], out)), None);
         }
-        let is_checked = field.screen.passes(&onward[bytes.start..], bytes.end - bytes.start);
+        let is_checked = field.screen.passes(&from_record_start[bytes.start..], bytes.end - bytes.start);
         (Cell::in_input(view.start + bytes.start..view.start + bytes.end, is_checked), None)
     }
 
-    pub fn explain(&self, view: View<'_, '_>, field: &FieldLayout, flaw: Flaw) -> String {
-        let (raw, storage) = (&view.raw[view.bytes(&field.span)], field.stored.storage);
-        // Bad bytes in a number are the usual sign of a record that has shifted, so they may be any column's.
+    pub fn explain(&self, view: View<'_, '_>, field: &FieldLayout, error: NumberError) -> String {
+        let raw = &view.raw[view.bytes(&field.span)];
+        let storage = field.stored.storage;
+        // Bad bytes in a number usually mean that the record has shifted, so they may belong to a sensitive column.
         let mut message =
             format!("the bytes {} ", if self.has_sensitive { "***".into() } else { hex(raw).to_uppercase() });
         if !storage.is_binary() && !self.has_sensitive {
-            let _ = write!(message, "({}) ", shown(&self.printed(raw), false));
+            let _ = write!(message, "({}) ", shown(&self.text_or_hex(raw), false));
         }
-        message + &format!("are no {storage} number: it has {flaw}")
+        message + &format!("are no {storage} number: it has {error}")
     }
 
-    /// In hexadecimal, unless the bytes are text.
-    pub fn printed(&self, bytes: &[u8]) -> String {
+    /// The bytes as text if they are text, and otherwise in hexadecimal.
+    pub fn text_or_hex(&self, bytes: &[u8]) -> String {
         let mut text = String::new();
         let is_text = self.encoding.decode(bytes, &mut text).is_ok()
-            && (!self.options.binary || !text.contains(char::is_control));
+            && (!self.options.has_binary_fields || !text.contains(char::is_control));
         if is_text { text } else { hex(bytes).to_uppercase() }
     }
 }
@@ -162,7 +166,7 @@ fn stored_cell(
     field: &FieldLayout,
     column: &Column,
     writer: CellWriter<'_>,
-) -> (Cell, Option<Flaw>) {
+) -> (Cell, Option<NumberError>) {
     let in_hex = |out: &mut String| out.push_str(&hex(raw).to_uppercase());
     if field.stored.storage == Storage::Bytes {
         return (writer.text(CellState::Plain, in_hex), None);
@@ -172,8 +176,8 @@ fn stored_cell(
         Decimal::new(units, scale).and_then(|number| number.shift(implied)).ok_or(TOO_LONG)
     };
     let cell = match field.stored.number(raw, text).and_then(|number| number.map(scaled).transpose()) {
-        // Under "severity": "warning" the row goes on, and keeps what it held.
-        Err(flaw) => return (writer.text(CellState::Unreadable, in_hex), Some(flaw)),
+        // With "severity": "warning" the row is still written, so the cell keeps its bytes in hexadecimal.
+        Err(error) => return (writer.text(CellState::Unreadable, in_hex), Some(error)),
         Ok(None) => writer.text(CellState::Plain, |_| ()),
         // A date or code that is stored as a number needs its leading zeros.
         Ok(Some(number))

@@ -7,14 +7,14 @@ use std::ops::Range;
 use super::checker::{CheckedBatch, Checker};
 use super::plan::Plan;
 use super::reader::{Decoded, RecordReader};
-use crate::format::footer::{Reach, is_footer_line, is_padded_note, is_total_row, unstated_start};
+use crate::format::footer::{FooterLimit, is_footer_line, is_padded_note, is_total_row, unstated_start};
 use crate::format::nul;
 use crate::format::source::{Chunk, Ending, ReadError};
 use crate::profile::table::{Footer, Table};
 use crate::report::Failure;
 use crate::rules::pattern::Pattern;
 
-/// Reads chunks with a format's reader, and keeps their footers from it.
+/// Wraps a format's reader, and handles the footer so that the reader sees only records.
 pub struct FooterReader<'a> {
     pub table: &'a Table,
     pub reader: &'a dyn RecordReader,
@@ -22,27 +22,29 @@ pub struct FooterReader<'a> {
 
 impl FooterReader<'_> {
     pub fn cut(&self, bytes: &[u8]) -> Option<usize> {
-        let reach = match self.table.footer {
-            _ if !self.reader.has_lines() => Reach::NONE,
-            Footer::None => Reach::NONE,
-            Footer::Lines(lines) => Reach::stated(lines + Reach::UNSTATED.lines),
-            Footer::Unstated | Footer::From(_) => Reach::UNSTATED,
+        let limit = match self.table.footer {
+            _ if !self.reader.has_lines() => FooterLimit::NONE,
+            Footer::None => FooterLimit::NONE,
+            Footer::Lines(lines) => FooterLimit::stated(lines + FooterLimit::UNSTATED.lines),
+            Footer::Unstated | Footer::From(_) => FooterLimit::UNSTATED,
         };
-        self.reader.cut(reach.cuttable(self.reader, bytes))
+        self.reader.cut(limit.cuttable(self.reader, bytes))
     }
 
     /// Hands each record to `checker`, and returns the number of lines.
     pub fn read(&self, chunk: &Chunk, decoded: &Decoded<'_>, checker: &mut Checker<'_>) -> Result<u32, ReadError> {
-        let (bytes, is_last) = (chunk.bytes(), matches!(chunk.ending, Ending::End));
-        let stated = match &self.table.footer {
+        let bytes = chunk.bytes();
+        let is_last = matches!(chunk.ending, Ending::End);
+        let stated_start = match &self.table.footer {
             Footer::Lines(count) if is_last => {
-                let lines = Reach::stated(*count).last_lines(self.reader, bytes).0;
+                let lines = FooterLimit::stated(*count).last_lines(self.reader, bytes).0;
                 lines.last().map(|line| line.start)
             }
             Footer::From(pattern) => self.first_match(pattern, bytes),
             _ => None,
         };
-        let (plan, body_end) = (plain_plan(checker), stated.unwrap_or(bytes.len()));
+        let plan = trial_plan(checker);
+        let body_end = stated_start.unwrap_or(bytes.len());
         let is_record = |line: Range<usize>| line.start < body_end && self.is_good_record(&plan, &bytes[line]);
         let searched = match self.table.footer {
             _ if !is_last || !self.reader.has_lines() => &[],
@@ -51,20 +53,21 @@ impl FooterReader<'_> {
             Footer::From(_) => bytes,
             Footer::Unstated | Footer::Lines(_) => &bytes[..body_end],
         };
-        let unstated = unstated_start(self.reader, searched, &is_record).filter(|start| *start < body_end);
-        // A hole is no footer, and the reader says what it is.
-        let Some(start) = unstated.or(stated).filter(|&start| nul::find_hole(&bytes[start..], is_last).is_none())
+        let guessed_start = unstated_start(self.reader, searched, &is_record).filter(|start| *start < body_end);
+        // A run of NULs from a broken upload is not a footer. The record reader reports it.
+        let Some(start) =
+            guessed_start.or(stated_start).filter(|&start| nul::find_hole(&bytes[start..], is_last).is_none())
         else {
             return self.reader.read(decoded, checker);
         };
         let mut line = self.reader.read(&decoded.prefix(start), checker)?;
-        if unstated.is_some() {
-            line = self.refuse(chunk, start..body_end, line, checker);
+        if guessed_start.is_some() {
+            line = self.report_unstated(chunk, start..body_end, line, checker);
         }
-        self.skip(chunk, body_end, line, checker)
+        self.skip_stated(chunk, body_end, line, checker)
     }
 
-    /// For a chunk that follows the start of a footer.
+    /// Reads a chunk that lies wholly within a footer that began in an earlier chunk.
     pub fn read_within_footer(&self, chunk: &Chunk, checker: &mut Checker<'_>) -> Result<u32, ReadError> {
         checker.checked.chunk.is_in_footer = true;
         match nul::find_hole(chunk.bytes(), matches!(chunk.ending, Ending::End)) {
@@ -72,7 +75,7 @@ impl FooterReader<'_> {
                 hole,
                 self.reader.line_ends().ranges(&chunk.bytes()[..=start], 0).count() as u32 - 1,
             )),
-            None => self.skip(chunk, 0, 0, checker),
+            None => self.skip_stated(chunk, 0, 0, checker),
         }
     }
 
@@ -89,7 +92,8 @@ impl FooterReader<'_> {
     }
 
     fn is_good_record(&self, plan: &Plan<'_>, bytes: &[u8]) -> bool {
-        let (mut buffer, mut checked) = (Vec::new(), CheckedBatch::default());
+        let mut buffer = Vec::new();
+        let mut checked = CheckedBatch::default();
         let (text, ending) = self.reader.decode(bytes, &Ending::End, &mut buffer);
         let mut ignore = |_: &mut CheckedBatch| Ok(());
         let mut checker = Checker::new(plan, text, 0, &mut checked, &mut ignore);
@@ -98,13 +102,13 @@ impl FooterReader<'_> {
         is_read && u64::from(checked.total) > checked.faults.invalid_records()
     }
 
-    /// Makes one invalid record of all these lines. Returns the number of the line after them.
-    fn refuse(&self, chunk: &Chunk, footer: Range<usize>, first_line: u32, checker: &mut Checker<'_>) -> u32 {
+    /// Reports all lines of an unstated footer as one invalid record. Returns the number of the line after them.
+    fn report_unstated(&self, chunk: &Chunk, footer: Range<usize>, first_line: u32, checker: &mut Checker<'_>) -> u32 {
         let bytes = &chunk.bytes()[..footer.end];
         let lines: Vec<_> = self.reader.line_ends().ranges(bytes, footer.start).collect();
         let filled: Vec<_> = lines.iter().filter(|(line, _)| !self.reader.is_blank(&bytes[line.clone()])).collect();
         if let (Some((first, _)), Some((last, has_line_end))) = (filled.first(), filled.last())
-            && checker.begin(first_line, *has_line_end)
+            && checker.begin_line(first_line, *has_line_end)
         {
             let count = filled.len() + if let Footer::Lines(stated) = self.table.footer { stated } else { 0 };
             let what = match is_total_row(self.reader, &bytes[first.clone()]) {
@@ -117,22 +121,32 @@ impl FooterReader<'_> {
                     format!("state \"footer\": {{\"lines\": {count}}} to skip that, or \"footer\": false if it is data")
                 }
             };
-            checker.refuse(None, first.start..last.end, self.table.footer_rule, || format!("{what}; {advice}"));
+            checker.add_unreadable(None, first.start..last.end, self.table.footer_rule, || format!("{what}; {advice}"));
         }
         first_line + lines.iter().filter(|(_, has_line_end)| *has_line_end).count() as u32
     }
 
     /// Skips the stated footer from `start` on. Returns the number of lines in the chunk.
-    fn skip(&self, chunk: &Chunk, start: usize, mut number: u32, checker: &mut Checker<'_>) -> Result<u32, ReadError> {
-        let (bytes, plan) = (chunk.bytes(), plain_plan(checker));
+    fn skip_stated(
+        &self,
+        chunk: &Chunk,
+        start: usize,
+        mut line_number: u32,
+        checker: &mut Checker<'_>,
+    ) -> Result<u32, ReadError> {
+        let (bytes, plan) = (chunk.bytes(), trial_plan(checker));
         for (line, has_line_end) in self.reader.line_ends().ranges(bytes, start) {
             let is_record = || self.is_good_record(&plan, &bytes[line.clone()]);
             // A final Ctrl-Z is no line.
-            if (has_line_end || !self.reader.is_blank(&bytes[line.clone()])) && checker.begin(number, has_line_end) {
-                checker.skip();
+            if (has_line_end || !self.reader.is_blank(&bytes[line.clone()]))
+                && checker.begin_line(line_number, has_line_end)
+            {
+                checker.count_skipped();
             }
-            let (text, runs_to_end) = (&bytes[line.clone()], matches!(self.table.footer, Footer::From(_)));
-            if !std::mem::replace(&mut checker.checked.chunk.is_in_footer, runs_to_end) {
+            let text = &bytes[line.clone()];
+            let was_in_footer = checker.checked.chunk.is_in_footer;
+            checker.checked.chunk.is_in_footer = matches!(self.table.footer, Footer::From(_));
+            if !was_in_footer {
                 if is_record() && !is_footer_line(self.reader, text) {
                     let message =
                         "this line is skipped as the footer, but reads as a record; the footer may be missing";
@@ -141,20 +155,20 @@ impl FooterReader<'_> {
             } else if is_record() && !is_total_row(self.reader, text) && !is_padded_note(self.reader, text) {
                 let message = "this record stands below the start of the footer; files may have been joined, \
                                or the footer's pattern fits a record above";
-                return Err(ReadError::new(Failure::finding("footer", message), number));
+                return Err(ReadError::new(Failure::finding("footer", message), line_number));
             }
-            number += u32::from(has_line_end);
+            line_number += u32::from(has_line_end);
         }
         if let Ending::Broken(failure) = &chunk.ending {
-            Err(ReadError::new(failure.clone(), number))
+            Err(ReadError::new(failure.clone(), line_number))
         } else {
-            Ok(number)
+            Ok(line_number)
         }
     }
 }
 
-/// For trying whether a line reads as a record. It is made only if it is needed, as most chunks have no footer.
-fn plain_plan<'a>(checker: &Checker<'a>) -> LazyCell<Plan<'a>, impl FnOnce() -> Plan<'a> + use<'a>> {
+/// A plan for testing whether a line reads as a record. It is built lazily, because most chunks have no footer.
+fn trial_plan<'a>(checker: &Checker<'a>) -> LazyCell<Plan<'a>, impl FnOnce() -> Plan<'a> + use<'a>> {
     let Plan { table, today, .. } = *checker.plan;
     LazyCell::new(move || Plan::new(table, today))
 }

@@ -13,9 +13,9 @@ use crate::report::Report;
 
 /// One file's check, and where its results go.
 pub struct Job<'a> {
-    /// The file's name. Its ending tells of an archive, or of JSON Lines.
+    /// The file's name. Its extension says whether the file is an archive, or JSON Lines.
     pub name: Option<&'a OsStr>,
-    /// Its size, if that is known beforehand.
+    /// The file's size, if that is known beforehand.
     pub size: Option<u64>,
     /// What `isNotFutureDate` takes for today.
     pub today: Date,
@@ -25,7 +25,8 @@ pub struct Job<'a> {
     pub max_size: u64,
     /// Takes the rows that pass.
     pub output: Option<Output<'a>>,
-    /// Takes the rows that fail, as JSON Lines, up to the first that is more than `maxInvalid` counts.
+    /// Takes the rows that fail, as JSON Lines. If `maxInvalid` is a count, writing stops after the first row
+    /// beyond it.
     pub rejected: Option<&'a mut (dyn Write + Send)>,
     /// No more rejected rows are written once they take this much.
     pub max_rejected_bytes: u64,
@@ -35,17 +36,17 @@ pub struct Job<'a> {
     pub progress: Option<&'a AtomicU64>,
     /// The most threads to use; by default, one for each core.
     pub threads: Option<usize>,
-    /// How much a thread takes at a time.
+    /// How many bytes a thread takes at a time.
     pub chunk_bytes: usize,
 }
 
 /// Where the rows that pass are written.
 pub struct Output<'a> {
-    /// The name that the report gives it.
+    /// The output's name in the report.
     pub name: String,
     /// CSV or JSON Lines.
     pub format: OutputFormat,
-    /// Takes its bytes.
+    /// Receives the output's bytes.
     pub sink: &'a mut (dyn Write + Send),
 }
 
@@ -80,7 +81,7 @@ pub enum Verdict {
     Accept,
     /// Some rows are bad, and the profile lets the rest through.
     Partial,
-    /// Some rows are bad, and for this profile that condemns the file.
+    /// Some rows are bad, and the profile refuses a file with any bad row.
     BadRows,
     /// The file is wrong as a whole, or could not be checked.
     Refuse,
@@ -91,6 +92,6 @@ pub enum Verdict {
 pub struct Checked {
     /// What was found.
     pub report: Report,
-    /// What follows from it.
+    /// What should happen to the file.
     pub verdict: Verdict,
 }

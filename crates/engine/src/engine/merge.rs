@@ -13,12 +13,12 @@ use super::reader::{Decoded, RecordReader};
 use super::rejected::{RejectedRow, RejectedWriter, Selection};
 use crate::format::parallel::Halt;
 use crate::format::source::{ReadError, Source};
-use crate::profile::table::{Header, Reading, Table};
+use crate::profile::table::{Header, Table, TableFormat};
 use crate::report::escape::quoted;
 use crate::report::{self, Finding, Report};
-use crate::rules::accounts::{Accounts, Entry, HeaderFault};
 use crate::rules::batch::Record;
 use crate::rules::fault::Fault;
+use crate::rules::running_totals::{HeaderFault, RecordView, RunningTotals};
 use crate::rules::unique::SeenKeys;
 
 pub struct Merger<'a> {
@@ -26,21 +26,21 @@ pub struct Merger<'a> {
     reader: &'a dyn RecordReader,
     collector: Collector<'a>,
     has_header: bool,
-    is_ended: bool,
+    ends_with_line_end: bool,
     /// A footer that runs to the end of the file has begun.
     pub is_in_footer: bool,
     keys: &'a mut SeenKeys,
-    /// The current batch's records whose key came before, each with the line on which it did.
+    /// The index of each record in the current batch that repeats a key, with the line of the key's first use.
     repeats: Vec<(usize, u64)>,
-    accounts: Accounts<'a>,
+    running_totals: RunningTotals<'a>,
     sequence_state: usize,
     rejected: Option<RejectedWriter<'a>>,
 }
 
 impl<'a> Merger<'a> {
-    /// Returns the rest of the file too.
+    /// Also returns the preamble's source, which now stands at the first record.
     pub fn new<'s>(
-        Preamble { source, report, line, has_header, is_ended }: Preamble<'a, 's>,
+        Preamble { source, report, line, has_header, ends_with_line_end }: Preamble<'a, 's>,
         plan: &'a Plan<'a>,
         reader: &'a dyn RecordReader,
         keys: &'a mut SeenKeys,
@@ -49,13 +49,13 @@ impl<'a> Merger<'a> {
         let merger = Self {
             plan,
             reader,
-            collector: Collector::new(report, &plan.budget, RecordPath::Under(reader.noun()), line),
+            collector: Collector::new(report, &plan.budget, RecordPath::Under(reader.path_segment()), line),
             has_header,
-            is_ended,
+            ends_with_line_end,
             is_in_footer: false,
             keys,
             repeats: Vec::new(),
-            accounts: Accounts::new(&plan.table.totals),
+            running_totals: RunningTotals::new(&plan.table.totals),
             sequence_state: 0,
             rejected,
         };
@@ -68,18 +68,19 @@ impl<'a> Merger<'a> {
     }
 
     pub fn merge(&mut self, chunk: &Decoded<'_>, checked: &mut CheckedBatch) -> Result<(), Halt> {
-        // Rules run a column at a time, so the findings around such a value would depend on where chunks end.
+        // A value was past a limit. Rules run a column at a time, so which findings exist by now depends on
+        // where chunks end. They are dropped to keep the report the same for any chunk size.
         if let Some((place, failure)) = checked.faults.past_limit.take() {
             self.collector.discard();
             return Err(ReadError::new(failure, place.line).in_chunk_at(self.next_line()).into());
-        } else if let Some(finding) = checked.chunk.unframed.take() {
+        } else if let Some(finding) = checked.chunk.framing_finding.take() {
             self.collector.discard();
             self.collector.report.add(finding);
             return Err(Halt::Settled);
         }
         if let Some(selection) = self.plan.selection {
             for record in &checked.batch.records {
-                selection.verify(self.collector.locate(record.place).line, || self.raw(chunk, record))?;
+                selection.verify(self.collector.locate(record.place).line, || self.raw_text(chunk, record))?;
             }
         }
         if self.plan.table.has_ordered_rules() {
@@ -92,33 +93,35 @@ impl<'a> Merger<'a> {
 
         let Some(lines) = checked.chunk.end.take() else { return Ok(()) };
         self.has_header |= checked.chunk.has_header;
-        self.is_ended = checked.chunk.is_ended.unwrap_or(self.is_ended);
+        self.ends_with_line_end = checked.chunk.ends_with_line_end.unwrap_or(self.ends_with_line_end);
         self.is_in_footer = checked.chunk.is_in_footer;
         Ok(self.collector.end_chunk(lines)?)
     }
 
     fn find_repeated_keys(&mut self, CheckedBatch { batch, faults, keys, .. }: &CheckedBatch) {
-        // A row that is set aside holds no key, so that a corrected one further down can take it.
-        let sets_aside =
+        // A rejected row does not claim its key, so that a corrected row further down can use it.
+        let rejects_rows =
             self.plan.table.max_invalid.is_some() && !matches!(self.plan.selection, Some(Selection::AllBut(_)));
         let line = |index: usize| {
             let place = batch.records[index].place;
-            (!(sets_aside && faults.is_invalid(place))).then(|| self.collector.locate(place).line)
+            (!(rejects_rows && faults.is_invalid(place))).then(|| self.collector.locate(place).line)
         };
         self.keys.insert_all(keys, line, &mut self.repeats);
     }
 
     fn run_ordered_rules(&mut self, input: &str, CheckedBatch { batch, faults, .. }: &mut CheckedBatch) {
-        let (table, mut repeats) = (self.plan.table, self.repeats.iter().peekable());
+        let table = self.plan.table;
+        let mut repeats = self.repeats.iter().peekable();
         if table.sequence.is_none() && table.totals.is_empty() && repeats.peek().is_none() {
             return;
         }
         for (index, record) in batch.records.iter().enumerate() {
-            let (place, file_place) = (record.place, self.collector.locate(record.place));
-            self.accounts.begin(record.record_type, file_place);
+            let place = record.place;
+            let file_place = self.collector.locate(record.place);
+            self.running_totals.begin(record.record_type, file_place);
             let Some(record_type) = record.record_type.map(usize::from) else { continue };
             let layout = &table.types[record_type];
-            let entry = Entry {
+            let view = RecordView {
                 columns: &layout.record.columns,
                 row: batch.row(input, record),
                 is_invalid: faults.is_invalid(place),
@@ -132,17 +135,17 @@ impl<'a> Merger<'a> {
                 });
             }
             for (total, role) in &layout.roles {
-                if let Some((rule, message)) = self.accounts.enter(*total, role, &entry) {
+                if let Some((rule, message)) = self.running_totals.apply(*total, role, &view) {
                     faults.add(place, rule, || message);
                 }
             }
             if let Some(&(_, first_line)) = repeats.next_if(|(repeat, _)| *repeat == index)
-                && let (Some(key), Some(row)) = (&layout.record.key, entry.row)
+                && let (Some(key), Some(row)) = (&layout.record.key, view.row)
             {
-                faults.add(place, key.rule, || key.explain(entry.columns, row, first_line));
+                faults.add(place, key.rule, || key.explain(view.columns, row, first_line));
             }
             if faults.is_invalid(place) {
-                self.accounts.mark_invalid(file_place.record);
+                self.running_totals.mark_invalid(file_place.record);
             }
         }
     }
@@ -157,7 +160,7 @@ impl<'a> Merger<'a> {
                 self.collector.finding(place, self.plan.table.book.get(fault.rule), &fault.detail, true)
             };
             let findings = faults.iter().map(finding).collect();
-            writer.write(&RejectedRow { line: place.line, raw: self.raw(chunk, record), findings })?;
+            writer.write(&RejectedRow { line: place.line, raw: self.raw_text(chunk, record), findings })?;
             if writer.is_full() {
                 self.plan.writes_rejected.store(false, Ordering::Relaxed);
                 return writer.flush();
@@ -166,12 +169,12 @@ impl<'a> Merger<'a> {
         self.rejected.insert(writer).flush()
     }
 
-    fn raw(&self, chunk: &Decoded<'_>, record: &Record) -> String {
-        self.reader.raw(&chunk.bytes[record.raw.start as usize..record.raw.end as usize]).into_owned()
+    fn raw_text(&self, chunk: &Decoded<'_>, record: &Record) -> String {
+        self.reader.raw_text(&chunk.bytes[record.raw.start as usize..record.raw.end as usize]).into_owned()
     }
 
     fn collect_header_faults(&mut self) {
-        for HeaderFault { place, rule, message, invalidates } in self.accounts.header_faults.drain(..) {
+        for HeaderFault { place, rule, message, invalidates } in self.running_totals.header_faults.drain(..) {
             self.collector.report.records.invalid += u64::from(invalidates);
             self.collector.add_late(place, self.plan.table.book.get(rule), message);
         }
@@ -179,17 +182,20 @@ impl<'a> Merger<'a> {
 
     /// Adds what only the end of the file can show. An empty file has no verdict.
     pub fn finish(mut self) -> (&'a mut Report, Option<Verdict>) {
-        self.accounts.end_file();
+        self.running_totals.end_file();
         self.collect_header_faults();
-        let (line, opened_with_finding) = (self.collector.line, self.collector.opened_with_finding());
-        let (table, report) = (self.plan.table, self.collector.finish());
+        let line = self.collector.line;
+        let had_initial_finding = self.collector.had_initial_finding();
+        let table = self.plan.table;
+        let report = self.collector.finish();
         let report::Records { total, invalid, .. } = report.records;
         if total == 0 && !self.has_header {
             report.add(Finding::empty_file("empty"));
             return (report, None);
         }
-        let (on_records, is_whole_file) = (report.finding_count, self.plan.selection.is_none());
-        if table.final_newline && !self.is_ended {
+        let findings_on_records = report.finding_count;
+        let is_whole_file = self.plan.selection.is_none();
+        if table.final_newline && !self.ends_with_line_end {
             report.add(
                 Finding::on_file("finalNewline", "the last line has no line end; the file may be cut off")
                     .at_line(line),
@@ -208,7 +214,7 @@ impl<'a> Merger<'a> {
                 format!("{invalid} of {total} rows are invalid, more than maxInvalid allows"),
             ));
         }
-        if let Reading::Csv(options) = &table.reading
+        if let TableFormat::Csv(options) = &table.format
             && let Header::Start { names, .. } = &options.header
             && !names.is_empty()
             && !self.has_header
@@ -217,9 +223,9 @@ impl<'a> Merger<'a> {
             let start = quoted(&names.join(&options.dialect.delimiter));
             report.add_warning(Finding::on_file("header", format!("no line starts with the header {start}")));
         }
-        let on_file = report.finding_count > on_records || opened_with_finding;
+        let has_file_finding = report.finding_count > findings_on_records || had_initial_finding;
         let verdict = match invalid {
-            _ if on_file => Verdict::Refuse,
+            _ if has_file_finding => Verdict::Refuse,
             0 => Verdict::Accept,
             _ if table.has_record_types => Verdict::Refuse,
             _ if (table.max_invalid.is_some() || !is_whole_file) && invalid < total => Verdict::Partial,
@@ -231,7 +237,7 @@ impl<'a> Merger<'a> {
 
 /// The record types that may come next.
 fn expected(table: &Table, state: usize) -> String {
-    let kinds = table.sequence.iter().flat_map(|(_, sequence)| sequence.expected(state));
-    let names: Vec<_> = kinds.map(|kind| table.types[kind].record.name.as_str()).collect();
+    let record_types = table.sequence.iter().flat_map(|(_, sequence)| sequence.expected(state));
+    let names: Vec<_> = record_types.map(|record_type| table.types[record_type].record.name.as_str()).collect();
     if names.is_empty() { "the end of the file".into() } else { names.join(" or ") }
 }

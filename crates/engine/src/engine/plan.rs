@@ -6,7 +6,7 @@ use jiff::civil::Date;
 
 use super::collector::SharedBudget;
 use super::rejected::Selection;
-use crate::format::mislabel::Utf8Signs;
+use crate::format::mislabel::Utf8Evidence;
 use crate::profile::table::{Table, TypeLayout};
 use crate::rules::action::Action;
 use crate::rules::fault::Budget;
@@ -16,11 +16,11 @@ pub struct Plan<'a> {
     pub table: &'a Table,
     pub today: Date,
     pub selection: Option<Selection<'a>>,
-    /// Where some columns mend UTF-8, so that it matters which others have any.
-    pub utf8_signs: Option<&'a Utf8Signs>,
+    /// Set if some column has `toUTF8`. Non-ASCII values in the other columns are then noted here.
+    pub utf8_evidence: Option<&'a Utf8Evidence>,
     pub has_output: bool,
     pub budget: SharedBudget,
-    /// Rejected rows carry all their findings, however many the report lists.
+    /// While rejected rows are being written, every finding needs its message, even beyond the report's limit.
     pub writes_rejected: AtomicBool,
     /// For each record type and column, whether its typed values are kept for a later step.
     pub keeps_values: Vec<Vec<bool>>,
@@ -33,11 +33,11 @@ impl<'a> Plan<'a> {
             table,
             today,
             selection: None,
-            utf8_signs: None,
+            utf8_evidence: None,
             has_output: false,
             budget: SharedBudget::new(),
             writes_rejected: false.into(),
-            keeps_values: table.types.iter().map(reused_columns).collect(),
+            keeps_values: table.types.iter().map(columns_read_later).collect(),
         }
     }
 
@@ -46,8 +46,8 @@ impl<'a> Plan<'a> {
         if self.writes_rejected.load(Ordering::Relaxed) { Budget { findings: usize::MAX, ..budget } } else { budget }
     }
 
-    /// Whether a record of this type is done with once every screen has passed its value.
-    pub fn screens_suffice(&self, layout: &TypeLayout) -> bool {
+    /// Whether a record of this type needs no more work once each of its values has passed its screen.
+    pub fn needs_only_screens(&self, layout: &TypeLayout) -> bool {
         !self.has_output
             && self.selection.is_none()
             && !self.table.has_ordered_rules()
@@ -57,7 +57,7 @@ impl<'a> Plan<'a> {
 }
 
 /// The columns whose typed values an action, a check, a key or a total reads.
-fn reused_columns(TypeLayout { record, roles, .. }: &TypeLayout) -> Vec<bool> {
+fn columns_read_later(TypeLayout { record, roles, .. }: &TypeLayout) -> Vec<bool> {
     let actions = record.actions.iter().flat_map(|actions| &actions.steps).map(|step| &step.action);
     let operands = actions.filter(|action| !matches!(action, Action::Join { .. })).flat_map(Action::fields).copied();
     let readers = operands

@@ -10,8 +10,8 @@ pub struct Preamble<'a, 's> {
     /// The number of the next line.
     pub line: u64,
     pub has_header: bool,
-    /// Whether all that was taken so far ends with a line end.
-    pub is_ended: bool,
+    /// Whether the text consumed so far ends with a line end.
+    pub ends_with_line_end: bool,
 }
 
 impl Preamble<'_, '_> {
@@ -24,7 +24,7 @@ impl Preamble<'_, '_> {
         loop {
             let (bytes, ending) = self.source.peek_lines(1, usize::MAX, ends);
             let line = ends.first(bytes);
-            // The readers say what is wrong with a line that doesn't end.
+            // A line that is cut off is left to the record reader, which reports the cause.
             let is_whole = line.next > line.length || line.next > 0 && matches!(ending, Ending::End);
             if !is_whole || !skips(&bytes[..line.length]).map_err(|failure| failure.at_line(self.line))? {
                 return Ok(());

@@ -3,23 +3,23 @@
 use std::borrow::Cow;
 
 use super::checker::Checker;
-use crate::format::footer::Lines;
+use crate::format::footer::LineFormat;
 use crate::format::source::{Ending, ReadError, as_text};
 
-/// Some whole records.
+/// A chunk of whole records, as bytes and as text.
 #[derive(Clone)]
 pub struct Decoded<'a> {
     pub bytes: &'a [u8],
-    /// It has the same offsets as `bytes`, and ends early where they are no text.
+    /// Has the same offsets as `bytes`, but ends early at the first byte that cannot be decoded.
     pub text: &'a str,
     /// What follows `text`.
     pub ending: Ending,
-    /// Of the first byte in the file.
+    /// The offset of the first byte in the file.
     pub offset: u64,
 }
 
 impl Decoded<'_> {
-    /// As if the file ended after so many bytes.
+    /// The first `length` bytes, as if the file ended there.
     pub fn prefix(&self, length: usize) -> Self {
         match self.text.get(..length) {
             Some(text) => Self { bytes: &self.bytes[..length], text, ending: Ending::End, offset: self.offset },
@@ -28,11 +28,12 @@ impl Decoded<'_> {
     }
 }
 
-pub trait RecordReader: Lines + Sync {
-    /// How paths name its records: `rows` or `records`.
-    fn noun(&self) -> &'static str;
+pub trait RecordReader: LineFormat + Sync {
+    /// The first segment of a finding's `instancePath`: `rows` or `records`.
+    fn path_segment(&self) -> &'static str;
 
-    /// The end of some record in `bytes`, which start with one. `None` asks for more bytes.
+    /// Finds where a chunk may end: the end of any record in `bytes`, which begin at the start of a record.
+    /// Returns `None` if more bytes are needed.
     fn cut(&self, bytes: &[u8]) -> Option<usize>;
 
     /// The text that cells are spans of, and what follows it. The text may be made in `buffer`.
@@ -45,7 +46,7 @@ pub trait RecordReader: Lines + Sync {
     fn read(&self, chunk: &Decoded<'_>, checker: &mut Checker<'_>) -> Result<u32, ReadError>;
 
     /// A record as the file of rejected rows shows it.
-    fn raw<'b>(&self, bytes: &'b [u8]) -> Cow<'b, str> {
+    fn raw_text<'b>(&self, bytes: &'b [u8]) -> Cow<'b, str> {
         String::from_utf8_lossy(bytes)
     }
 
@@ -54,7 +55,7 @@ pub trait RecordReader: Lines + Sync {
         true
     }
 
-    /// The input's delimiter, where an output can have it too.
+    /// The input's delimiter, if an output can use the same one.
     fn delimiter(&self) -> Option<u8> {
         None
     }

@@ -25,7 +25,7 @@ pub struct RejectedWriter<'a> {
 }
 
 impl<'a> RejectedWriter<'a> {
-    /// It is full with the row that reaches either limit.
+    /// The row that reaches either limit is still written; after it, the writer is full.
     pub fn new(file: &'a mut (dyn Write + Send), max_rows: u64, max_bytes: u64) -> Self {
         Self { file: BufWriter::new(file), line: Vec::new(), rows_left: max_rows, bytes_left: max_bytes }
     }

@@ -16,11 +16,11 @@ use super::reader::{Decoded, RecordReader};
 use super::rejected::{RejectedWriter, Selection};
 use super::sink::{self, Encoder, OutputFile, Rows, Sink};
 use crate::format::encoding::Encoding;
-use crate::format::mislabel::Utf8Signs;
+use crate::format::mislabel::Utf8Evidence;
 use crate::format::parallel::{self, ChunkWork, Halt, Stage, Turn};
 use crate::format::source::Chunk;
 use crate::format::text::{ReadAs, TextFile};
-use crate::profile::table::{MaxInvalid, Reading, Table};
+use crate::profile::table::{MaxInvalid, Table, TableFormat};
 use crate::report::{Failure, Report};
 use crate::rules::unique::SeenKeys;
 
@@ -30,7 +30,7 @@ pub struct Scope<'a> {
     pub keys: &'a mut SeenKeys,
 }
 
-/// Returns no verdict where a finding kept the records from being read.
+/// Returns no verdict if a finding kept the records from being read.
 pub fn check(
     table: &Table,
     file: &mut TextFile<'_, '_>,
@@ -38,54 +38,58 @@ pub fn check(
     scope: Scope<'_>,
     report: &mut Report,
 ) -> Result<Option<Verdict>, Failure> {
-    let read_as = match &table.reading {
-        Reading::Fixed(options) if options.binary => ReadAs::Binary,
-        Reading::Fixed(options) if options.raw => ReadAs::Bytes,
+    let read_as = match &table.format {
+        TableFormat::Fixed(options) if options.has_binary_fields => ReadAs::Binary,
+        TableFormat::Fixed(options) if options.cuts_bytes => ReadAs::Bytes,
         _ => ReadAs::Text,
     };
-    let signs = Arc::clone(&file.utf8_signs);
+    let evidence = Arc::clone(&file.utf8_evidence);
     let (source, encoding) = file.open(read_as)?;
     let encoding = if read_as == ReadAs::Text { Encoding::UTF8 } else { encoding };
-    let mut top = Preamble { source, report, line: 1, has_header: false, is_ended: true };
-    let mut left = table.skip_lines;
-    if left > 0 {
-        top.skip_while(fixed::line_ends(encoding), |line| match left.checked_sub(1) {
-            Some(less) => encoding.decode(line, &mut String::new()).map(|()| left = less).map(|()| true),
-            None => Ok(false),
+    let mut preamble = Preamble { source, report, line: 1, has_header: false, ends_with_line_end: true };
+    let mut lines_to_skip = table.skip_lines;
+    if lines_to_skip > 0 {
+        preamble.skip_while(fixed::line_ends(encoding), |line| {
+            if lines_to_skip == 0 {
+                return Ok(false);
+            }
+            encoding.decode(line, &mut String::new())?;
+            lines_to_skip -= 1;
+            Ok(true)
         })?;
     }
-    match &table.reading {
-        Reading::Fixed(options) => {
-            let reader = FixedReader::new(table, *options, encoding, &mut top.source);
-            if let Some(finding) = reader.misframed(&mut top.source) {
-                top.report.add(finding);
+    match &table.format {
+        TableFormat::Fixed(options) => {
+            let reader = FixedReader::new(table, *options, encoding, &mut preamble.source);
+            if let Some(finding) = reader.wrong_framing(&mut preamble.source) {
+                preamble.report.add(finding);
                 return Ok(None);
             }
-            check_records(top, table, &reader, job, scope, &signs)
+            check_records(preamble, table, &reader, job, scope, &evidence)
         }
-        Reading::Csv(options) => match header::read(&mut top, table, options)? {
-            Some(reader) => check_records(top, &reader.table, &reader, job, scope, &signs),
+        TableFormat::Csv(options) => match header::read(&mut preamble, table, options)? {
+            Some(reader) => check_records(preamble, &reader.table, &reader, job, scope, &evidence),
             None => Ok(None),
         },
     }
 }
 
 fn check_records(
-    top: Preamble<'_, '_>,
+    preamble: Preamble<'_, '_>,
     table: &Table,
     reader: &dyn RecordReader,
     job: &mut Job<'_>,
     Scope { selection, keys }: Scope<'_>,
-    utf8_signs: &Utf8Signs,
+    utf8_evidence: &Utf8Evidence,
 ) -> Result<Option<Verdict>, Failure> {
     let plan = Plan {
         selection,
-        utf8_signs: table.mends_utf8().then_some(utf8_signs),
+        utf8_evidence: table.mends_utf8().then_some(utf8_evidence),
         has_output: job.output.is_some(),
         writes_rejected: job.rejected.is_some().into(),
         ..Plan::new(table, job.today)
     };
-    // One more than is allowed makes quarantine certain, and then nobody needs the rest.
+    // One row beyond `maxInvalid` quarantines the whole file, so later rejected rows are not needed.
     let max_rejected = match table.max_invalid {
         Some(MaxInvalid::Count(most)) if selection.is_none() => most.saturating_add(1),
         _ => u64::MAX,
@@ -96,7 +100,7 @@ fn check_records(
     let sink =
         output.as_ref().map(|(format, file)| sink::open(*format, table, reader.delimiter(), file)).transpose()?;
 
-    let (merger, source) = Merger::new(top, &plan, reader, keys, rejected);
+    let (merger, source) = Merger::new(preamble, &plan, reader, keys, rejected);
     let pass = TablePass {
         plan: &plan,
         reader: FooterReader { table, reader },
@@ -129,8 +133,9 @@ impl ChunkWork for TablePass<'_, '_> {
     }
 
     fn worker(&self) -> impl FnMut(&Chunk, &Turn<'_>) -> Result<(), Halt> {
-        let (mut checked, mut buffer, mut encoder) =
-            (CheckedBatch::default(), Vec::new(), self.sink.map(Sink::encoder));
+        let mut checked = CheckedBatch::default();
+        let mut buffer = Vec::new();
+        let mut encoder = self.sink.map(Sink::encoder);
         move |chunk, turn| {
             let (text, ending) = self.reader.reader.decode(chunk.bytes(), &chunk.ending, &mut buffer);
             let decoded = Decoded { bytes: chunk.bytes(), text, ending, offset: chunk.offset };

@@ -8,10 +8,10 @@ use crate::format::archive::Archive;
 use crate::format::encoding::Encoding;
 use crate::format::fixed::Framing;
 use crate::format::lines::CTRL_Z;
-use crate::profile::table::Reading;
+use crate::profile::table::TableFormat;
 use crate::profile::{Format, Profile};
 
-/// The last two characters, in any encoding whose line end is not one byte.
+/// Enough bytes for the last two characters in UTF-16.
 const LAST_BYTES: usize = 4;
 
 /// The end of a file whose records are lines.
@@ -19,22 +19,23 @@ const LAST_BYTES: usize = 4;
 pub enum Tail {
     /// The last record has its line end.
     LineEnd,
-    /// The last record has none.
+    /// The last record has no line end.
     NoLineEnd,
     /// The file ends in a run of NUL bytes.
     Nuls,
 }
 
 impl Tail {
-    /// `None` for an empty file, an archive, or a format without lines. It moves the file's position.
+    /// Reads how `file` ends, which moves the file's position. Returns `None` for an empty file, an archive, or
+    /// a format without lines.
     pub fn of(profile: &Profile, name: &OsStr, file: &mut (impl Read + Seek), size: u64) -> io::Result<Option<Self>> {
         let (archive, name) = Archive::split(name.as_bytes());
         if size == 0 || archive.is_some() || profile.format_of(None, name) == Ok(Format::Json) {
             return Ok(None);
         }
-        let fixed = profile.table().and_then(|table| match table.reading {
-            Reading::Fixed(options) => Some((options, table.types.iter().map(|layout| layout.width).max()?)),
-            Reading::Csv(_) => None,
+        let fixed = profile.table().and_then(|table| match table.format {
+            TableFormat::Fixed(options) => Some((options, table.types.iter().map(|layout| layout.width).max()?)),
+            TableFormat::Csv(_) => None,
         });
         if fixed.is_some_and(|(options, _)| options.framing != Framing::Lines) {
             return Ok(None);
@@ -57,7 +58,7 @@ impl Tail {
             return Ok(None);
         }
         Ok(Some(match encoding.code_units(&last)[..] {
-            [.., 0, 0] if fixed.is_none_or(|(options, _)| !options.binary) => Self::Nuls,
+            [.., 0, 0] if fixed.is_none_or(|(options, _)| !options.has_binary_fields) => Self::Nuls,
             [.., last] if is_line_end(&last) || last == u16::from(CTRL_Z) => Self::LineEnd,
             _ => Self::NoLineEnd,
         }))

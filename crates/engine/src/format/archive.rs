@@ -8,10 +8,10 @@ use zip::CompressionMethod;
 use crate::report::{Failure, FailureKind};
 
 /// An archive may unpack to any size up to this, and beyond it to [`MAX_RATIO`] times its own.
-const FREE_BYTES: u64 = 1 << 30;
+const ALWAYS_ALLOWED_BYTES: u64 = 1 << 30;
 const MAX_RATIO: u64 = 500;
 
-/// What reading a zip archive's list of members may take. It is enough for tens of thousands.
+/// The most bytes that are read for a zip archive's list of members. That is enough for tens of thousands.
 const MAX_DIRECTORY_BYTES: u64 = 4 << 20;
 
 /// A kind of compressed file.
@@ -41,14 +41,14 @@ impl Archive {
 #[derive(Clone, Debug)]
 pub struct UnpackLimit {
     bytes: u64,
-    /// Completes "the limit of".
+    /// The words that follow "the limit of" in a message.
     name: String,
 }
 
 impl UnpackLimit {
     /// Where the archive's own size is unknown, only `max_size` counts.
     pub fn new(archive_size: Option<u64>, max_size: u64) -> Self {
-        match archive_size.map_or(u64::MAX, |size| FREE_BYTES.max(size.saturating_mul(MAX_RATIO))) {
+        match archive_size.map_or(u64::MAX, |size| ALWAYS_ALLOWED_BYTES.max(size.saturating_mul(MAX_RATIO))) {
             by_ratio if by_ratio <= max_size => {
                 Self { bytes: by_ratio, name: "1 GiB and over 500 times its size".into() }
             }
@@ -56,8 +56,8 @@ impl UnpackLimit {
         }
     }
 
-    pub fn apply<R>(self, inner: R) -> Bounded<R> {
-        Bounded { inner, left: self.bytes, limit: self.name }
+    pub fn apply<R>(self, inner: R) -> LimitedReader<R> {
+        LimitedReader { inner, left: self.bytes, limit: self.name }
     }
 }
 
@@ -72,8 +72,8 @@ fn damaged(cause: impl std::fmt::Display) -> Failure {
     )
 }
 
-/// The system's errors are ours, and all others the archive's.
-fn blame(error: io::Error) -> Failure {
+/// An error from the operating system is an I/O failure. Any other error means that the archive is damaged.
+fn to_failure(error: io::Error) -> Failure {
     if error.raw_os_error().is_some() { error.into() } else { error.downcast().unwrap_or_else(damaged) }
 }
 
@@ -119,19 +119,19 @@ impl ZipEntry {
             CompressionMethod::DEFLATE64 => Box::new(deflate64::Deflate64Decoder::with_buffer(packed)),
             _ => Box::new(packed),
         };
-        Ok(Verified { inner: flate2::CrcReader::new(bytes), crc: self.crc })
+        Ok(CrcCheckedReader { inner: flate2::CrcReader::new(bytes), crc: self.crc })
     }
 
     /// The files of an archive, without its folders.
     pub fn list(input: impl Read + Seek) -> Result<Vec<Self>, Failure> {
         let zip_failure = |error| match error {
-            zip::result::ZipError::Io(error) => blame(error),
+            zip::result::ZipError::Io(error) => to_failure(error),
             other => damaged(other),
         };
         let limit = "4 MiB for its list of files".to_owned();
-        let input = BufReader::new(Bounded { inner: input, left: MAX_DIRECTORY_BYTES, limit });
+        let input = BufReader::new(LimitedReader { inner: input, left: MAX_DIRECTORY_BYTES, limit });
         let mut archive = zip::ZipArchive::new(input).map_err(zip_failure)?;
-        // The crate lists only the last of them, and a consumer's tool may unpack the first.
+        // The zip crate lists only the last file of a repeated name, while a consumer's tool may unpack the first.
         if archive.has_duplicate_names() {
             let message = "the zip archive holds several files of the same name, and tools differ on which they unpack";
             return Err(Failure::new(FailureKind::Malformed, message));
@@ -159,12 +159,12 @@ impl ZipEntry {
     }
 }
 
-struct Verified<R> {
+struct CrcCheckedReader<R> {
     inner: flate2::CrcReader<R>,
     crc: u32,
 }
 
-impl<R: Read> Read for Verified<R> {
+impl<R: Read> Read for CrcCheckedReader<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         match self.inner.read(out)? {
             0 if !out.is_empty() && self.inner.crc().sum() != self.crc => Err(damaged("its checksum is wrong").into()),
@@ -173,17 +173,17 @@ impl<R: Read> Read for Verified<R> {
     }
 }
 
-pub struct Bounded<R> {
+pub struct LimitedReader<R> {
     inner: R,
     left: u64,
     limit: String,
 }
 
-impl<R: Read> Read for Bounded<R> {
+impl<R: Read> Read for LimitedReader<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         // Exactly the bytes within the limit pass, however the caller sizes its reads.
         let wanted = out.len().min(usize::try_from(self.left.max(1)).unwrap_or(usize::MAX));
-        let length = self.inner.read(&mut out[..wanted]).map_err(blame)?;
+        let length = self.inner.read(&mut out[..wanted]).map_err(to_failure)?;
         self.left = self.left.checked_sub(length as u64).ok_or_else(|| {
             Failure::new(FailureKind::Limit, format!("the archive unpacks to more than the limit of {}", self.limit))
         })?;
@@ -191,7 +191,7 @@ impl<R: Read> Read for Bounded<R> {
     }
 }
 
-impl<R: Seek> Seek for Bounded<R> {
+impl<R: Seek> Seek for LimitedReader<R> {
     fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
         self.inner.seek(to)
     }

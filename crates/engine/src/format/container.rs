@@ -15,14 +15,14 @@ impl<T: Read + Seek + Send> ReadSeek for T {}
 
 /// The bytes of a delivery.
 pub enum Input<'a> {
-    /// They are read once, from start to end. That serves every format but zip archives and workbooks.
+    /// A stream that is read once, from start to end. That serves every format but zip archives and workbooks.
     Stream(&'a mut (dyn Read + Send)),
     /// A file, positioned at its start.
     Seekable(&'a mut dyn ReadSeek),
 }
 
 impl<'a> Input<'a> {
-    /// The same input for a shorter time, which the compiler doesn't infer behind `&mut dyn`.
+    /// Shortens the input's lifetime, which the compiler doesn't do by itself behind `&mut dyn`.
     pub fn shorten<'b>(self) -> Input<'b>
     where
         'a: 'b,
@@ -39,7 +39,7 @@ impl<'a> Input<'a> {
 #[error("the check was stopped")]
 pub struct Cancelled;
 
-/// How another thread steers and follows the reading.
+/// Lets another thread cancel the reading and follow its progress.
 #[derive(Clone, Copy, Default)]
 pub struct Control<'a> {
     pub cancel: Option<&'a AtomicBool>,
@@ -95,12 +95,16 @@ impl Seek for HashedInput<'_> {
     }
 }
 
-/// One byte of an archive can unpack to a thousand, so reads of the archive alone would notice a stop too late.
-struct Cancellable<'a, R>(R, Control<'a>);
-
+/// Checks for cancellation on each read of unpacked bytes. One byte of an archive can unpack to a thousand, so
+/// checking on reads of the archive alone would be too late.
+struct Cancellable<'a, R> {
+    inner: R,
+    control: Control<'a>,
+}
 impl<R: Read> Read for Cancellable<'_, R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.1.check().and_then(|()| self.0.read(out))
+        self.control.check()?;
+        self.inner.read(out)
     }
 }
 
@@ -132,7 +136,7 @@ impl<'a> Container<'a> {
         Self { file: HashedInput { input, control, hasher: Sha256::new(), hashed: 0, position: 0 }, size, max_unpacked }
     }
 
-    /// The members, if the file is an archive of this kind or, with `None`, is no archive.
+    /// Lists the members. `archive` is the kind of archive that the file is, or `None` for a plain file.
     pub fn members(&mut self, archive: Option<Archive>) -> Result<Vec<Member>, Failure> {
         if archive.is_some() && self.size.is_none() && self.can_reopen() {
             self.size = Some(self.file.seek(SeekFrom::End(0))?);
@@ -153,14 +157,15 @@ impl<'a> Container<'a> {
 
     /// Reads a member from its start.
     pub fn open(&mut self, member: &Member) -> Result<Box<dyn Read + Send + '_>, Failure> {
-        let (limit, control) = (UnpackLimit::new(self.size, self.max_unpacked), self.file.control);
+        let limit = UnpackLimit::new(self.size, self.max_unpacked);
+        let control = self.file.control;
         if !matches!(member, Member::Zipped(_)) {
             self.file.seek(SeekFrom::Start(0))?;
         }
         Ok(match member {
             Member::Whole => Box::new(&mut self.file),
-            Member::Gzipped => Box::new(Cancellable(limit.apply(archive::gunzip(&mut self.file)), control)),
-            Member::Zipped(entry) => Box::new(Cancellable(limit.apply(entry.open(&mut self.file)?), control)),
+            Member::Gzipped => Box::new(Cancellable { inner: limit.apply(archive::gunzip(&mut self.file)), control }),
+            Member::Zipped(entry) => Box::new(Cancellable { inner: limit.apply(entry.open(&mut self.file)?), control }),
         })
     }
 
@@ -186,7 +191,7 @@ impl<'a> Container<'a> {
     /// Reads what is left, and returns the file's size and its SHA-256.
     pub fn finish(mut self) -> io::Result<(u64, String)> {
         self.file.seek(SeekFrom::Start(self.file.hashed))?;
-        // Mostly nothing is left, which needs no large buffer.
+        // Usually nothing is left, so a small read comes first to avoid allocating the large buffer.
         if self.file.read(&mut [0; 64])? > 0 {
             io::copy(&mut BufReader::with_capacity(256 << 10, &mut self.file), &mut io::sink())?;
         }

@@ -20,7 +20,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub enum Encoding {
     /// Strict ASCII. `encoding_rs` takes that label to mean windows-1252, as browsers do.
     Ascii,
-    /// Strict ISO-8859-1, for the same reason.
+    /// Strict ISO-8859-1. `encoding_rs` takes this label to mean windows-1252 too.
     Latin1,
     /// An EBCDIC or DOS code page.
     Page(&'static CodePage),
@@ -94,7 +94,8 @@ impl Encoding {
         match stated {
             Some(stated) if stated == marked || stated.is_utf16() && marked.is_utf16() => Ok((marked, length)),
             None => Ok((marked, length)),
-            // As far as it is ASCII, the file is in both encodings.
+            // The mark says UTF-8 and the profile says otherwise. Both are right as long as the file is ASCII,
+            // so only ASCII is accepted.
             Some(stated) if marked == Self::UTF8 && stated.has_byte_positions() && !stated.is_ebcdic() => {
                 Ok((Self::Ascii, length))
             }
@@ -105,8 +106,8 @@ impl Encoding {
         }
     }
 
-    /// The failure for `bytes`, which start with one that doesn't decode.
-    pub(crate) fn refusal(self, bytes: &[u8]) -> Failure {
+    /// The failure for `bytes`, whose first byte doesn't decode.
+    pub(crate) fn invalid_byte_failure(self, bytes: &[u8]) -> Failure {
         let is_utf8 = bytes.utf8_chunks().next().is_some_and(|chunk| !chunk.valid().is_empty());
         let advice = match self {
             _ if self.is_utf16() => "the file is damaged or cut off",
@@ -126,8 +127,7 @@ impl Encoding {
         Decoder::new(self).decode(bytes, true, out)
     }
 
-    /// Enough of a decoding to tell ASCII's control characters, in bytes that may start or end
-    /// within a character.
+    /// Decodes just enough to recognise ASCII's control characters. `bytes` may start or end within a character.
     pub(crate) fn code_units(self, bytes: &[u8]) -> Vec<u16> {
         let pairs = bytes.as_chunks::<2>().0.iter().copied();
         match self {
@@ -146,8 +146,8 @@ impl Encoding {
         })
     }
 
-    /// `input` as UTF-8. What claims to be UTF-8 already passes unchecked: that is left to the
-    /// threads that take the chunks.
+    /// Converts `input` to UTF-8. Input that is declared as UTF-8 passes unchecked, because the threads
+    /// validate their own chunks.
     pub(crate) fn transcode<'a>(self, input: impl Read + Send + 'a) -> Box<dyn Read + Send + 'a> {
         if self == Self::UTF8 {
             return Box::new(input);
@@ -207,7 +207,7 @@ impl Decoder {
                 (good < bytes.len()).then_some(good)
             }
         };
-        bad.map_or(Ok(()), |at| Err(self.encoding.refusal(&bytes[at..])))
+        bad.map_or(Ok(()), |at| Err(self.encoding.invalid_byte_failure(&bytes[at..])))
     }
 }
 
@@ -216,7 +216,7 @@ struct Transcoder<R> {
     decoder: Decoder,
     text: String,
     taken: usize,
-    /// What follows `text`, once that is known.
+    /// Set once the input has ended or failed to decode. It takes effect when `text` has been read.
     end: Option<Result<(), Failure>>,
 }
 
@@ -229,7 +229,8 @@ impl<R: Read> Read for Transcoder<R> {
             self.text.clear();
             self.taken = 0;
             let bytes = self.input.fill_buf()?;
-            let (length, result) = (bytes.len(), self.decoder.decode(bytes, bytes.is_empty(), &mut self.text));
+            let length = bytes.len();
+            let result = self.decoder.decode(bytes, bytes.is_empty(), &mut self.text);
             self.input.consume(length);
             self.end = (length == 0 || result.is_err()).then_some(result);
             if self.decoder.encoding.is_ebcdic() {

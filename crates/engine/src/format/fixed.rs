@@ -35,8 +35,8 @@ impl Framing {
 
 const DESCRIPTOR_BYTES: usize = 4;
 
-/// What a cut leaves behind at least, so that final line ends and a Ctrl-Z are in the last chunk
-/// together with the record before them.
+/// The fewest bytes that a cut leaves for the next chunk, so that final line ends and a Ctrl-Z are in the same
+/// chunk as the record before them.
 pub const TAIL_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +45,7 @@ pub struct Framer {
     pub ends: LineEnds,
     /// Lengths count characters of UTF-8 rather than bytes.
     pub in_chars: bool,
-    /// Fields may hold any byte, so one that looks like a line end may be none.
+    /// Whether fields may hold any byte, including one that looks like a line end.
     pub binary: bool,
     pub byte_order: ByteOrder,
 }
@@ -56,24 +56,26 @@ pub enum Frame {
         record: Range<usize>,
         next: usize,
     },
-    /// The bytes end first. For lines, this is a record if the file ends here too.
+    /// The bytes end before the record does. With [`Framing::Lines`], they are a whole record if the file ends
+    /// here too.
     Partial,
-    /// No record can start here; this completes "at byte …".
+    /// No record can start here. The text follows "at byte offset N" in a message.
     Bad(String),
 }
 
-/// The length of the record that some bytes start with, if its type is known.
-pub trait Measure: Fn(&[u8]) -> Option<usize> {}
-impl<F: Fn(&[u8]) -> Option<usize>> Measure for F {}
+/// A function that gives the length of the record at the start of some bytes, if the record's type is known.
+pub trait RecordLength: Fn(&[u8]) -> Option<usize> {}
+impl<F: Fn(&[u8]) -> Option<usize>> RecordLength for F {}
 
 impl Framer {
     /// The record at the start of `bytes`, or under [`Framing::Bdw`] the block.
     #[inline]
-    pub fn frame(&self, bytes: &[u8], measure: &impl Measure) -> Frame {
+    pub fn frame(&self, bytes: &[u8], measure: &impl RecordLength) -> Frame {
         match self.framing {
             Framing::Lines => {
-                let is_ended = |&length: &usize| bytes.get(length..).is_some_and(|rest| self.ends.width(rest) > 0);
-                let measured = self.binary.then(|| measure(bytes)).flatten().filter(is_ended);
+                let is_followed_by_line_end =
+                    |&length: &usize| bytes.get(length..).is_some_and(|rest| self.ends.width(rest) > 0);
+                let measured = self.binary.then(|| measure(bytes)).flatten().filter(is_followed_by_line_end);
                 let length = measured.unwrap_or_else(|| self.ends.first(bytes).length);
                 match self.ends.width(&bytes[length..]) {
                     0 => Frame::Partial,
@@ -92,13 +94,13 @@ impl Framer {
                     None => Frame::Partial,
                 }
             }
-            Framing::Rdw | Framing::RdwExclusive | Framing::Bdw => self.described(bytes),
+            Framing::Rdw | Framing::RdwExclusive | Framing::Bdw => self.frame_by_descriptor(bytes),
         }
     }
 
-    /// What the descriptor word at the start of `bytes` stands before.
+    /// The record or block that the descriptor word at the start of `bytes` describes.
     #[inline]
-    fn described(&self, bytes: &[u8]) -> Frame {
+    fn frame_by_descriptor(&self, bytes: &[u8]) -> Frame {
         let Some(&word) = bytes.first_chunk::<DESCRIPTOR_BYTES>() else { return Frame::Partial };
         let length = match (self.byte_order, word) {
             // A block of over 32 KiB, as on tape, has its first bit set and its length in the other 31.
@@ -111,13 +113,13 @@ impl Framer {
             }
             _ => None,
         };
-        let own = if self.framing == Framing::RdwExclusive { DESCRIPTOR_BYTES } else { 0 };
-        match length.map(|length| length + own).filter(|next| *next >= DESCRIPTOR_BYTES) {
+        let uncounted_bytes = if self.framing == Framing::RdwExclusive { DESCRIPTOR_BYTES } else { 0 };
+        match length.map(|length| length + uncounted_bytes).filter(|next| *next >= DESCRIPTOR_BYTES) {
             Some(next) if next <= bytes.len() => Frame::Whole { record: DESCRIPTOR_BYTES..next, next },
             Some(_) => Frame::Partial,
             None => {
-                let (word, what) =
-                    (u32::from_be_bytes(word), if self.framing == Framing::Bdw { "block" } else { "record" });
+                let word = u32::from_be_bytes(word);
+                let what = if self.framing == Framing::Bdw { "block" } else { "record" };
                 Frame::Bad(format!(
                     "stands {word:08X}, which is no {what} descriptor word; check the profile's framing"
                 ))
@@ -127,18 +129,18 @@ impl Framer {
 
     /// The next record. `block_left` counts the bytes that are left of a block, and starts at 0.
     #[inline]
-    pub fn next_record(&self, bytes: &[u8], block_left: &mut usize, measure: &impl Measure) -> Frame {
+    pub fn next_record(&self, bytes: &[u8], block_left: &mut usize, measure: &impl RecordLength) -> Frame {
         if self.framing != Framing::Bdw {
             return self.frame(bytes, measure);
         }
         let block = match *block_left {
-            0 => match self.described(bytes) {
+            0 => match self.frame_by_descriptor(bytes) {
                 Frame::Whole { record, .. } => record,
                 broken => return broken,
             },
             left => 0..left,
         };
-        match (Self { framing: Framing::Rdw, ..*self }).described(&bytes[block.clone()]) {
+        match (Self { framing: Framing::Rdw, ..*self }).frame_by_descriptor(&bytes[block.clone()]) {
             Frame::Whole { record, next } => {
                 *block_left = block.len() - next;
                 Frame::Whole { record: block.start + record.start..block.start + record.end, next: block.start + next }
@@ -147,10 +149,12 @@ impl Framer {
         }
     }
 
-    /// For a file whose descriptor words don't give records that `fit`: another framing that does.
-    pub fn better(&self, start: &[u8], is_whole_file: bool, fit: impl Fn(usize) -> bool) -> Option<Self> {
+    /// If this framing gives no records whose lengths `fit`, finds another framing or byte order that does.
+    pub fn find_fitting(&self, start: &[u8], is_whole_file: bool, fit: impl Fn(usize) -> bool) -> Option<Self> {
         let is_right = |framer: &Self| {
-            let (mut rest, mut block_left, mut has_fit) = (start, 0, false);
+            let mut rest = start;
+            let mut block_left = 0;
+            let mut has_fit = false;
             for _ in 0..3 {
                 match framer.next_record(rest, &mut block_left, &|_: &[u8]| None) {
                     Frame::Whole { record, next } => (rest, has_fit) = (&rest[next..], has_fit || fit(record.len())),
@@ -163,10 +167,10 @@ impl Framer {
         let orders =
             |framing| [ByteOrder::Big, ByteOrder::Little].map(|byte_order| Self { framing, byte_order, ..*self });
         let mut others = [Framing::Rdw, Framing::Bdw, Framing::RdwExclusive].into_iter().flat_map(orders);
-        (!is_right(self)).then(|| others.find(is_right))?
+        if is_right(self) { None } else { others.find(is_right) }
     }
 
-    /// How many bytes the first `length` positions take, if there are so many.
+    /// How many bytes the first `length` positions take, or `None` if `bytes` has fewer positions.
     fn byte_length(&self, bytes: &[u8], length: usize) -> Option<usize> {
         if !self.in_chars || bytes.get(..length)?.is_ascii() {
             return (length <= bytes.len()).then_some(length);
@@ -180,20 +184,22 @@ impl Framer {
         if self.in_chars { bytes.iter().filter(|&&byte| !is_continuation(byte)).count() } else { bytes.len() }
     }
 
-    /// The end of some record in `bytes`, which start with one. No type is longer than `longest`.
-    pub fn cut(&self, bytes: &[u8], longest: usize, measure: &impl Measure) -> Option<usize> {
+    /// Finds where a chunk may end: the end of any record in `bytes`, which begin at the start of a record. No
+    /// record type is longer than `longest`.
+    pub fn cut(&self, bytes: &[u8], longest: usize, measure: &impl RecordLength) -> Option<usize> {
         if self.framing == Framing::Lines && !self.binary {
-            return self.ends.last_start(bytes, bytes.len());
+            return self.ends.last_line_start(bytes, bytes.len());
         }
-        // With a whole record in sight, no answer can depend on where the buffer ends.
-        let sight = longest * if self.in_chars { char::MAX_LEN_UTF8 } else { 1 } + TAIL_BYTES;
+        // A record is framed only while the longest type would fit, so the result cannot depend on where the
+        // buffer ends.
+        let lookahead = longest * if self.in_chars { char::MAX_LEN_UTF8 } else { 1 } + TAIL_BYTES;
         let mut at = 0;
-        while bytes.len() - at >= sight {
+        while bytes.len() - at >= lookahead {
             match self.frame(&bytes[at..], measure) {
                 Frame::Whole { next, .. } if at + next + TAIL_BYTES <= bytes.len() => at += next,
-                // Whoever reads this chunk meets the fault too.
+                // Any cut will do, because the thread that reads this chunk will meet the same fault and report it.
                 Frame::Bad(_) if at == 0 => {
-                    return (sight..bytes.len()).find(|&at| !self.in_chars || !is_continuation(bytes[at]));
+                    return (lookahead..bytes.len()).find(|&at| !self.in_chars || !is_continuation(bytes[at]));
                 }
                 _ => break,
             }
@@ -205,7 +211,7 @@ impl Framer {
 /// The field at `bytes` of `text`, without spaces and NULs at either end.
 #[inline(always)]
 pub fn trimmed(text: &[u8], bytes: Range<usize>) -> Range<usize> {
-    // Where whole lanes can be read, nothing branches on how much padding there is.
+    // If whole SIMD lanes can be read, no branch depends on the amount of padding.
     if let Some(lanes) =
         text[bytes.start..].as_chunks::<16>().0.get(..bytes.len().div_ceil(16)).filter(|_| bytes.len() < 64)
     {
@@ -216,7 +222,8 @@ pub fn trimmed(text: &[u8], bytes: Range<usize>) -> Range<usize> {
         return bytes.start + content.trailing_zeros() as usize % 64
             ..bytes.start + 64 - content.leading_zeros() as usize;
     }
-    let (field, is_content) = (&text[bytes.clone()], |byte: &u8| byte | b' ' != b' ');
+    let field = &text[bytes.clone()];
+    let is_content = |byte: &u8| byte | b' ' != b' ';
     let end = field.iter().rposition(is_content).map_or(0, |last| last + 1);
     bytes.start + field[..end].iter().position(is_content).unwrap_or(0)..bytes.start + end
 }

@@ -18,7 +18,7 @@ pub struct LineEnds {
 #[derive(Clone, Copy, Debug)]
 pub struct Line {
     pub length: usize,
-    /// Where the next one starts. It equals `length` if this one has no end.
+    /// Where the next line starts. It equals `length` if this line has no line end.
     pub next: usize,
 }
 
@@ -51,19 +51,19 @@ impl LineEnds {
         })
     }
 
-    /// The start of the last line that begins before `limit`, unless that is the first. It is
-    /// never between a CR and its LF, provided that `limit` is within `bytes`.
-    pub fn last_start(self, bytes: &[u8], limit: usize) -> Option<usize> {
+    /// The start of the last line that begins before `limit`, or `None` if that is the first line. The result
+    /// is never between a CR and its LF, provided that `limit` is within `bytes`.
+    pub fn last_line_start(self, bytes: &[u8], limit: usize) -> Option<usize> {
         let last = |before: usize| memchr::memrchr3(self.lf, self.cr, self.nl, &bytes[..before]);
         let end = last(limit.checked_sub(1)?)?;
         Some(if self.width(&bytes[end..]) == 2 { last(end)? + 1 } else { end + 1 })
     }
 }
 
-/// A place to end a chunk of lines. At least one byte stays behind, so a file's last chunk always
+/// Where a chunk of lines may end. At least one byte is left for the next chunk, so a file's last chunk always
 /// holds its last line.
 pub fn cut(bytes: &[u8]) -> Option<usize> {
-    LineEnds::ASCII.last_start(bytes, bytes.len())
+    LineEnds::ASCII.last_line_start(bytes, bytes.len())
 }
 
 /// The number of line ends.
@@ -76,13 +76,14 @@ pub fn count(bytes: &[u8]) -> u64 {
 pub fn split(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut at = 0;
     std::iter::from_fn(move || {
-        let (start, line) = (at, LineEnds::ASCII.first(&text.as_bytes()[at..]));
+        let start = at;
+        let line = LineEnds::ASCII.first(&text.as_bytes()[at..]);
         at += line.next;
         (line.next > 0).then(|| (start, &text[start..start + line.length]))
     })
 }
 
-/// The length of a file's end without a Ctrl-Z that nothing but one line end follows.
+/// The offset of a final Ctrl-Z, which at most one line end may follow. Without one, the length of `bytes`.
 pub fn before_ctrl_z(bytes: &[u8]) -> usize {
     let line = [&b"\r\n"[..], b"\n", b"\r"].iter().find_map(|end| bytes.strip_suffix(*end)).unwrap_or(bytes);
     match line.iter().rev().take_while(|&&byte| byte == CTRL_Z).count() {

@@ -8,18 +8,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::encoding::Encoding;
 use crate::report::Finding;
 
-/// What the bytes of a file have shown so far. Each flag changes only once.
+/// The evidence so far on whether the file is really UTF-8. Each flag only ever changes from false to true.
 #[derive(Debug, Default)]
-pub struct Utf8Signs {
+pub struct Utf8Evidence {
     is_ruled_out: AtomicBool,
     has_likely_text: AtomicBool,
     has_unmended_value: AtomicBool,
 }
 
-impl Utf8Signs {
+impl Utf8Evidence {
     /// Whether the file may yet turn out to be mislabelled.
     #[inline]
-    pub fn are_open(&self) -> bool {
+    pub fn may_be_utf8(&self) -> bool {
         !self.is_ruled_out.load(Ordering::Relaxed)
     }
 
@@ -28,11 +28,12 @@ impl Utf8Signs {
         self.has_unmended_value.store(true, Ordering::Relaxed);
     }
 
-    /// For when the file has been read. Where the profile `mends` some column, only the others count.
+    /// The finding on a mislabelled file, once the whole file has been read. If the profile `mends` some
+    /// columns with `toUTF8`, only values in the other columns count.
     pub fn finding(&self, stated: Option<Encoding>, mends: bool) -> Option<Finding> {
         let is_harmful = !mends || self.has_unmended_value.load(Ordering::Relaxed);
         let stated =
-            stated.filter(|_| self.are_open() && self.has_likely_text.load(Ordering::Relaxed) && is_harmful)?;
+            stated.filter(|_| self.may_be_utf8() && self.has_likely_text.load(Ordering::Relaxed) && is_harmful)?;
         let message = format!(
             "the file is UTF-8, but the profile states {stated}, which would garble its accents; \
              save it as {stated}, or state \"encoding\": \"UTF-8\""
@@ -40,14 +41,14 @@ impl Utf8Signs {
         Some(Finding::on_file("encoding", message))
     }
 
-    /// Passes `input` through, and takes note of it.
+    /// Wraps `input` in a reader that gathers evidence from the bytes that pass through.
     pub fn watch<R: Read>(self: &Arc<Self>, input: R, encoding: Encoding) -> impl Read + use<R> {
         if encoding == Encoding::UTF8 || encoding.is_ebcdic() || !encoding.has_byte_positions() {
             self.is_ruled_out.store(true, Ordering::Relaxed);
         }
-        Watched {
+        Utf8Watcher {
             input,
-            signs: Arc::clone(self),
+            evidence: Arc::clone(self),
             unfinished: Vec::new(),
             previous: ' ',
             is_multi_byte: !encoding.is_single_byte(),
@@ -55,12 +56,12 @@ impl Utf8Signs {
     }
 }
 
-/// Two letters of a legacy encoding can be valid UTF-8 by chance, as the `É®` of `NESTLÉ®` is.
-/// What they give is a lone character of a rare script, and not one of these.
+/// Whether the character `c` shows that the text is really UTF-8. Two letters of a legacy encoding can be valid
+/// UTF-8 by chance, as the `É®` of `NESTLÉ®` is, but they decode to a lone character of a rare script.
 ///
-/// In a multi-byte encoding such as GBK, whole words can be. There a character of two bytes counts
-/// only within a Latin word.
-fn is_likely(previous: char, c: char, is_multi_byte: bool) -> bool {
+/// In a multi-byte encoding such as GBK, whole words can be valid UTF-8 by chance. There, a character of two
+/// bytes counts only within a Latin word.
+fn is_likely_utf8(previous: char, c: char, is_multi_byte: bool) -> bool {
     if is_multi_byte && c.len_utf8() == 2 && !previous.is_ascii_alphabetic() {
         return false;
     }
@@ -68,18 +69,18 @@ fn is_likely(previous: char, c: char, is_multi_byte: bool) -> bool {
         || !c.is_ascii() && !previous.is_ascii()
 }
 
-struct Watched<R> {
+struct Utf8Watcher<R> {
     input: R,
-    signs: Arc<Utf8Signs>,
+    evidence: Arc<Utf8Evidence>,
     /// The start of a character that the last read ended in.
     unfinished: Vec<u8>,
     previous: char,
     is_multi_byte: bool,
 }
 
-impl<R> Watched<R> {
-    /// Returns whether the file is still UTF-8 with these bytes, which are none at its end.
-    fn see(&mut self, bytes: &[u8]) -> bool {
+impl<R> Utf8Watcher<R> {
+    /// Returns whether the file is still valid UTF-8 after these bytes. Empty `bytes` mean the end of the file.
+    fn observe(&mut self, bytes: &[u8]) -> bool {
         if self.unfinished.is_empty() && bytes.is_ascii() {
             self.previous = ' ';
             return true;
@@ -90,22 +91,22 @@ impl<R> Watched<R> {
             Err(error) => error.valid_up_to(),
             Ok(text) => text.len(),
         };
-        if !self.signs.has_likely_text.load(Ordering::Relaxed) {
+        if !self.evidence.has_likely_text.load(Ordering::Relaxed) {
             let mut chars = str::from_utf8(&self.unfinished[..valid]).unwrap_or_default().chars();
             let has_likely_text =
-                chars.any(|c| is_likely(std::mem::replace(&mut self.previous, c), c, self.is_multi_byte));
-            self.signs.has_likely_text.store(has_likely_text, Ordering::Relaxed);
+                chars.any(|c| is_likely_utf8(std::mem::replace(&mut self.previous, c), c, self.is_multi_byte));
+            self.evidence.has_likely_text.store(has_likely_text, Ordering::Relaxed);
         }
         self.unfinished.drain(..valid);
         true
     }
 }
 
-impl<R: Read> Read for Watched<R> {
+impl<R: Read> Read for Utf8Watcher<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let length = self.input.read(out)?;
-        if self.signs.are_open() && !out.is_empty() && !self.see(&out[..length]) {
-            self.signs.is_ruled_out.store(true, Ordering::Relaxed);
+        if self.evidence.may_be_utf8() && !out.is_empty() && !self.observe(&out[..length]) {
+            self.evidence.is_ruled_out.store(true, Ordering::Relaxed);
         }
         Ok(length)
     }

@@ -1,11 +1,11 @@
-//! Finds the NULs that stand where an upload was never written.
+//! Finds holes: runs of NUL bytes where part of an upload was never written.
 //!
 //! Windows and SMB set a file's size first and fill it in later, so a copy that breaks off has its
 //! full size. A disk that loses a block leaves such a hole too.
 
 use crate::report::{Failure, counted};
 
-/// No disk loses less than this.
+/// A disk loses whole sectors, so a run of NULs this long is always a hole.
 const SECTOR_BYTES: usize = 512;
 
 /// The offset and the failure for the first hole in `text`, which holds whole lines. A few NULs at
@@ -29,7 +29,7 @@ pub fn find_hole(text: &[u8], ends_file: bool) -> Option<(usize, Failure)> {
     None
 }
 
-/// Rows may be missing, so this condemns the whole file, even where bad rows are only set aside.
+/// The failure for a hole. Rows may be missing, so the whole file is refused even if the profile only rejects bad rows.
 pub fn hole(evidence: &str) -> Failure {
     Failure::finding("nul", format!("{evidence}; the upload broke off or the file is damaged, so send it again"))
 }

@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use super::source::{Chunk, Ending, Source};
 use crate::report::Failure;
 
-/// Hashing is done in order, and cannot feed more threads than this.
+/// Hashing runs on one thread at a time, and is too slow to feed more threads than this.
 const MAX_THREADS: usize = 8;
 
 static CORES: LazyLock<usize> =
@@ -21,7 +21,7 @@ static CORES: LazyLock<usize> =
 #[derive(Debug)]
 pub enum Halt {
     Failed(Failure),
-    /// The rest of the file can change nothing.
+    /// The result is already decided, so the rest of the file need not be checked.
     Settled,
 }
 
@@ -79,7 +79,7 @@ impl Turn<'_> {
         if is_running(&progress) { Ok(()) } else { Err(Halt::Settled) }
     }
 
-    /// Lets the next chunk into a stage that this one has waited for. Returning from a chunk passes all.
+    /// Lets the next chunk into a stage that this chunk has waited for. When the worker returns, all stages are passed.
     pub fn pass(&self, stage: Stage) {
         let turn = &mut self.progress.lock().turns[stage as usize];
         *turn = (*turn).max(self.chunk + 1);
@@ -101,7 +101,8 @@ impl Turn<'_> {
 
 /// What a pass does with its chunks.
 pub trait ChunkWork: Sync {
-    /// The end of some record in `bytes`, which start with one. `None` asks for more bytes.
+    /// Finds where a chunk may end: the end of any record in `bytes`, which begin at the start of a record.
+    /// Returns `None` if more bytes are needed.
     fn cut(&self, bytes: &[u8]) -> Option<usize>;
 
     /// Makes the function that one thread calls for each of its chunks. After an error, no later
@@ -111,19 +112,19 @@ pub trait ChunkWork: Sync {
 
 struct Pool<'a, 's, W> {
     work: &'a W,
-    /// With the number of its next chunk. `None` once there is nothing more to take.
+    /// The source and the number of its next chunk. `None` once the last chunk has been taken.
     source: Mutex<Option<(Source<'s>, u64)>>,
     progress: Mutex<Progress>,
     changed: Condvar,
 }
 
-/// Uses at most `threads`, or by default one for each core.
+/// Runs `work` on every chunk of `source`, with at most `threads` threads, or by default one for each core.
 pub fn run(source: Source<'_>, work: &impl ChunkWork, threads: Option<usize>) -> Result<(), Halt> {
     let progress = Mutex::new(Progress { state: RunState::Running, turns: [0; 2] });
     let pool = Pool { work, source: Mutex::new(Some((source, 0))), progress, changed: Condvar::new() };
     thread::scope(|scope| {
-        // A file of one chunk is done sooner than a thread starts. Where none can be started,
-        // this one does it all.
+        // The other threads start only once there is a second chunk, because checking one chunk is faster than
+        // starting a thread. If none can be started, this thread does all the work.
         pool.run_thread(Some(&|| {
             for _ in 1..threads.unwrap_or_else(|| *CORES) {
                 let _ = thread::Builder::new().spawn_scoped(scope, || pool.run_thread(None));
@@ -135,12 +136,13 @@ pub fn run(source: Source<'_>, work: &impl ChunkWork, threads: Option<usize>) ->
 
 impl<W: ChunkWork> Pool<'_, '_, W> {
     fn run_thread(&self, mut start_others: Option<&dyn Fn()>) {
-        // Without this, the others would wait for ever for a panicked thread's turn.
+        // Without this guard, the other threads would wait for ever for a panicked thread's turn.
         let _on_panic = scopeguard::guard_on_unwind((), |()| {
             self.progress.lock().state = RunState::Panicked;
             self.changed.notify_all();
         });
-        let (mut chunk, mut worker) = (Chunk::default(), self.work.worker());
+        let mut chunk = Chunk::default();
+        let mut worker = self.work.worker();
         while let Some(number) = self.take(&mut chunk) {
             if let (Ending::More, Some(start)) = (&chunk.ending, start_others.take()) {
                 start();
@@ -156,7 +158,8 @@ impl<W: ChunkWork> Pool<'_, '_, W> {
         let mut slot = self.source.lock();
         let (source, next) = slot.as_mut()?;
         source.next(chunk, |bytes| self.work.cut(bytes));
-        let number = std::mem::replace(next, *next + 1);
+        let number = *next;
+        *next += 1;
         if !matches!(chunk.ending, Ending::More) {
             *slot = None;
         }

@@ -1,4 +1,4 @@
-//! Names what was sent in place of a text file, so that the sender hears it once and plainly.
+//! Recognises files that are not text, such as a workbook or a PDF, so that the sender gets one clear message.
 
 use super::encoding::Encoding;
 use crate::report::{Failure, FailureKind};
@@ -22,15 +22,17 @@ fn is_binary_pgp(start: &[u8]) -> bool {
     let (tag, body) = match start {
         [first @ 0xc0..=0xff, ..192, body @ ..] | [first @ 0xc0..=0xff, ..224, _, body @ ..] => (first & 0x3f, body),
         [first @ 0x80..=0xbf, rest @ ..] => {
-            (first >> 2 & 15, rest.get([1, 2, 4, 0][usize::from(first & 3)]..).unwrap_or_default())
+            let length_bytes = [1, 2, 4, 0][usize::from(first & 3)];
+            (first >> 2 & 15, rest.get(length_bytes..).unwrap_or_default())
         }
         _ => return false,
     };
-    // A key for the recipient, a key from a passphrase, a signature, and compressed data.
+    // The tags are: 1 a key for the recipient, 3 a key from a passphrase, 4 a signature, 8 compressed data.
     matches!((tag, body), (1 | 4, [3 | 6, ..]) | (3, [4..=6, ..]) | (8, [1..=3, ..]))
 }
 
-/// `start` is without its byte-order mark.
+/// Fails if the file is not delimited or fixed-width text or JSON. `start` is the file's beginning, without a
+/// byte-order mark.
 pub fn check(start: &[u8], encoding: Encoding) -> Result<(), Failure> {
     let refuse = |kind, what| Err(Failure::new(kind, format!("the file is {what}")).at_line(1));
     if let Some((_, what)) = SIGNATURES.iter().find(|(signature, _)| start.starts_with(signature)) {

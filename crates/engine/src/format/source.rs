@@ -10,17 +10,17 @@ use crate::report::Failure;
 
 const PAGE_BYTES: usize = 4096;
 
-/// A buffer this full with no end of a record in it holds one that is past the limit.
-const GIVE_UP_BYTES: usize = MAX_RECORD_BYTES + 64;
+/// If this many bytes hold no end of a record, the record is past the limit.
+const MAX_UNCUT_BYTES: usize = MAX_RECORD_BYTES + 64;
 
 /// What follows a chunk.
 #[derive(Clone, Debug, Default)]
 pub enum Ending {
-    /// Another chunk; this one ends with a record.
+    /// Another chunk follows, and this chunk ends with a whole record.
     #[default]
     More,
     End,
-    /// Nothing that can be read. The chunk may stop in the middle of a record.
+    /// The rest of the file cannot be read. The chunk may stop in the middle of a record.
     Broken(Failure),
 }
 
@@ -28,7 +28,7 @@ pub enum Ending {
 #[derive(Clone, Debug)]
 pub struct ReadError {
     pub failure: Failure,
-    /// In the chunk, from 0.
+    /// The line within the chunk, counted from 0.
     pub line: u32,
 }
 
@@ -47,7 +47,7 @@ impl ReadError {
 pub struct Chunk {
     storage: Vec<u8>,
     range: Range<usize>,
-    /// Of its first byte in the stream.
+    /// The offset of the chunk's first byte in the stream.
     pub offset: u64,
     pub ending: Ending,
 }
@@ -57,13 +57,13 @@ impl Chunk {
         &self.storage[self.range.clone()]
     }
 
-    /// Its text and what follows that, which is a failure at a hole or at a byte that is not UTF-8.
+    /// The chunk's text and its ending, as [`as_text`] gives them.
     pub fn text(&self) -> (&str, Ending) {
         as_text(self.bytes(), &self.ending)
     }
 
-    /// Starts with `rest`, and returns room for `length` more bytes. The room starts on a page:
-    /// the kernel copies to some other places several times more slowly.
+    /// Copies `rest` to the chunk's start, and returns room for `length` more bytes. The room is aligned to a
+    /// page, because the kernel copies to some unaligned addresses several times more slowly.
     fn start_with(&mut self, rest: &[u8], length: usize) -> &mut [u8] {
         let needed = rest.len() + length + PAGE_BYTES;
         if self.storage.len() < needed {
@@ -76,7 +76,8 @@ impl Chunk {
     }
 }
 
-/// The text up to the first hole, or the first byte that is not UTF-8, and what follows that.
+/// The text up to the first hole (see [`nul`]) or the first byte that is not UTF-8. In either case, the ending
+/// becomes [`Ending::Broken`].
 pub fn as_text<'a>(bytes: &'a [u8], ending: &Ending) -> (&'a str, Ending) {
     let (text, ending) = as_utf8(bytes, ending);
     match nul::find_hole(text.as_bytes(), matches!(ending, Ending::End)) {
@@ -92,7 +93,7 @@ pub fn as_utf8<'a>(bytes: &'a [u8], ending: &Ending) -> (&'a str, Ending) {
         (Ok(text), _) => (text, ending.clone()),
         (Err(_), _) => {
             let good = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-            (good, Ending::Broken(Encoding::UTF8.refusal(&bytes[good.len()..])))
+            (good, Ending::Broken(Encoding::UTF8.invalid_byte_failure(&bytes[good.len()..])))
         }
     }
 }
@@ -100,25 +101,35 @@ pub fn as_utf8<'a>(bytes: &'a [u8], ending: &Ending) -> (&'a str, Ending) {
 pub struct Source<'a> {
     input: Box<dyn Read + Send + 'a>,
     chunk_bytes: usize,
-    /// Read, but not yet handed out, from `skipped` on.
+    /// Bytes that have been read. Those from `skipped` on have not been handed out yet.
     rest: Vec<u8>,
     skipped: usize,
     offset: u64,
     /// What follows `rest`.
     ending: Ending,
-    /// A chunk this long with no end of a record in it is refused, with this failure.
-    limit: (usize, Failure),
+    /// This many bytes without the end of a record end the stream with `limit_failure`.
+    record_limit: usize,
+    limit_failure: Failure,
 }
 
 impl<'a> Source<'a> {
     pub fn new(input: Box<dyn Read + Send + 'a>, chunk_bytes: usize, offset: u64) -> Self {
-        let limit = (GIVE_UP_BYTES, record_too_long(""));
-        Self { input, chunk_bytes, rest: Vec::new(), skipped: 0, offset, ending: Ending::More, limit }
+        Self {
+            input,
+            chunk_bytes,
+            rest: Vec::new(),
+            skipped: 0,
+            offset,
+            ending: Ending::More,
+            record_limit: MAX_UNCUT_BYTES,
+            limit_failure: record_too_long(""),
+        }
     }
 
     /// Replaces the usual limit on the length of a record.
     pub fn set_record_limit(&mut self, bytes: usize, failure: Failure) {
-        self.limit = (bytes, failure);
+        self.record_limit = bytes;
+        self.limit_failure = failure;
     }
 
     /// The next `length` bytes or all that are left, and what follows them.
@@ -137,9 +148,11 @@ impl<'a> Source<'a> {
         if rest.len() > length { (&rest[..length], &Ending::More) } else { (rest, &self.ending) }
     }
 
-    /// The next `count` lines with their ends, but no more once they make `enough` bytes.
+    /// The next `count` lines with their line ends. It stops at fewer lines once they hold `enough` bytes.
     pub fn peek_lines(&mut self, count: usize, enough: usize, ends: LineEnds) -> (&[u8], Ending) {
-        let (mut length, mut taken, mut window) = (0, 0, PAGE_BYTES);
+        let mut length = 0;
+        let mut taken = 0;
+        let mut window = PAGE_BYTES;
         while taken < count && length < enough {
             let (bytes, ending) = self.peek(window);
             let next = length + ends.first(&bytes[length..]).next;
@@ -148,10 +161,10 @@ impl<'a> Source<'a> {
             } else if !matches!(ending, Ending::More) {
                 let (bytes, ending) = self.peek(window);
                 return (bytes, ending.clone());
-            } else if next - length > GIVE_UP_BYTES {
+            } else if next - length > MAX_UNCUT_BYTES {
                 return (self.peek(length).0, Ending::Broken(record_too_long("")));
             } else {
-                window = (window * 2).min(length + GIVE_UP_BYTES + 1);
+                window = (window * 2).min(length + MAX_UNCUT_BYTES + 1);
             }
         }
         (self.peek(length).0, Ending::More)
@@ -163,14 +176,15 @@ impl<'a> Source<'a> {
         self.offset += length as u64;
     }
 
-    /// Fills `chunk` up to the end of a record, as `cut` finds it in bytes that start with one.
+    /// Fills `chunk` with whole records. `cut` gets bytes that begin at the start of a record, and returns the
+    /// end of any record in them.
     pub fn next(&mut self, chunk: &mut Chunk, cut: impl Fn(&[u8]) -> Option<usize>) {
         chunk.offset = self.offset;
         loop {
             let rest = &self.rest[std::mem::take(&mut self.skipped)..];
             // Doubling keeps the search through one long record linear.
             let length = match self.ending {
-                Ending::More => self.chunk_bytes.max(rest.len().min(self.limit.0.saturating_sub(rest.len()) + 1)),
+                Ending::More => self.chunk_bytes.max(rest.len().min(self.record_limit.saturating_sub(rest.len()) + 1)),
                 _ => 0,
             };
             let mut room = chunk.start_with(rest, length);
@@ -196,7 +210,10 @@ impl<'a> Source<'a> {
                     self.offset += end as u64;
                     return;
                 }
-                None if chunk.range.len() > self.limit.0 => return chunk.ending = Ending::Broken(self.limit.1.clone()),
+                None if chunk.range.len() > self.record_limit => {
+                    chunk.ending = Ending::Broken(self.limit_failure.clone());
+                    return;
+                }
                 None => self.rest.extend_from_slice(chunk.bytes()),
             }
         }

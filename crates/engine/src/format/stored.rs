@@ -59,33 +59,37 @@ impl Storage {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stored {
+pub struct NumberStorage {
     pub storage: Storage,
     pub signed: bool,
-    /// Where it is left out, a zoned number may have one sign at either end.
+    /// If this is `None`, a zoned number may have one sign at either end.
     pub sign: Option<Sign>,
     pub ebcdic: bool,
     pub byte_order: ByteOrder,
-    /// In an edited number, the comma and the point have changed places.
+    /// Whether an edited number has a decimal comma, and points between its groups.
     pub has_decimal_comma: bool,
-    /// The profile states a group separator, so groups of any size are no cause for doubt.
+    /// Whether the profile states a group separator. If so, a long first group is not suspected of being a
+    /// whole part before decimals.
     pub has_stated_groups: bool,
 }
 
-/// Digits, and how many of them follow a written point.
-pub type Number = (i128, u8);
+/// A number's digits as an integer, and how many of them follow a written point.
+pub type UnitsAndScale = (i128, u8);
 
-/// What is wrong; it completes "it has".
-pub type Flaw = &'static str;
+/// Whether a number is negative, its digits as an integer, and how many of them follow a written point.
+type SignedDigits = (bool, u128, u8);
 
-const BAD_DIGIT: Flaw = "a bad digit or zone";
-const BAD_SIGN: Flaw = "a bad sign";
-pub const TOO_LONG: Flaw = "more than 38 digits";
+/// What is wrong with a stored number, as the words that follow "it has" in a message.
+pub type NumberError = &'static str;
 
-impl Stored {
+const BAD_DIGIT: NumberError = "a bad digit or zone";
+const BAD_SIGN: NumberError = "a bad sign";
+pub const TOO_LONG: NumberError = "more than 38 digits";
+
+impl NumberStorage {
     /// Reads `raw`, whose ASCII view is `text`. `None` is an empty field.
     #[inline]
-    pub fn number(&self, raw: &[u8], text: &[u8]) -> Result<Option<Number>, Flaw> {
+    pub fn number(&self, raw: &[u8], text: &[u8]) -> Result<Option<UnitsAndScale>, NumberError> {
         let blank =
             raw.is_empty() || self.storage != Storage::Binary && text.iter().all(|byte| matches!(byte, b' ' | 0));
         let (negative, magnitude, scale) = match self.storage {
@@ -103,25 +107,25 @@ impl Stored {
         Ok(Some((if negative { -units } else { units }, scale)))
     }
 
-    /// The digit and the sign that share a byte.
+    /// Splits a byte that holds both a digit and a sign. Returns the digit, and whether the sign is a minus.
     fn overpunch(&self, raw: u8, text: u8) -> Option<(u8, bool)> {
         match (raw >> 4, raw & 15, text) {
             (0xa | 0xc | 0xe, digit @ 0..=9, _) if self.ebcdic => Some((digit, false)),
             (0xb | 0xd, digit @ 0..=9, _) if self.ebcdic => Some((digit, true)),
             _ if self.ebcdic => None,
-            // What the zones become when a file is converted as text.
+            // These are EBCDIC's signed digits after the file has been converted to ASCII as text.
             (.., b'{') => Some((0, false)),
             (.., b'}') => Some((0, true)),
             (.., b'A'..=b'I') => Some((text - b'A' + 1, false)),
             (.., b'J'..=b'R') => Some((text - b'J' + 1, true)),
-            // What compilers on ASCII machines write.
+            // Compilers on ASCII machines write these for negative digits.
             (.., b'p'..=b'y') => Some((text - b'p', true)),
             _ => None,
         }
     }
 
     #[inline]
-    fn zoned(&self, raw: &[u8], text: &[u8]) -> Result<(bool, u128, u8), Flaw> {
+    fn zoned(&self, raw: &[u8], text: &[u8]) -> Result<SignedDigits, NumberError> {
         let last = text.len() - 1;
         let mut found: Option<(Sign, bool)> = None;
         let mut digits = Digits::default();
@@ -153,7 +157,7 @@ impl Stored {
         }
     }
 
-    fn edited(&self, raw: &[u8], text: &[u8]) -> Result<(bool, u128, u8), Flaw> {
+    fn edited(&self, raw: &[u8], text: &[u8]) -> Result<SignedDigits, NumberError> {
         let is_filler = |byte: &u8| matches!(byte, b' ' | b'*' | b'$' | 0);
         // Check protection turns every position of a zero into an asterisk, but for the point.
         if text.contains(&b'*') && text.iter().all(|byte| is_filler(byte) || b".,".contains(byte)) {
@@ -169,7 +173,9 @@ impl Stored {
             [body @ .., b'+'] | [b'+', body @ ..] => (Some(false), body),
             body => (None, body),
         };
-        let (mut digits, mut scale, mut negative) = (Digits::default(), None, negative);
+        let mut digits = Digits::default();
+        let mut scale = None;
+        let mut negative = negative;
         let body = &body[body.iter().take_while(|byte| is_filler(byte)).count()..];
         for (index, &byte) in body.iter().enumerate() {
             let digit = match byte {
@@ -205,7 +211,7 @@ impl Stored {
     }
 }
 
-/// Keeps to a machine word while it can.
+/// Accumulates digits in a `u64` for as long as they fit, because that is faster than a `u128`.
 #[derive(Default)]
 struct Digits {
     small: u64,
@@ -217,7 +223,7 @@ impl Digits {
     const IN_A_WORD: usize = 19;
 
     #[inline(always)]
-    fn push(&mut self, digit: u8) -> Result<(), Flaw> {
+    fn push(&mut self, digit: u8) -> Result<(), NumberError> {
         if self.count < Self::IN_A_WORD {
             self.small = self.small * 10 + u64::from(digit);
         } else {
@@ -233,20 +239,20 @@ impl Digits {
     }
 }
 
-fn packed(raw: &[u8]) -> Result<(bool, u128, u8), Flaw> {
-    let mut halves = raw.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    let negative = match halves.next_back() {
+fn packed(raw: &[u8]) -> Result<SignedDigits, NumberError> {
+    let mut nibbles = raw.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    let negative = match nibbles.next_back() {
         Some(0xa | 0xc | 0xe | 0xf) => false,
         Some(0xb | 0xd) => true,
         _ => return Err(BAD_SIGN),
     };
     let mut digits = Digits::default();
-    halves.try_for_each(|half| if half <= 9 { digits.push(half) } else { Err("a bad digit") })?;
+    nibbles.try_for_each(|nibble| if nibble <= 9 { digits.push(nibble) } else { Err("a bad digit") })?;
     Ok((negative, digits.value(), 0))
 }
 
-/// Of at most 16 bytes, the highest first.
-fn binary<'a>(bytes: impl Iterator<Item = &'a u8> + Clone, signed: bool) -> (bool, u128, u8) {
+/// Reads an integer of at most 16 bytes, the most significant first.
+fn binary<'a>(bytes: impl Iterator<Item = &'a u8> + Clone, signed: bool) -> SignedDigits {
     let negative = signed && bytes.clone().next() >= Some(&0x80);
     let bits = bytes.fold(if negative { u128::MAX } else { 0 }, |bits, &byte| bits << 8 | u128::from(byte));
     (negative, if negative { bits.wrapping_neg() } else { bits }, 0)
@@ -257,10 +263,10 @@ mod tests {
     use super::*;
     use crate::format::encoding::Encoding;
 
-    fn read(storage: Storage, signed: bool, label: &str, raw: &[u8]) -> Result<Option<Number>, Flaw> {
+    fn read(storage: Storage, signed: bool, label: &str, raw: &[u8]) -> Result<Option<UnitsAndScale>, NumberError> {
         let encoding: Encoding = label.parse().unwrap();
         let text: Vec<_> = raw.iter().map(|&byte| encoding.ascii_view()[usize::from(byte)]).collect();
-        Stored { storage, signed, ebcdic: encoding.is_ebcdic(), ..Stored::default() }.number(raw, &text)
+        NumberStorage { storage, signed, ebcdic: encoding.is_ebcdic(), ..NumberStorage::default() }.number(raw, &text)
     }
 
     #[test]

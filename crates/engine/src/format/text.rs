@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::container::{Container, Member};
 use super::encoding::Encoding;
-use super::mislabel::Utf8Signs;
+use super::mislabel::Utf8Evidence;
 use super::signature;
 use super::source::Source;
 use crate::report::{Failure, FailureKind};
 
-/// Fits a core's cache beside the tables that check it.
+/// A chunk of this size fits in a core's cache, together with the tables that check it.
 pub const CHUNK_BYTES: usize = 256 << 10;
 
 /// How a reader takes the file.
@@ -18,9 +18,9 @@ pub const CHUNK_BYTES: usize = 256 << 10;
 pub enum ReadAs {
     /// As UTF-8, whatever its encoding.
     Text,
-    /// As it is, to decode field by field.
+    /// Unconverted, so that each field can be cut out by its bytes and then decoded.
     Bytes,
-    /// As it is, and its start may be no text, so nothing can be told from that.
+    /// Unconverted, and without looking for a byte-order mark or a signature, because the first field may be binary.
     Binary,
 }
 
@@ -30,24 +30,27 @@ pub struct TextFile<'c, 'a> {
     pub member: Member,
     pub stated_encoding: Option<Encoding>,
     pub chunk_bytes: usize,
-    pub utf8_signs: Arc<Utf8Signs>,
+    pub utf8_evidence: Arc<Utf8Evidence>,
 }
 
 impl TextFile<'_, '_> {
-    /// The file from behind its byte-order mark, and its encoding.
+    /// Returns the file's bytes after any byte-order mark, and the file's encoding.
     pub fn open(&mut self, read_as: ReadAs) -> Result<(Source<'_>, Encoding), Failure> {
-        let small = self.container.known_size(&self.member).and_then(|size| usize::try_from(size + 1).ok());
-        let chunk_bytes = small.map_or(self.chunk_bytes, |size| self.chunk_bytes.min(size.max(4096)));
-        let (mut bytes, signs, stated) = (self.container.open(&self.member)?, &self.utf8_signs, self.stated_encoding);
+        let whole_file_bytes = self.container.known_size(&self.member).and_then(|size| usize::try_from(size + 1).ok());
+        let chunk_bytes = whole_file_bytes.map_or(self.chunk_bytes, |size| self.chunk_bytes.min(size.max(4096)));
+        let mut bytes = self.container.open(&self.member)?;
+        let evidence = &self.utf8_evidence;
+        let stated = self.stated_encoding;
         let mut start = Vec::new();
         bytes.by_ref().take(signature::LENGTH).read_to_end(&mut start)?;
-        let (mut encoding, mut mark) = (stated.unwrap_or(Encoding::UTF8), 0);
+        let mut encoding = stated.unwrap_or(Encoding::UTF8);
+        let mut bom_length = 0;
         if read_as != ReadAs::Binary {
-            (encoding, mark) = Encoding::of_file(stated, &start)?;
-            signature::check(&start[mark..], encoding)?;
+            (encoding, bom_length) = Encoding::of_file(stated, &start)?;
+            signature::check(&start[bom_length..], encoding)?;
         }
-        let bytes = io::Cursor::new(start.split_off(mark)).chain(bytes);
-        let bytes = signs.watch(bytes, if read_as == ReadAs::Binary { Encoding::UTF8 } else { encoding });
+        let bytes = io::Cursor::new(start.split_off(bom_length)).chain(bytes);
+        let bytes = evidence.watch(bytes, if read_as == ReadAs::Binary { Encoding::UTF8 } else { encoding });
         let bytes = match read_as {
             ReadAs::Text => encoding.transcode(bytes),
             _ if encoding.has_byte_positions() => Box::new(bytes),
@@ -57,6 +60,6 @@ impl TextFile<'_, '_> {
                 return Err(Failure::new(FailureKind::Encoding, message).at_line(1));
             }
         };
-        Ok((Source::new(bytes, chunk_bytes, mark as u64), encoding))
+        Ok((Source::new(bytes, chunk_bytes, bom_length as u64), encoding))
     }
 }

@@ -3,7 +3,7 @@
 use regex::Regex;
 
 use super::action_spec::RuleSpec;
-use super::column::Spelling;
+use super::column::ValueFormat;
 use super::compiler::Compiler;
 use super::literal::{BaseYear, Literal, OneOrMore};
 use super::spec::{ColumnSpec, Severity};
@@ -14,7 +14,7 @@ use crate::rules::constraint::Constraint;
 use crate::rules::date::{DateFormat, Temporal};
 use crate::rules::decimal::{Decimal, MAX_DIGITS};
 use crate::rules::number::NumberFormat;
-use crate::rules::pattern::{Pattern, Search};
+use crate::rules::pattern::{Pattern, SearchPattern};
 use crate::rules::value::{Value, ValueType};
 
 impl Compiler<'_> {
@@ -26,7 +26,7 @@ impl Compiler<'_> {
             sequence = spec.sequence.unwrap_or(sequence);
             let pointer = format!("{pointer}/actions/{index}");
             let action = self.action(&pointer, &spec.rule, column, names);
-            let Some(action) = self.accept(&pointer, action) else { continue };
+            let Some(action) = self.ok_or_problem(&pointer, action) else { continue };
             let mut add = |warning| {
                 self.book.add(
                     format!("{path}/actions/{index}"),
@@ -63,23 +63,14 @@ impl Compiler<'_> {
         let mut find = |fields: &[String]| -> Vec<usize> {
             fields.iter().filter_map(|field| self.find(&format!("{pointer}/fields"), "column", field, names)).collect()
         };
+        check_parameters(rule, column)?;
         Ok(match rule {
-            RuleSpec::FormatInteger {} | RuleSpec::FormatAmount { .. } if column.implied_decimals.is_some() => {
-                return Err("this rule reads a written point, so it doesn't go with impliedDecimals".into());
-            }
-            RuleSpec::DivideValue { decimals, .. }
-            | RuleSpec::MultiplyValue { decimals, .. }
-            | RuleSpec::MultiplyFields { decimals, .. }
-                if *decimals > Some(MAX_DIGITS) =>
-            {
-                return Err("numbers have at most 38 digits".into());
-            }
             RuleSpec::ToUpperCase {} => Action::Upper,
             RuleSpec::ToLowerCase {} => Action::Lower,
             RuleSpec::ToUtf8 {} => Action::MendUtf8,
             RuleSpec::FormatInteger {} => Action::FormatInteger,
             RuleSpec::FormatAmount { decimal_separator } => {
-                Action::FormatAmount { point: self.point(pointer, *decimal_separator) }
+                Action::FormatAmount { point: self.decimal_separator(pointer, *decimal_separator) }
             }
             RuleSpec::AddValueIfNullOrEmpty { value } => Action::Fill {
                 value: value.text.clone(),
@@ -96,9 +87,9 @@ impl Compiler<'_> {
             RuleSpec::IsMaxLength { length } => Action::Holds(Constraint::MaxLength(*length)),
             RuleSpec::IsNotFutureDate { format, base_year } => Action::NotFuture(date(format, base_year)?),
             RuleSpec::DateIsAfter { date: bound, format, base_year } => {
-                let kind = date(format, base_year)?;
-                match (Spelling { kind: &kind, numbers: NumberFormat::PLAIN }).value(bound, true)? {
-                    Value::Moment(moment) => Action::After(kind, moment, bound.clone()),
+                let value_type = date(format, base_year)?;
+                match (ValueFormat { value_type: &value_type, numbers: NumberFormat::PLAIN }).value(bound, true)? {
+                    Value::Moment(moment) => Action::After(value_type, moment, bound.clone()),
                     _ => return Err(format!("{} is not a date", quoted(bound))),
                 }
             }
@@ -107,11 +98,12 @@ impl Compiler<'_> {
             RuleSpec::MultiplyValue { value, decimals } => Action::Multiply { by: number(value)?, places: *decimals },
             RuleSpec::DivideValue { value, decimals } => Action::Divide { by: number(value)?, places: *decimals },
             RuleSpec::ReplaceRegex { pattern, replacement } => {
-                let pattern = Box::new(Search::new(pattern)?);
-                Action::Replace { replacement: braced_groups(replacement, &pattern.regex)?, pattern }
+                let pattern = Box::new(SearchPattern::new(pattern)?);
+                Action::Replace { replacement: translate_replacement(replacement, &pattern.regex)?, pattern }
             }
             RuleSpec::TransformDate { from, to, base_year: own_year } => {
-                let (from, to) = (DateFormat::new(from.as_slice())?, DateFormat::new(&[to])?);
+                let from = DateFormat::new(from.as_slice())?;
+                let to = DateFormat::new(&[to])?;
                 if to.invents_parts(&from) {
                     return Err("'to' writes a year, month or day that 'from' doesn't read".into());
                 }
@@ -129,9 +121,26 @@ impl Compiler<'_> {
     }
 }
 
-/// The regex crate would read `$1x` as the group `1x`, and put nothing for a group that the
-/// pattern lacks. A `$` that names no group is plain text.
-fn braced_groups(replacement: &str, pattern: &Regex) -> Result<String, String> {
+fn check_parameters(rule: &RuleSpec, column: &ColumnSpec) -> Result<(), String> {
+    match rule {
+        RuleSpec::FormatInteger {} | RuleSpec::FormatAmount { .. } if column.implied_decimals.is_some() => {
+            Err("this rule reads a written point, so it doesn't go with impliedDecimals".into())
+        }
+        RuleSpec::DivideValue { decimals, .. }
+        | RuleSpec::MultiplyValue { decimals, .. }
+        | RuleSpec::MultiplyFields { decimals, .. }
+            if *decimals > Some(MAX_DIGITS) =>
+        {
+            Err("numbers have at most 38 digits".into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Translates a Java-style replacement for the regex crate. That crate would read `$1x` as a group named `1x`,
+/// and would silently insert nothing for a group that the pattern lacks. A `$` that names no group is plain
+/// text.
+fn translate_replacement(replacement: &str, pattern: &Regex) -> Result<String, String> {
     let (mut braced, mut rest) = (String::new(), replacement);
     while let Some((before, after)) = rest.split_once('$') {
         let digits = after.bytes().take_while(u8::is_ascii_digit).count();

@@ -4,21 +4,23 @@
 use std::collections::BTreeMap;
 
 use super::compiler::Compiler;
-use super::records::Specs;
+use super::records::LocatedSpec;
 use super::table::TypeLayout;
 use crate::report::escape::segment;
 use crate::rules::action::{Action, ActionRules, Step};
 use crate::rules::constraint::{Constraint, ValueRules};
 use crate::rules::screen::Screen;
-use crate::rules::total::Role;
+use crate::rules::total::TotalRole;
 use crate::rules::value::ValueType;
 
 impl Compiler<'_> {
-    pub fn guard_centuries(&mut self, specs: &Specs, layout: &mut TypeLayout) {
-        for (index, kind) in compared_columns(layout) {
-            let (column, ValueType::Temporal(_, format)) = (&layout.record.columns[index], kind) else { continue };
+    pub fn guard_centuries(&mut self, located: &LocatedSpec, layout: &mut TypeLayout) {
+        for (index, value_type) in compared_columns(layout) {
+            let (column, ValueType::Temporal(_, format)) = (&layout.record.columns[index], value_type) else {
+                continue;
+            };
             if format.assumes_century() {
-                let path = format!("{}/columns/{}/baseYear", specs.path, segment(&column.name));
+                let path = format!("{}/columns/{}/baseYear", located.path, segment(&column.name));
                 let rule = self.book.add(path, "baseYear", Some(&column.name), column.rules.type_rule.warning);
                 let step =
                     Step { action: Action::KnownCentury(format), rules: ActionRules { failure: rule, fallback: rule } };
@@ -29,13 +31,13 @@ impl Compiler<'_> {
     }
 }
 
-/// Each column that some rule orders, with the type that the rule reads it as.
+/// Each column that a bound or a `compare` applies to, with the type that the rule reads it as.
 fn compared_columns(TypeLayout { record, roles, .. }: &TypeLayout) -> BTreeMap<usize, ValueType> {
     let has_bound = |rules: &ValueRules| {
         rules.constraints.iter().any(|(_, rule)| matches!(rule, Constraint::Minimum(..) | Constraint::Maximum(..)))
     };
     let filters = roles.iter().flat_map(|(_, role)| match role {
-        Role::Count { filter } | Role::Sum { filter, .. } => &filter[..],
+        TotalRole::Count { filter } | TotalRole::Sum { filter, .. } => &filter[..],
         _ => &[],
     });
     let conditions = record.checks.iter().flat_map(|check| check.when.iter().chain(&check.then)).chain(filters);

@@ -1,14 +1,14 @@
 //! Compiles one column, or a condition on one: its type, its spelling and its constraints.
 
 use super::compiler::Compiler;
-use super::layout::{is_in_header, is_placed};
+use super::layout::{has_fixed_width_keys, has_header_keys};
 use super::literal::Literal;
 use super::spec::{ColumnSpec, Conditions, ProfileSpec, Severity};
 use crate::report::escape::{listed, quoted, segment};
 use crate::rules::action::Action;
 use crate::rules::check::Condition;
 use crate::rules::column::Column;
-use crate::rules::constraint::{Allowed, Constraint, ValueRules};
+use crate::rules::constraint::{AllowedValues, Constraint, ValueRules};
 use crate::rules::date::DateFormat;
 use crate::rules::decimal::{Decimal, MAX_DIGITS};
 use crate::rules::number::NumberFormat;
@@ -17,28 +17,31 @@ use crate::rules::record::{Actions, RecordType};
 use crate::rules::screen::Screen;
 use crate::rules::value::{TypeName, Value, ValueType};
 
-/// How values of a column are spelled.
+/// How a column's values are written.
 #[derive(Clone, Copy)]
-pub struct Spelling<'a> {
-    pub kind: &'a ValueType,
+pub struct ValueFormat<'a> {
+    pub value_type: &'a ValueType,
     pub numbers: &'a NumberFormat,
 }
 
-impl Spelling<'_> {
-    /// A value that the profile states: as JSON or ISO 8601 write it, or as the column does.
+impl ValueFormat<'_> {
+    /// Parses a value that the profile states, such as a bound. It may be written as in JSON or ISO 8601, or as
+    /// in the column.
     pub fn value(self, text: &str, is_string: bool) -> Result<Value, String> {
-        let own = || self.kind.parse(text, self.numbers);
-        let value = match self.kind {
-            // In `"1.000"` beside a decimal comma, the point groups.
+        let as_in_column = || self.value_type.parse(text, self.numbers);
+        let value = match self.value_type {
+            // The column's own format goes first: with a decimal comma, the string `"1.000"` means one thousand.
             ValueType::Integer | ValueType::Decimal if is_string && self.numbers.implied == 0 => {
-                own().or(Decimal::from_json(text).map(Value::Number))
+                as_in_column().or(Decimal::from_json(text).map(Value::Number))
             }
             ValueType::Integer | ValueType::Decimal => Decimal::from_json(text).map(Value::Number),
-            ValueType::Boolean(_) => own().or(text.parse().ok().map(Value::Boolean)),
-            ValueType::Temporal(temporal, _) => DateFormat::iso(*temporal).parse(text).map(Value::Moment).or_else(own),
-            _ => own(),
+            ValueType::Boolean(_) => as_in_column().or(text.parse().ok().map(Value::Boolean)),
+            ValueType::Temporal(temporal, _) => {
+                DateFormat::iso(*temporal).parse(text).map(Value::Moment).or_else(as_in_column)
+            }
+            _ => as_in_column(),
         };
-        value.ok_or_else(|| format!("{} is not {}", quoted(text), self.kind.noun()))
+        value.ok_or_else(|| format!("{} is not {}", quoted(text), self.value_type.noun()))
     }
 }
 
@@ -55,16 +58,18 @@ impl Compiler<'_> {
         let name = spec.name.clone().unwrap_or_default();
         let stored = spec.storage.is_some_and(|storage| storage.is_number());
         let default = if stored || spec.implied_decimals.is_some() { TypeName::Decimal } else { TypeName::String };
-        let kind = self.kind(pointer, spec, spec.kind.unwrap_or(default));
-        let numbers = self.numbers(pointer, spec, profile, &kind);
+        let value_type = self.value_type(pointer, spec, spec.type_name.unwrap_or(default));
+        let numbers = self.number_format(pointer, spec, profile, &value_type);
         let warning = spec.severity == Some(Severity::Warning);
-        let rules =
-            self.value_rules(pointer, spec, Spelling { kind: &kind, numbers: &numbers }, &mut |compiler, keyword| {
-                compiler.book.add(format!("{path}/{keyword}"), keyword, Some(&name), warning)
-            });
+        let rules = self.value_rules(
+            pointer,
+            spec,
+            ValueFormat { value_type: &value_type, numbers: &numbers },
+            &mut |compiler, keyword| compiler.book.add(format!("{path}/{keyword}"), keyword, Some(&name), warning),
+        );
         let mut actions = Actions { steps: self.steps(pointer, path, spec, names), ..Actions::default() };
         let never_filled = spec.computed == Some(true) && !actions.any(Action::fills);
-        self.refuse(
+        self.problem_if(
             never_filled,
             pointer,
             "name",
@@ -88,20 +93,20 @@ impl Compiler<'_> {
     }
 
     pub fn condition(&mut self, pointer: &str, spec: &ColumnSpec, index: usize, record: &RecordType) -> Condition {
-        let spells = spec.decimal_separator.is_some()
+        let has_number_format = spec.decimal_separator.is_some()
             || spec.group_separator.is_some()
             || spec.unit.is_some()
             || spec.implied_decimals.is_some();
-        let reads =
+        let has_reading_keys =
             spec.missing_values.is_some() || spec.trim.is_some() || spec.computed.is_some() || spec.actions.is_some();
-        let reports =
+        let has_reporting_keys =
             spec.name.is_some() || spec.severity.is_some() || spec.sensitive.is_some() || spec.equals.is_some();
-        if is_placed(spec)
-            || is_in_header(spec)
-            || spells
-            || reads
-            || reports
-            || spec.format.is_some() && spec.kind.is_none()
+        if has_fixed_width_keys(spec)
+            || has_header_keys(spec)
+            || has_number_format
+            || has_reading_keys
+            || has_reporting_keys
+            || spec.format.is_some() && spec.type_name.is_none()
         {
             self.problem(
                 pointer,
@@ -109,10 +114,11 @@ impl Compiler<'_> {
             );
         }
         let column = &record.columns[index];
-        let kind = spec.kind.map_or_else(|| column.rules.value_type.clone(), |name| self.kind(pointer, spec, name));
-        // A broken condition is reported under its check, so its own rules go unnamed.
-        let spelling = Spelling { kind: &kind, numbers: &column.numbers };
-        let mut rules = self.value_rules(pointer, spec, spelling, &mut |_, _| column.rules.type_rule);
+        let value_type =
+            spec.type_name.map_or_else(|| column.rules.value_type.clone(), |name| self.value_type(pointer, spec, name));
+        // A broken condition is reported under its check, so its rules need no ids of their own.
+        let value_format = ValueFormat { value_type: &value_type, numbers: &column.numbers };
+        let mut rules = self.value_rules(pointer, spec, value_format, &mut |_, _| column.rules.type_rule);
         rules.sensitive = column.rules.sensitive;
         let lists_empty = spec.one_of.iter().flatten().chain(&spec.constant).any(|literal| literal.text.is_empty());
         Condition {
@@ -122,10 +128,10 @@ impl Compiler<'_> {
         }
     }
 
-    fn kind(&mut self, pointer: &str, spec: &ColumnSpec, name: TypeName) -> ValueType {
+    fn value_type(&mut self, pointer: &str, spec: &ColumnSpec, name: TypeName) -> ValueType {
         let Some(format) = &spec.format else { return ValueType::of(name) };
         let base_year = self.base_year(spec);
-        let kind = match (name, name.temporal(), format.as_slice()) {
+        let value_type = match (name, name.temporal(), format.as_slice()) {
             (TypeName::Boolean, _, [yes, no]) if yes != no => Ok(ValueType::Boolean(Some([yes.clone(), no.clone()]))),
             (TypeName::Boolean, ..) => {
                 Err("a boolean's format is its word for true and its word for false, such as [\"J\", \"N\"]".into())
@@ -140,11 +146,11 @@ impl Compiler<'_> {
             }),
             _ => Err("format goes with the types date, time, datetime and boolean".into()),
         };
-        self.accept(&format!("{pointer}/format"), kind).unwrap_or_else(|| ValueType::of(name))
+        self.ok_or_problem(&format!("{pointer}/format"), value_type).unwrap_or_else(|| ValueType::of(name))
     }
 
-    pub fn point(&mut self, pointer: &str, point: Option<char>) -> Option<u8> {
-        self.refuse(
+    pub fn decimal_separator(&mut self, pointer: &str, point: Option<char>) -> Option<u8> {
+        self.problem_if(
             point.is_some_and(|point| !".,".contains(point)),
             pointer,
             "decimalSeparator",
@@ -153,10 +159,18 @@ impl Compiler<'_> {
         point.and_then(|point| point.try_into().ok())
     }
 
-    fn numbers(&mut self, pointer: &str, spec: &ColumnSpec, profile: &ProfileSpec, kind: &ValueType) -> NumberFormat {
-        let owner = |own: bool| if own { pointer } else { "" };
-        let point =
-            self.point(owner(spec.decimal_separator.is_some()), spec.decimal_separator.or(profile.decimal_separator));
+    fn number_format(
+        &mut self,
+        pointer: &str,
+        spec: &ColumnSpec,
+        profile: &ProfileSpec,
+        value_type: &ValueType,
+    ) -> NumberFormat {
+        let pointer_of = |is_in_column: bool| if is_in_column { pointer } else { "" };
+        let point = self.decimal_separator(
+            pointer_of(spec.decimal_separator.is_some()),
+            spec.decimal_separator.or(profile.decimal_separator),
+        );
         let numbers = NumberFormat {
             point,
             group: spec.group_separator.or(profile.group_separator),
@@ -168,23 +182,24 @@ impl Compiler<'_> {
         });
         let advice =
             "the group separator can't be a letter, digit, sign or the decimal separator; state decimalSeparator too";
-        self.refuse(
+        self.problem_if(
             clashes,
-            owner(spec.group_separator.is_some() || spec.decimal_separator.is_some()),
+            pointer_of(spec.group_separator.is_some() || spec.decimal_separator.is_some()),
             "groupSeparator",
             advice,
         );
-        self.refuse(
+        self.problem_if(
             numbers.implied.unsigned_abs() > MAX_DIGITS,
             pointer,
             "impliedDecimals",
             "numbers have at most 38 digits",
         );
-        let fits =
-            matches!(kind, ValueType::Decimal) || numbers.implied == 0 || numbers.implied < 0 && kind.is_number();
-        self.refuse(!fits, pointer, "impliedDecimals", "impliedDecimals goes with the type decimal");
-        self.refuse(
-            spec.unit.is_some() && !kind.is_number() && spec.actions.is_none(),
+        let fits = matches!(value_type, ValueType::Decimal)
+            || numbers.implied == 0
+            || numbers.implied < 0 && value_type.is_number();
+        self.problem_if(!fits, pointer, "impliedDecimals", "impliedDecimals goes with the type decimal");
+        self.problem_if(
+            spec.unit.is_some() && !value_type.is_number() && spec.actions.is_none(),
             pointer,
             "unit",
             "unit goes with the types integer and decimal",
@@ -197,13 +212,13 @@ impl Compiler<'_> {
         &mut self,
         pointer: &str,
         spec: &ColumnSpec,
-        spelling: Spelling<'_>,
+        value_format: ValueFormat<'_>,
         rule: &mut dyn FnMut(&mut Self, &'static str) -> crate::rules::fault::RuleId,
     ) -> ValueRules {
-        let kind = spelling.kind;
-        let bound = |literal: &Literal| match kind {
+        let value_type = value_format.value_type;
+        let bound = |literal: &Literal| match value_type {
             ValueType::Integer | ValueType::Decimal | ValueType::Temporal(..) => {
-                spelling.value(&literal.text, literal.is_string)
+                value_format.value(&literal.text, literal.is_string)
             }
             _ => {
                 Err("a bound goes with a number, date or time; state the column's type, or use minLength and maxLength"
@@ -211,10 +226,10 @@ impl Compiler<'_> {
             }
         };
         let among = |literals: &[Literal], noun: String| {
-            let mut allowed = Allowed::default();
+            let mut allowed = AllowedValues::default();
             allowed.noun = noun;
             for literal in literals.iter().filter(|literal| !literal.text.is_empty()) {
-                allowed.insert(&literal.text, spelling.value(&literal.text, literal.is_string)?);
+                allowed.insert(&literal.text, value_format.value(&literal.text, literal.is_string)?);
             }
             if literals.is_empty() {
                 Err("this list is empty".into())
@@ -226,7 +241,7 @@ impl Compiler<'_> {
             among(literals, format!("one of {}", listed(literals.iter().map(|literal| &literal.text))))
         };
         let places = |places| {
-            if kind.is_number() {
+            if value_type.is_number() {
                 Ok(Constraint::MaxDecimals(places))
             } else {
                 Err("maxDecimals goes with the type decimal".into())
@@ -250,22 +265,23 @@ impl Compiler<'_> {
                 "const",
                 spec.constant.as_ref().map(|literal| among(std::slice::from_ref(literal), quoted(&literal.text))),
             ),
-            ("lookup", spec.lookup.as_ref().map(|lookup| lookup.load(self.document, spelling))),
+            ("lookup", spec.lookup.as_ref().map(|lookup| lookup.load(self.document, value_format))),
         ];
         let mut constraints = Vec::new();
         for (keyword, constraint) in stated {
-            if let Some(constraint) = constraint.and_then(|result| self.accept(&format!("{pointer}/{keyword}"), result))
+            if let Some(constraint) =
+                constraint.and_then(|result| self.ok_or_problem(&format!("{pointer}/{keyword}"), result))
             {
                 constraints.push((rule(self, keyword), constraint));
             }
         }
         let value = |literal: &Option<Literal>| bound(literal.as_ref()?).ok();
-        let crossed = value(&spec.minimum).zip(value(&spec.maximum)).and_then(|(least, most)| least.order(&most));
-        self.refuse(crossed.is_some_and(|order| order.is_gt()), pointer, "minimum", "minimum is above maximum");
-        let crossed = spec.min_length.zip(spec.max_length).is_some_and(|(least, most)| least > most);
-        self.refuse(crossed, pointer, "minLength", "minLength is above maxLength");
+        let is_reversed = value(&spec.minimum).zip(value(&spec.maximum)).and_then(|(least, most)| least.order(&most));
+        self.problem_if(is_reversed.is_some_and(|order| order.is_gt()), pointer, "minimum", "minimum is above maximum");
+        let is_reversed = spec.min_length.zip(spec.max_length).is_some_and(|(least, most)| least > most);
+        self.problem_if(is_reversed, pointer, "minLength", "minLength is above maxLength");
         ValueRules {
-            value_type: kind.clone(),
+            value_type: value_type.clone(),
             type_rule: rule(self, "type"),
             required: (spec.required == Some(true)).then(|| rule(self, "required")),
             constraints,

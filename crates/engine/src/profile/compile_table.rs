@@ -4,7 +4,7 @@ use super::compiler::Compiler;
 use super::formats::{Format, OutputFormat};
 use super::literal::Literal;
 use super::spec::{BlankRows, FooterSpec, Formulas, OnInvalidRow, ProfileSpec};
-use super::table::{Footer, MaxInvalid, OutputOptions, Reading, Table, TypeLayout};
+use super::table::{Footer, MaxInvalid, OutputOptions, Table, TableFormat, TypeLayout};
 use super::{records, totals};
 use crate::rules::action::Action;
 use crate::rules::decimal::Decimal;
@@ -13,58 +13,60 @@ use crate::rules::sequence::Sequence;
 
 impl Compiler<'_> {
     pub fn table(&mut self, spec: &ProfileSpec) -> Table {
-        let typed = spec.records.is_some();
+        let has_record_types = spec.records.is_some();
         self.default_base_year = spec.base_year;
         let specs = records::specs(spec, self);
         let mut types = self.record_types(spec, &specs);
-        let reading = match spec.format {
-            Format::FixedWidth => Reading::Fixed(self.fixed_layout(spec, &specs, &mut types)),
-            _ => Reading::Csv(self.csv_layout(spec, &specs, &mut types)),
+        let format = match spec.format {
+            Format::FixedWidth => TableFormat::Fixed(self.fixed_layout(spec, &specs, &mut types)),
+            _ => TableFormat::Csv(self.csv_layout(spec, &specs, &mut types)),
         };
         let mut totals = self.totals(&specs, &mut types);
-        specs.iter().zip(&mut types).for_each(|(specs, layout)| self.guard_centuries(specs, layout));
+        for (located, layout) in specs.iter().zip(&mut types) {
+            self.guard_centuries(located, layout);
+        }
         let declared: Vec<_> = types.iter().map(|layout| layout.record.name.clone()).collect();
-        // The type with no `const` column takes what all others leave.
+        // The type with no `const` column matches every record, so it is tried last.
         types.sort_by_key(|layout| layout.selector.is_empty());
 
-        self.refuse(spec.sequence.is_some() && !typed, "", "sequence", "a sequence needs records");
+        self.problem_if(spec.sequence.is_some() && !has_record_types, "", "sequence", "a sequence needs records");
         let names: Vec<_> = types.iter().map(|layout| layout.record.name.as_str()).collect();
         let sequence = spec
             .sequence
             .as_ref()
-            .filter(|_| typed)
-            .and_then(|source| self.accept("/sequence", Sequence::new(source, &names)));
+            .filter(|_| has_record_types)
+            .and_then(|source| self.ok_or_problem("/sequence", Sequence::new(source, &names)));
 
-        totals::place(&mut totals, &mut types, sequence.as_ref(), &declared);
+        totals::decide_positions(&mut totals, &mut types, sequence.as_ref(), &declared);
 
         let rejects = spec.on_invalid_row == Some(OnInvalidRow::Reject);
-        self.refuse(
-            rejects && typed,
+        self.problem_if(
+            rejects && has_record_types,
             "",
             "onInvalidRow",
             "rows can't be rejected singly from a file with several record types",
         );
-        self.refuse(
+        self.problem_if(
             spec.max_invalid.is_some() && !rejects,
             "",
             "maxInvalid",
             "maxInvalid needs \"onInvalidRow\": \"reject\"",
         );
-        self.refuse(
+        self.problem_if(
             spec.comment.as_deref() == Some(""),
             "",
             "comment",
             "an empty mark would make every line a comment",
         );
         let max_invalid =
-            spec.max_invalid.as_ref().and_then(|literal| self.accept("/maxInvalid", MaxInvalid::parse(literal)));
+            spec.max_invalid.as_ref().and_then(|literal| self.ok_or_problem("/maxInvalid", MaxInvalid::parse(literal)));
 
         Table {
             output: self.output(spec, &types, rejects),
             has_sensitive: types.iter().flat_map(|layout| &layout.record.columns).any(|column| column.rules.sensitive),
             types,
-            has_record_types: typed,
-            reading,
+            has_record_types,
+            format,
             comment: spec.comment.clone(),
             skip_lines: spec.skip_lines.unwrap_or(0),
             footer: self.footer(spec),
@@ -91,7 +93,7 @@ impl Compiler<'_> {
             Some(FooterSpec::From { from }) if !from.is_empty() => Pattern::starting_with(from).map(Footer::From),
             Some(_) => Err("a footer is false, up to 1,000 lines, or all from a pattern that is not empty".into()),
         };
-        self.accept("/footer", footer).unwrap_or(Footer::None)
+        self.ok_or_problem("/footer", footer).unwrap_or(Footer::None)
     }
 
     fn output(&mut self, spec: &ProfileSpec, types: &[TypeLayout], rejects: bool) -> OutputOptions {
@@ -106,7 +108,7 @@ impl Compiler<'_> {
             } else {
                 OutputFormat::Csv
             }),
-            delimiter: stated.delimiter.and_then(|delimiter| self.symbol("/output/delimiter", delimiter, &['"'])),
+            delimiter: stated.delimiter.and_then(|delimiter| self.dialect_char("/output/delimiter", delimiter, &['"'])),
             escape_formulas: stated.formulas != Some(Formulas::Keep),
         }
     }

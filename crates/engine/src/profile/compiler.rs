@@ -33,9 +33,9 @@ const COMMON_KEYS: [&str; 10] = [
 pub struct Compiler<'a> {
     pub document: &'a Document,
     pub book: RuleBook,
-    /// Where a column stands in the file, if not at `/columns/<index>`.
-    pub places: HashMap<usize, String>,
-    /// The one at the top of the profile.
+    /// The JSON Pointer to a column in the profile's file, for columns that are not at `/columns/<index>`.
+    pub column_pointers: HashMap<usize, String>,
+    /// The `baseYear` at the top of the profile.
     pub default_base_year: Option<BaseYear>,
     problems: Vec<(String, String)>,
 }
@@ -45,7 +45,7 @@ impl<'a> Compiler<'a> {
         Self {
             document,
             book: RuleBook::default(),
-            places: HashMap::new(),
+            column_pointers: HashMap::new(),
             default_base_year: None,
             problems: Vec::new(),
         }
@@ -61,18 +61,19 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// Notes the problem at `key` within `pointer` if `wrong`.
-    pub fn refuse(&mut self, wrong: bool, pointer: &str, key: &str, message: &str) {
-        if wrong {
+    /// Notes a problem at `key` within `pointer`, if `is_wrong`.
+    pub fn problem_if(&mut self, is_wrong: bool, pointer: &str, key: &str, message: &str) {
+        if is_wrong {
             self.problem(&format!("{pointer}/{key}"), message);
         }
     }
 
-    pub fn accept<T>(&mut self, pointer: &str, result: Result<T, String>) -> Option<T> {
+    pub fn ok_or_problem<T>(&mut self, pointer: &str, result: Result<T, String>) -> Option<T> {
         result.map_err(|message| self.problem(pointer, message)).ok()
     }
 
-    /// The position of `name` among `known`, which are things of the kind `noun`.
+    /// The position of `name` among `known`. If it is missing, notes a problem that calls it a `noun`, such as
+    /// "column".
     pub fn find(&mut self, pointer: &str, noun: &str, name: &str, known: &[&str]) -> Option<usize> {
         let found = known.iter().position(|other| *other == name);
         if found.is_none() {
@@ -82,7 +83,7 @@ impl<'a> Compiler<'a> {
         found
     }
 
-    /// A key that would do nothing in this format is a mistake worth hearing of.
+    /// Reports keys that do nothing in this format, because they are most likely mistakes.
     pub fn refuse_foreign_keys(&mut self, format: Format, profile: &serde_json::Value) {
         for key in profile.as_object().into_iter().flat_map(|keys| keys.keys().map(String::as_str)) {
             let foreign = match format {
@@ -91,7 +92,7 @@ impl<'a> Compiler<'a> {
                 Format::Json if key == "records" => false,
                 Format::Json | Format::Jsonl => key != "schema" && !COMMON_KEYS.contains(&key),
             };
-            self.refuse(foreign, "", &segment(key), &format!("a {format} profile has no {key}"));
+            self.problem_if(foreign, "", &segment(key), &format!("a {format} profile has no {key}"));
         }
     }
 

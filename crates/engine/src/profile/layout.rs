@@ -3,58 +3,58 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::compiler::Compiler;
-use super::records::Specs;
+use super::records::LocatedSpec;
 use super::spec::{ColumnSpec, ExtraColumns, FooterSpec, HeaderSpec, Positions, ProfileSpec, ShortRecords};
 use super::table::{CsvOptions, FixedOptions, Header, HeaderName, TypeLayout};
 use crate::format::MAX_RECORD_BYTES;
 use crate::format::csv::Dialect;
 use crate::format::encoding::Encoding;
 use crate::format::fixed::Framing;
-use crate::format::stored::{Storage, Stored};
+use crate::format::stored::{NumberStorage, Storage};
 
 const NEEDS_HEADER: &str = "aliases and optional go with a column that a CSV header names";
 
 impl Compiler<'_> {
     /// One ASCII character that can play a part in a CSV dialect.
-    pub fn symbol(&mut self, pointer: &str, symbol: char, taken: &[char]) -> Option<u8> {
+    pub fn dialect_char(&mut self, pointer: &str, symbol: char, taken: &[char]) -> Option<u8> {
         let fits = symbol.is_ascii() && !matches!(symbol, '\n' | '\r') && !taken.contains(&symbol);
         let byte = fits.then_some(symbol as u8);
-        self.accept(
+        self.ok_or_problem(
             pointer,
             byte.ok_or_else(|| "this must be an ASCII character that is no line end and plays no other part".into()),
         )
     }
 
-    pub fn csv_layout(&mut self, spec: &ProfileSpec, specs: &[Specs], types: &mut [TypeLayout]) -> CsvOptions {
-        let is_typed = spec.records.is_some();
-        let has_names = !is_typed && !matches!(spec.header, Some(HeaderSpec::Present(false)));
-        for (specs, layout) in specs.iter().zip(&mut *types) {
-            let has_length = specs.record.record_length.is_some();
-            self.refuse(has_length, &specs.pointer, "recordLength", "a csv profile has no recordLength");
-            for (index, column) in specs.record.columns.iter().enumerate() {
-                let pointer = self.place(specs, index);
+    pub fn csv_layout(&mut self, spec: &ProfileSpec, specs: &[LocatedSpec], types: &mut [TypeLayout]) -> CsvOptions {
+        let has_record_types = spec.records.is_some();
+        let has_names = !has_record_types && !matches!(spec.header, Some(HeaderSpec::Present(false)));
+        for (located, layout) in specs.iter().zip(&mut *types) {
+            let has_length = located.record.record_length.is_some();
+            self.problem_if(has_length, &located.pointer, "recordLength", "a csv profile has no recordLength");
+            for (index, column) in located.record.columns.iter().enumerate() {
+                let pointer = self.column_pointer(located, index);
                 let message = "start, length, storage, signed, sign and byteOrder are for fixed-width columns";
-                self.refuse(is_placed(column), &pointer, "name", message);
+                self.problem_if(has_fixed_width_keys(column), &pointer, "name", message);
                 let is_computed = column.computed == Some(true);
-                self.refuse(is_in_header(column) && (is_computed || !has_names), &pointer, "name", NEEDS_HEADER);
+                self.problem_if(has_header_keys(column) && (is_computed || !has_names), &pointer, "name", NEEDS_HEADER);
                 if !is_computed {
                     layout.fields[index].span = layout.width..layout.width + 1;
                     layout.width += 1;
                 }
             }
-            self.refuse(layout.width == 0, &specs.pointer, "columns", "at least one column must be in the file");
+            self.problem_if(layout.width == 0, &located.pointer, "columns", "at least one column must be in the file");
         }
         let header = match (&spec.header, specs, types) {
             (Some(HeaderSpec::Present(false)), ..) => Header::None,
-            (Some(HeaderSpec::Names(names)), [specs], [layout]) if !is_typed => {
-                Header::Stated(self.stated_header(names, specs, layout))
+            (Some(HeaderSpec::Names(names)), [located], [layout]) if !has_record_types => {
+                Header::Stated(self.stated_header(names, located, layout))
             }
             (Some(HeaderSpec::Names(names)), ..) => {
                 Header::Stated(names.iter().map(|name| HeaderName::plain(name)).collect())
             }
-            (_, [specs], _) if !is_typed => Header::ByName(header_names(specs).collect()),
+            (_, [located], _) if !has_record_types => Header::ByName(header_names(located).collect()),
             (present, ..) => {
-                self.refuse(present.is_some(), "", "header", "with records, a header is a list of names, or false");
+                self.problem_if(present.is_some(), "", "header", "with records, a header is a list of names, or false");
                 Header::None
             }
         };
@@ -67,21 +67,26 @@ impl Compiler<'_> {
         }
     }
 
-    /// Gives each column the first free place that has its name, or else one of its aliases.
-    fn stated_header(&mut self, names: &[String], specs: &Specs, layout: &mut TypeLayout) -> Vec<HeaderName> {
+    /// Binds each column to the first unused position in the header that has its name, or else one of its aliases.
+    fn stated_header(&mut self, names: &[String], located: &LocatedSpec, layout: &mut TypeLayout) -> Vec<HeaderName> {
         let mut header: Vec<_> = names.iter().map(|name| HeaderName::plain(name)).collect();
         let mut free = HashMap::<_, VecDeque<_>>::new();
-        names.iter().enumerate().for_each(|(place, name)| free.entry(name).or_default().push_back(place));
-        for wanted in header_names(specs) {
+        names.iter().enumerate().for_each(|(position, name)| free.entry(name).or_default().push_back(position));
+        for wanted in header_names(located) {
             let column = wanted.column.unwrap_or_default();
-            let Some(place) = wanted.spellings().find_map(|spelling| free.get_mut(spelling)?.pop_front()) else {
+            let Some(position) = wanted.spellings().find_map(|spelling| free.get_mut(spelling)?.pop_front()) else {
                 let names: Vec<_> = names.iter().map(String::as_str).filter(|name| *name != wanted.name).collect();
-                self.find(&self.place(specs, column), "name in the header for the column", &wanted.name, &names);
+                self.find(
+                    &self.column_pointer(located, column),
+                    "name in the header for the column",
+                    &wanted.name,
+                    &names,
+                );
                 continue;
             };
-            layout.fields[column].span = place..place + 1;
-            header[place] =
-                HeaderName { name: names[place].clone(), aliases: wanted.spellings().cloned().collect(), ..wanted };
+            layout.fields[column].span = position..position + 1;
+            header[position] =
+                HeaderName { name: names[position].clone(), aliases: wanted.spellings().cloned().collect(), ..wanted };
         }
         layout.width = names.len();
         layout
@@ -96,7 +101,7 @@ impl Compiler<'_> {
         let taken: Vec<_> = delimiter.chars().collect();
         let fits = (1..=4).contains(&taken.len())
             && !delimiter.contains(|c: char| c.is_alphanumeric() || matches!(c, '\n' | '\r'));
-        self.refuse(
+        self.problem_if(
             !fits,
             "",
             "delimiter",
@@ -104,151 +109,159 @@ impl Compiler<'_> {
         );
         Dialect {
             delimiter: if fits { delimiter } else { "," }.to_owned(),
-            quote: quote.and_then(|quote| self.symbol("/quote", quote, &taken)),
-            // A quote that escapes itself is the doubling that is always read.
+            quote: quote.and_then(|quote| self.dialect_char("/quote", quote, &taken)),
+            // An escape that equals the quote means doubled quotes, which the tokenizer always reads.
             escape: spec
                 .escape
                 .filter(|&escape| Some(escape) != quote)
-                .and_then(|escape| self.symbol("/escape", escape, &taken)),
+                .and_then(|escape| self.dialect_char("/escape", escape, &taken)),
             comment: spec.comment.clone(),
             padded: spec.trim != Some(false),
         }
     }
 
-    pub fn fixed_layout(&mut self, spec: &ProfileSpec, specs: &[Specs], types: &mut [TypeLayout]) -> FixedOptions {
+    pub fn fixed_layout(
+        &mut self,
+        spec: &ProfileSpec,
+        specs: &[LocatedSpec],
+        types: &mut [TypeLayout],
+    ) -> FixedOptions {
         let encoding = spec.encoding.as_ref().and_then(|label| label.parse().ok()).unwrap_or(Encoding::UTF8);
-        for (specs, layout) in specs.iter().zip(&mut *types) {
-            for (index, column) in specs.record.columns.iter().enumerate() {
-                let pointer = self.place(specs, index);
-                let cell = &mut layout.fields[index];
+        for (located, layout) in specs.iter().zip(&mut *types) {
+            for (index, column) in located.record.columns.iter().enumerate() {
+                let pointer = self.column_pointer(located, index);
+                let field = &mut layout.fields[index];
                 let in_range = |number: &usize| (1..=MAX_RECORD_BYTES).contains(number);
                 match (column.start.filter(in_range), column.length.filter(in_range)) {
-                    _ if column.computed == Some(true) => self.refuse(
-                        is_placed(column),
+                    _ if column.computed == Some(true) => self.problem_if(
+                        has_fixed_width_keys(column),
                         &pointer,
                         "computed",
                         "a computed column has no place in the record",
                     ),
-                    (Some(start), Some(length)) => cell.span = start - 1..start - 1 + length,
+                    (Some(start), Some(length)) => field.span = start - 1..start - 1 + length,
                     _ => {
                         self.problem(&pointer, "a fixed-width column needs a start and a length, each from 1 to 16 MiB")
                     }
                 }
-                self.refuse(is_in_header(column), &pointer, "name", NEEDS_HEADER);
-                cell.stored = Stored {
+                self.problem_if(has_header_keys(column), &pointer, "name", NEEDS_HEADER);
+                field.stored = NumberStorage {
                     byte_order: column.byte_order.or(spec.byte_order).unwrap_or_default(),
                     has_decimal_comma: layout.record.columns[index].numbers.point() == b',',
                     has_stated_groups: layout.record.columns[index].numbers.group.is_some(),
                     ..self.stored(&pointer, column, encoding)
                 };
             }
-            layout.width = self.record_length(specs, layout, specs.record.record_length.or(spec.record_length));
+            layout.width = self.record_length(located, layout, located.record.record_length.or(spec.record_length));
         }
         let framing = spec.framing.unwrap_or_default();
-        let binary = types.iter().flat_map(|layout| &layout.fields).any(|cell| cell.stored.storage.is_binary());
-        let needs_bytes = binary || framing.has_descriptors();
+        let has_binary_fields =
+            types.iter().flat_map(|layout| &layout.fields).any(|field| field.stored.storage.is_binary());
+        let needs_bytes = has_binary_fields || framing.has_descriptors();
         let in_chars = spec.positions == Some(Positions::Characters) && !encoding.is_single_byte();
-        self.refuse(
+        self.problem_if(
             needs_bytes && in_chars,
             "",
             "positions",
             "packed and binary fields and descriptor words need byte positions",
         );
-        let raw = needs_bytes || spec.positions == Some(Positions::Bytes) || encoding.is_single_byte();
-        self.refuse(
-            raw && !encoding.has_byte_positions(),
+        let cuts_bytes = needs_bytes || spec.positions == Some(Positions::Bytes) || encoding.is_single_byte();
+        self.problem_if(
+            cuts_bytes && !encoding.has_byte_positions(),
             "",
             "encoding",
             "fields cannot be cut by bytes in this encoding",
         );
         let has_footer = matches!(spec.footer, Some(FooterSpec::Lines { .. } | FooterSpec::From { .. }));
-        self.refuse(
-            has_footer && binary,
+        self.problem_if(
+            has_footer && has_binary_fields,
             "",
             "footer",
             "lines cannot be told apart among packed and binary fields; use records",
         );
         let needs_lines =
             spec.skip_lines.is_some() || spec.comment.is_some() || spec.final_newline.is_some() || has_footer;
-        self.refuse(
+        self.problem_if(
             needs_lines && framing != Framing::Lines,
             "",
             "framing",
             "skipLines, comment, footer and finalNewline need lines",
         );
-        let (pad, byte_order) = (spec.short_records == Some(ShortRecords::Pad), spec.byte_order.unwrap_or_default());
-        FixedOptions { framing, raw, binary, pad, byte_order }
+        let pads_short_records = spec.short_records == Some(ShortRecords::Pad);
+        let byte_order = spec.byte_order.unwrap_or_default();
+        FixedOptions { framing, cuts_bytes, has_binary_fields, pads_short_records, byte_order }
     }
 
-    fn stored(&mut self, pointer: &str, column: &ColumnSpec, encoding: Encoding) -> Stored {
+    fn stored(&mut self, pointer: &str, column: &ColumnSpec, encoding: Encoding) -> NumberStorage {
         let storage = column.storage.unwrap_or_default();
         let longest = match storage {
             Storage::Packed => 20,
             Storage::Binary => 16,
             _ => usize::MAX,
         };
-        self.refuse(
+        self.problem_if(
             column.length > Some(longest),
             pointer,
             "length",
             &format!("a {storage} number takes at most {longest} bytes"),
         );
-        self.refuse(
+        self.problem_if(
             column.signed.is_some() && !storage.is_number(),
             pointer,
             "signed",
             "signed goes with zoned, packed, binary or edited storage",
         );
-        self.refuse(
+        self.problem_if(
             column.sign.is_some() && storage != Storage::Zoned,
             pointer,
             "sign",
             "sign goes with zoned storage",
         );
         let has_order = column.byte_order.is_some();
-        self.refuse(
+        self.problem_if(
             has_order && storage != Storage::Binary,
             pointer,
             "byteOrder",
             "byteOrder goes with binary storage",
         );
-        Stored {
+        NumberStorage {
             storage,
             signed: column.signed.unwrap_or(column.sign.is_some()),
             sign: column.sign,
             ebcdic: encoding.is_ebcdic(),
-            ..Stored::default()
+            ..NumberStorage::default()
         }
     }
 
-    /// Also finds columns that overlap or reach past the record.
-    fn record_length(&mut self, specs: &Specs, layout: &TypeLayout, stated: Option<usize>) -> usize {
+    /// Returns the record's length, and reports columns that overlap or reach past its end.
+    fn record_length(&mut self, located: &LocatedSpec, layout: &TypeLayout, stated: Option<usize>) -> usize {
         let mut placed: Vec<_> =
             (0..layout.fields.len()).filter(|&index| !layout.fields[index].span.is_empty()).collect();
         placed.sort_by_key(|&index| layout.fields[index].span.start);
-        let (mut end, mut before) = (0, "");
+        let (mut end, mut previous_name) = (0, "");
         for index in placed {
-            let (span, name, pointer) =
-                (&layout.fields[index].span, &layout.record.columns[index].name, self.place(specs, index));
-            self.refuse(
+            let span = &layout.fields[index].span;
+            let name = &layout.record.columns[index].name;
+            let pointer = self.column_pointer(located, index);
+            self.problem_if(
                 span.start < end,
                 &pointer,
                 "start",
-                &format!("'{name}' overlaps '{before}', which ends at position {end}"),
+                &format!("'{name}' overlaps '{previous_name}', which ends at position {end}"),
             );
             let past = stated.is_some_and(|length| span.end > length);
-            self.refuse(
+            self.problem_if(
                 past,
                 &pointer,
                 "length",
                 &format!("'{name}' ends at position {}, past recordLength", span.end),
             );
-            (end, before) = (end.max(span.end), name);
+            (end, previous_name) = (end.max(span.end), name);
         }
         let length = stated.unwrap_or(end);
-        self.refuse(
+        self.problem_if(
             !(1..=MAX_RECORD_BYTES).contains(&length),
-            &specs.pointer,
+            &located.pointer,
             "recordLength",
             "a record's length is from 1 to 16 MiB",
         );
@@ -256,7 +269,7 @@ impl Compiler<'_> {
     }
 }
 
-pub fn is_placed(column: &ColumnSpec) -> bool {
+pub fn has_fixed_width_keys(column: &ColumnSpec) -> bool {
     column.start.is_some()
         || column.length.is_some()
         || column.storage.is_some()
@@ -265,13 +278,13 @@ pub fn is_placed(column: &ColumnSpec) -> bool {
         || column.byte_order.is_some()
 }
 
-pub fn is_in_header(column: &ColumnSpec) -> bool {
+pub fn has_header_keys(column: &ColumnSpec) -> bool {
     column.aliases.is_some() || column.optional.is_some()
 }
 
-/// Of the columns that are in the file.
-fn header_names(specs: &Specs) -> impl Iterator<Item = HeaderName> {
-    let in_file = specs.record.columns.iter().enumerate().filter(|(_, column)| column.computed != Some(true));
+/// The header names of the columns that are in the file, which leaves out computed ones.
+fn header_names(located: &LocatedSpec) -> impl Iterator<Item = HeaderName> {
+    let in_file = located.record.columns.iter().enumerate().filter(|(_, column)| column.computed != Some(true));
     in_file.map(|(index, column)| HeaderName {
         name: column.name.clone().unwrap_or_default(),
         aliases: column.aliases.clone().unwrap_or_default(),

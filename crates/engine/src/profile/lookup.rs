@@ -1,20 +1,24 @@
 //! Reads the allowed values of a `lookup` from its CSV file, once, with the profile.
 
-use super::column::Spelling;
+use super::column::ValueFormat;
 use super::document::Document;
 use super::spec::LookupSpec;
 use crate::format::csv::{DELIMITERS, Dialect, Tokenizer};
 use crate::format::encoding::decode;
 use crate::format::lines;
 use crate::format::source::Ending;
-use crate::rules::constraint::{Allowed, Constraint};
+use crate::rules::constraint::{AllowedValues, Constraint};
 
 impl LookupSpec {
-    pub fn load(&self, profile: &Document, spelling: Spelling<'_>) -> Result<Constraint, String> {
-        self.read(profile, spelling).map_err(|cause| format!("{}: {cause}", self.file))
+    pub fn load(&self, profile: &Document, value_format: ValueFormat<'_>) -> Result<Constraint, String> {
+        self.read(profile, value_format).map_err(|cause| format!("{}: {cause}", self.file))
     }
 
-    fn read(&self, profile: &Document, spelling: Spelling<'_>) -> Result<Constraint, Box<dyn std::error::Error>> {
+    fn read(
+        &self,
+        profile: &Document,
+        value_format: ValueFormat<'_>,
+    ) -> Result<Constraint, Box<dyn std::error::Error>> {
         let text = decode(&profile.resources.read_named(&profile.beside(&self.file))?)?;
         let text = lines::without_ctrl_z(&text);
         let mut fields = Vec::new();
@@ -24,7 +28,7 @@ impl LookupSpec {
             let Some(column) = header.iter().position(|name| name.to_lowercase() == self.column.to_lowercase()) else {
                 continue;
             };
-            let mut allowed = Allowed::default();
+            let mut allowed = AllowedValues::default();
             allowed.noun = format!("in column {} of {}", self.column, self.file);
             while let Some(record) = tokenizer.next(&mut fields).map_err(|error| error.in_chunk_at(1))? {
                 let at_line = |cause| format!("line {}: {cause}", record.line + 1);
@@ -34,7 +38,9 @@ impl LookupSpec {
                         return Err(at_line("the row is not as wide as the header".into()).into());
                     }
                     values if values[column].is_empty() => {}
-                    values => allowed.insert(&values[column], spelling.value(&values[column], true).map_err(at_line)?),
+                    values => {
+                        allowed.insert(&values[column], value_format.value(&values[column], true).map_err(at_line)?)
+                    }
                 }
             }
             return Ok(Constraint::OneOf(Box::new(allowed)));

@@ -1,5 +1,5 @@
-//! Profile files in, one checked and compiled model out. Whatever can be wrong with a profile is
-//! found here, with its place, before any file is read.
+//! Compiles profile files into one checked model. Every problem with a profile is found here, with its place,
+//! before any delivery is read.
 
 mod action;
 mod action_spec;
@@ -78,7 +78,7 @@ impl Profile {
         Self::compile(&document, None).map(|(profile, _)| profile)
     }
 
-    /// Loads a profile like [`Profile::load_with_metadata`], and returns all the files that it took.
+    /// Loads a profile like [`Profile::load_with_metadata`], and returns all the files that were read.
     pub fn bundle(path: &Path, metadata: Option<&Path>) -> Result<ProfileSource, Problems> {
         // `$ref` resolves to absolute paths, which must be the same wherever the bundle is compiled.
         let path = std::path::absolute(path).map_err(|error| Problems::of_file(path, error))?;
@@ -105,7 +105,7 @@ impl Profile {
         let (spec, format, body) = if is_pipeline {
             let (spec, table) = pipeline::compile(document, metadata)?;
             (spec, Some(Format::Csv), Body::Table(Box::new(table)))
-        } else if schema::is_bare(&value).map_err(|doubt| document.problem("/format", &doubt))? {
+        } else if schema::is_bare(&value).map_err(|why| document.problem("/format", &why))? {
             (ProfileSpec::default(), None, Body::Schema(Schema::new(&value, document, "")?))
         } else {
             let spec: ProfileSpec = document.parse()?;
@@ -135,15 +135,16 @@ impl Profile {
         if spec.min_records.zip(spec.max_records).is_some_and(|(least, most)| least > most) {
             compiler.problem("/minRecords", "minRecords is above maxRecords");
         }
-        let (path, files) = (document.path.clone(), document.resources.take_files());
+        let path = document.path.clone();
+        let files = document.resources.take_files();
         let profile = Self {
             name: escape::name(document.path.file_name().unwrap_or_default()),
             sha256: document.sha256.clone(),
             format,
-            encoding: spec.encoding.and_then(|label| compiler.accept("/encoding", label.parse())),
+            encoding: spec.encoding.and_then(|label| compiler.ok_or_problem("/encoding", label.parse())),
             file_name: spec
                 .file_name_pattern
-                .and_then(|source| compiler.accept("/fileNamePattern", Pattern::new(&source))),
+                .and_then(|source| compiler.ok_or_problem("/fileNamePattern", Pattern::new(&source))),
             min_records: spec.min_records,
             max_records: spec.max_records,
             source_language: spec.source_language,
@@ -168,12 +169,12 @@ impl Profile {
         self.table().is_some_and(|table| table.max_invalid.is_some())
     }
 
-    /// The files that it was compiled from: those that it names, and then its own.
+    /// The files that the profile was compiled from: those that it names, and then its own.
     pub fn files(&self) -> &[PathBuf] {
         &self.files
     }
 
-    /// The path of its own file, as text.
+    /// The path of the profile's own file, as text.
     pub fn path(&self) -> String {
         self.files.last().map(escape::name).unwrap_or_default()
     }
@@ -185,20 +186,21 @@ impl Profile {
         }
     }
 
-    /// The format that a file of this `name` is read as, if the caller has `asked` for one or not.
+    /// The format that a file of this `name` is read as. Fails if the caller has `asked` for a format that the
+    /// profile rules out.
     pub(crate) fn format_of(&self, asked: Option<Format>, name: &[u8]) -> Result<Format, Failure> {
         let name = name.to_ascii_lowercase();
         match (self.format, asked) {
-            (Some(own), None) => Ok(own),
-            (Some(own), Some(asked)) if own == asked => Ok(own),
+            (Some(stated), None) => Ok(stated),
+            (Some(stated), Some(asked)) if stated == asked => Ok(stated),
             (None, Some(asked @ (Format::Json | Format::Jsonl))) => Ok(asked),
             (None, None) if name.ends_with(b".jsonl") || name.ends_with(b".ndjson") => Ok(Format::Jsonl),
             (None, None) => Ok(Format::Json),
-            (own, Some(asked)) => {
-                let own = own.unwrap_or(Format::Json);
+            (stated, Some(asked)) => {
+                let stated = stated.unwrap_or(Format::Json);
                 Err(Failure::new(
                     FailureKind::Profile,
-                    format!("the input format is given as {asked}, but the profile is for {own}"),
+                    format!("the input format is given as {asked}, but the profile is for {stated}"),
                 ))
             }
         }

@@ -11,7 +11,7 @@ use super::document::Document;
 use super::literal::{BaseYear, Literal};
 use super::problem::Problems;
 use super::spec::{ColumnSpec, FooterSpec, OnInvalidRow, OutputSpec, ProfileSpec};
-use super::table::{Header, HeaderName, Reading, Table};
+use super::table::{Header, HeaderName, Table, TableFormat};
 use crate::format::MAX_COLUMNS;
 use crate::format::csv::Tokenizer;
 use crate::format::source::Ending;
@@ -58,7 +58,7 @@ struct Named {
     index: usize,
 }
 
-/// Returns the keys that it shares with a profile too.
+/// Compiles a pipeline config. Also returns the settings that it has in common with a profile, such as `encoding`.
 pub fn compile(document: &Document, metadata: Option<&Path>) -> Result<(ProfileSpec, Table), Problems> {
     let spec: PipelineSpec = document.parse()?;
     let metadata = match (metadata, spec.metadata) {
@@ -80,7 +80,7 @@ pub fn compile(document: &Document, metadata: Option<&Path>) -> Result<(ProfileS
         ..ProfileSpec::default()
     };
     let header = spec.header.unwrap_or_default();
-    // Without metadata, it is compiled as if the file had just the fields that it names.
+    // Without metadata, the config is compiled as if the file had only the fields that the config names.
     let all_named = || {
         let read =
             spec.fields_config.iter().flat_map(|field| field.actions.iter().flatten()).flat_map(ActionSpec::fields);
@@ -101,15 +101,15 @@ fn translate(
     fields: &[FieldSpec],
     header: &str,
     named: &[Named],
-    names_fields: bool,
+    header_names_fields: bool,
 ) -> Result<Table, Problems> {
     let mut compiler = Compiler::new(document);
     let mut columns: Vec<_> =
         named.iter().map(|field| ColumnSpec { name: Some(field.name.clone()), ..ColumnSpec::default() }).collect();
-    compiler.places.extend((0..named.len()).map(|index| (index, format!("/metadata/{index}"))));
+    compiler.column_pointers.extend((0..named.len()).map(|index| (index, format!("/metadata/{index}"))));
     for (index, field) in fields.iter().enumerate() {
         let pointer = format!("/fields_config/{index}");
-        compiler.refuse(
+        compiler.problem_if(
             fields[..index].iter().any(|other| other.name == field.name),
             &pointer,
             "name",
@@ -120,10 +120,12 @@ fn translate(
             columns.len() - 1
         });
         let column = &mut columns[position];
-        (column.required, column.sensitive, column.actions) = (field.required, field.sensitive, field.actions.clone());
-        compiler.places.insert(position, pointer);
+        column.required = field.required;
+        column.sensitive = field.sensitive;
+        column.actions = field.actions.clone();
+        compiler.column_pointers.insert(position, pointer);
     }
-    compiler.refuse(
+    compiler.problem_if(
         named.iter().any(|field| field.index >= MAX_COLUMNS),
         "",
         "metadata",
@@ -132,10 +134,10 @@ fn translate(
 
     let mut table = compiler.table(&ProfileSpec { columns: Some(columns), ..base.clone() });
     for layout in &mut table.types {
-        for (cell, field) in layout.fields.iter_mut().zip(named) {
-            cell.span = field.index..field.index.saturating_add(1);
+        for (field_layout, field) in layout.fields.iter_mut().zip(named) {
+            field_layout.span = field.index..field.index.saturating_add(1);
         }
-        layout.width = layout.fields.iter().map(|cell| cell.span.end).max().unwrap_or(0);
+        layout.width = layout.fields.iter().map(|field_layout| field_layout.span.end).max().unwrap_or(0);
     }
     let record = &table.types[0].record;
     let needed = |(index, column): (usize, &crate::rules::column::Column)| HeaderName {
@@ -144,15 +146,15 @@ fn translate(
         ..HeaderName::plain(&column.name)
     };
     let needed = record.columns.iter().enumerate().filter(|_| !fields.is_empty()).map(needed).collect();
-    if let Reading::Csv(options) = &mut table.reading {
+    if let TableFormat::Csv(options) = &mut table.format {
         let mut fields = Vec::new();
         let read =
             Tokenizer::new(header.trim().as_bytes(), &options.dialect, &Ending::End).next(&mut fields).map(|_| ());
-        compiler.accept("/header", read.map_err(|error| error.failure.message));
+        compiler.ok_or_problem("/header", read.map_err(|error| error.failure.message));
         let mut names = options.dialect.values(header.trim(), &fields);
-        // After a final delimiter, the name before it is whole already.
+        // A final delimiter leaves an empty name, which says nothing about the header.
         names.pop_if(|last| last.is_empty());
-        options.header = Header::Start { names, fields: names_fields.then_some(needed) };
+        options.header = Header::Start { names, fields: header_names_fields.then_some(needed) };
     }
     compiler.finish(table)
 }

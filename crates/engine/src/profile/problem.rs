@@ -8,7 +8,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use crate::format::lines;
 use crate::report::escape::{printable, shown_path};
 
-/// A line longer than this is a whole file on one line, and no help to see.
+/// A longer line is probably a whole file on one line, so quoting it would not help.
 const MAX_QUOTED_LINE: usize = 400;
 
 /// Everything that is wrong with a profile or a config, each with its place.
@@ -60,10 +60,10 @@ impl fmt::Display for Problems {
     }
 }
 
-/// The known name that `name` is most likely a slip for.
+/// The known name that `name` is most likely a typo for.
 pub(crate) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();
-    // The first measure is blind to two swapped letters in a short word.
+    // Jaro-Winkler alone misses two swapped letters in a short word.
     let likeness = |other: &str| {
         strsim::jaro_winkler(&name, other).max(strsim::normalized_damerau_levenshtein(&name, other) + 0.1)
     };
@@ -71,7 +71,7 @@ pub(crate) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) 
     scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, other)| other)
 }
 
-/// Serde lists every name that it knows; the nearest says more.
+/// Replaces serde's list of all expected names with the nearest one, if one is near.
 fn with_nearest(message: &str) -> String {
     let Some((unknown, known)) = message.split_once("`, expected ").filter(|_| message.contains("unknown ")) else {
         return message.to_owned();

@@ -7,43 +7,43 @@ use super::formats::Format;
 use super::spec::{CheckSpec, ColumnSpec, HeaderSpec, ProfileSpec, RecordSpec, RecordsSpec, Severity};
 use super::table::{FieldLayout, TypeLayout};
 use crate::format::MAX_COLUMNS;
-use crate::format::stored::Stored;
+use crate::format::stored::NumberStorage;
 use crate::report::escape::segment;
 use crate::rules::check::Check;
 use crate::rules::record::RecordType;
 use crate::rules::screen::Screen;
-use crate::rules::unique::Key;
+use crate::rules::unique::UniqueKey;
 
-/// A sequence names each type by one byte.
+/// A `sequence` represents each record type by one byte.
 const MAX_TYPES: usize = 255;
 
 /// A record type as written, and how problems and findings name it.
-pub struct Specs {
+pub struct LocatedSpec {
     pub record: RecordSpec,
-    /// Into the profile's file: `/records/0`, or empty.
+    /// The JSON Pointer into the profile's file, such as `/records/0`. Empty for a profile with `columns`.
     pub pointer: String,
-    /// As findings give it: `/records/head`, or empty.
+    /// The path in findings, such as `/records/head`. Empty for a profile with `columns`.
     pub path: String,
 }
 
 /// The types of a profile; one with `columns` has a single type with no name.
-pub fn specs(spec: &ProfileSpec, compiler: &mut Compiler<'_>) -> Vec<Specs> {
+pub fn specs(spec: &ProfileSpec, compiler: &mut Compiler<'_>) -> Vec<LocatedSpec> {
     let is_pointer = matches!(spec.records, Some(RecordsSpec::Pointer(_)));
-    compiler.refuse(
+    compiler.problem_if(
         is_pointer,
         "",
         "records",
         "records is a list of record types; only a json profile takes a pointer",
     );
     if let Some(RecordsSpec::Types(records)) = &spec.records {
-        compiler.refuse(spec.columns.is_some(), "", "columns", "a profile has columns or records, not both");
-        compiler.refuse(
+        compiler.problem_if(spec.columns.is_some(), "", "columns", "a profile has columns or records, not both");
+        compiler.problem_if(
             !(1..=MAX_TYPES).contains(&records.len()),
             "",
             "records",
             "there must be 1 to 255 record types",
         );
-        let specs = |(index, record): (usize, &RecordSpec)| Specs {
+        let specs = |(index, record): (usize, &RecordSpec)| LocatedSpec {
             record: record.clone(),
             pointer: format!("/records/{index}"),
             path: format!("/records/{}", segment(&record.name)),
@@ -58,91 +58,107 @@ pub fn specs(spec: &ProfileSpec, compiler: &mut Compiler<'_>) -> Vec<Specs> {
         let others = names.iter().filter(|name| !name.is_empty() && known.insert((*name).clone()));
         columns.extend(others.map(|name| ColumnSpec { name: Some(name.clone()), ..ColumnSpec::default() }));
     }
-    vec![Specs { record: RecordSpec { columns, ..RecordSpec::default() }, pointer: String::new(), path: String::new() }]
+    vec![LocatedSpec {
+        record: RecordSpec { columns, ..RecordSpec::default() },
+        pointer: String::new(),
+        path: String::new(),
+    }]
 }
 
 impl Compiler<'_> {
     /// The pointer to a column in the profile's file.
-    pub fn place(&self, specs: &Specs, index: usize) -> String {
-        self.places.get(&index).cloned().unwrap_or_else(|| format!("{}/columns/{index}", specs.pointer))
+    pub fn column_pointer(&self, located: &LocatedSpec, index: usize) -> String {
+        self.column_pointers.get(&index).cloned().unwrap_or_else(|| format!("{}/columns/{index}", located.pointer))
     }
 
-    /// Their fields and widths are yet to be laid out.
-    pub fn record_types(&mut self, spec: &ProfileSpec, specs: &[Specs]) -> Vec<TypeLayout> {
-        let mut types: Vec<_> = specs.iter().map(|specs| self.record_type(spec, specs)).collect();
-        for (index, (layout, specs)) in types.iter().zip(specs).enumerate().filter(|_| spec.records.is_some()) {
+    /// Compiles the record types. The positions of their fields and their widths are filled in later.
+    pub fn record_types(&mut self, spec: &ProfileSpec, specs: &[LocatedSpec]) -> Vec<TypeLayout> {
+        let mut types: Vec<_> = specs.iter().map(|located| self.record_type(spec, located)).collect();
+        for (index, (layout, located)) in types.iter().zip(specs).enumerate().filter(|_| spec.records.is_some()) {
             let name = &layout.record.name;
             let is_word = !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || "()|?*+.".contains(c));
-            self.refuse(
+            self.problem_if(
                 !is_word,
-                &specs.pointer,
+                &located.pointer,
                 "name",
                 "a record type's name has no spaces, dots or any of ( ) | ? * +",
             );
-            self.refuse(
+            self.problem_if(
                 types[..index].iter().any(|other| other.record.name == *name),
-                &specs.pointer,
+                &located.pointer,
                 "name",
                 "another record type has this name",
             );
-            let second = layout.selector.is_empty() && types[..index].iter().any(|other| other.selector.is_empty());
-            self.refuse(second, &specs.pointer, "name", "only one record type may have no const column");
+            let is_second_without_const =
+                layout.selector.is_empty() && types[..index].iter().any(|other| other.selector.is_empty());
+            self.problem_if(
+                is_second_without_const,
+                &located.pointer,
+                "name",
+                "only one record type may have no const column",
+            );
         }
 
         // A rule at the top applies to each type that has all its columns.
-        let holders = |types: &[TypeLayout], names: Vec<&String>| {
+        let types_with = |types: &[TypeLayout], names: Vec<&String>| {
             let has_all = |index: &usize| names.iter().all(|name| types[*index].record.position(name).is_some());
-            let holders: Vec<_> = (0..types.len()).filter(has_all).collect();
-            // With none, the first says which name it lacks.
-            if holders.is_empty() { (0..types.len().min(1)).collect() } else { holders }
+            let matching: Vec<_> = (0..types.len()).filter(has_all).collect();
+            // If no type has them all, the rule is compiled for the first type, which reports the missing name.
+            if matching.is_empty() { (0..types.len().min(1)).collect() } else { matching }
         };
         for (index, check) in spec.checks.iter().flatten().enumerate() {
             let conditions = check.when.iter().chain(&check.then).flat_map(|conditions| conditions.keys());
             let compared = check.compare.iter().flat_map(|(left, _, right)| [left, right]);
-            for holder in holders(&types, conditions.chain(compared).collect()) {
-                self.add_check(&format!("/checks/{index}"), "", check, &mut types[holder].record);
+            for type_index in types_with(&types, conditions.chain(compared).collect()) {
+                self.add_check(&format!("/checks/{index}"), "", check, &mut types[type_index].record);
             }
         }
         if let Some(names) = &spec.unique_by {
-            for holder in holders(&types, names.iter().collect()) {
-                self.add_key("", "", names, &mut types[holder].record);
+            for type_index in types_with(&types, names.iter().collect()) {
+                self.add_key("", "", names, &mut types[type_index].record);
             }
         }
         types
     }
 
-    fn record_type(&mut self, spec: &ProfileSpec, specs: &Specs) -> TypeLayout {
-        let Specs { record: own, pointer, path } = specs;
-        let count = own.columns.len();
-        self.refuse(!(1..=MAX_COLUMNS).contains(&count), pointer, "columns", "there must be 1 to 16,384 columns");
-        let names: Vec<_> = own.columns.iter().map(|column| column.name.as_deref().unwrap_or_default()).collect();
-        let mut record = RecordType { name: own.name.clone(), ..RecordType::default() };
+    fn record_type(&mut self, spec: &ProfileSpec, located: &LocatedSpec) -> TypeLayout {
+        let LocatedSpec { record: record_spec, pointer, path } = located;
+        let count = record_spec.columns.len();
+        self.problem_if(!(1..=MAX_COLUMNS).contains(&count), pointer, "columns", "there must be 1 to 16,384 columns");
+        let names: Vec<_> =
+            record_spec.columns.iter().map(|column| column.name.as_deref().unwrap_or_default()).collect();
+        let mut record = RecordType { name: record_spec.name.clone(), ..RecordType::default() };
         let mut seen = HashSet::new();
-        for (index, column) in own.columns.iter().enumerate() {
-            let place = self.place(specs, index);
-            self.refuse(names[index].is_empty(), &place, "name", "a column needs a name");
-            self.refuse(!seen.insert(names[index]), &place, "name", "another column has this name");
-            let (column, actions) =
-                self.column(&place, &format!("{path}/columns/{}", segment(names[index])), column, spec, &names);
+        for (index, column) in record_spec.columns.iter().enumerate() {
+            let column_pointer = self.column_pointer(located, index);
+            self.problem_if(names[index].is_empty(), &column_pointer, "name", "a column needs a name");
+            self.problem_if(!seen.insert(names[index]), &column_pointer, "name", "another column has this name");
+            let (column, actions) = self.column(
+                &column_pointer,
+                &format!("{path}/columns/{}", segment(names[index])),
+                column,
+                spec,
+                &names,
+            );
             record.columns.push(column);
             record.actions.push(actions);
         }
-        self.order_columns(specs, &mut record);
+        self.order_columns(located, &mut record);
 
-        for (index, check) in own.checks.iter().flatten().enumerate() {
+        for (index, check) in record_spec.checks.iter().flatten().enumerate() {
             self.add_check(&format!("{pointer}/checks/{index}"), path, check, &mut record);
         }
-        if let Some(names) = &own.unique_by {
+        if let Some(names) = &record_spec.unique_by {
             self.add_key(pointer, path, names, &mut record);
         }
         let mut selector = Vec::new();
-        for (index, column) in own.columns.iter().enumerate().filter(|_| spec.records.is_some()) {
+        for (index, column) in record_spec.columns.iter().enumerate().filter(|_| spec.records.is_some()) {
             if column.constant.is_some() && column.computed != Some(true) {
                 let only_const = ColumnSpec { constant: column.constant.clone(), ..ColumnSpec::default() };
-                selector.push(self.condition(&self.place(specs, index), &only_const, index, &record));
+                selector.push(self.condition(&self.column_pointer(located, index), &only_const, index, &record));
             }
         }
-        let cell = |(index, column): (usize, &ColumnSpec)| FieldLayout {
+        let field_layout = |(index, column): (usize, &ColumnSpec)| FieldLayout {
             screen: if record.actions[index].is_empty() {
                 Screen::of(&record.columns[index])
             } else {
@@ -151,29 +167,30 @@ impl Compiler<'_> {
             span: 0..0,
             trim: column.trim.or(spec.trim) != Some(false),
             trims_quoted: column.trim.or(spec.trim) == Some(true),
-            stored: Stored::default(),
+            stored: NumberStorage::default(),
         };
         let width_key = if spec.format == Format::FixedWidth { "recordLength" } else { "columns" };
         // A length that all types share is the profile's rule, not one type's.
-        let owner = if spec.format == Format::FixedWidth && own.record_length.is_none() { "" } else { path };
+        let width_rule_path =
+            if spec.format == Format::FixedWidth && record_spec.record_length.is_none() { "" } else { path };
         TypeLayout {
-            fields: own.columns.iter().enumerate().map(cell).collect(),
+            fields: record_spec.columns.iter().enumerate().map(field_layout).collect(),
             record,
             width: 0,
-            width_rule: self.book.add(format!("{owner}/{width_key}"), width_key, None, false),
+            width_rule: self.book.add(format!("{width_rule_path}/{width_key}"), width_key, None, false),
             output_order: (0..count).collect(),
             selector,
             roles: Vec::new(),
         }
     }
 
-    fn order_columns(&mut self, specs: &Specs, record: &mut RecordType) {
+    fn order_columns(&mut self, located: &LocatedSpec, record: &mut RecordType) {
         if let Err(cycle) = record.order_columns(0..record.columns.len()) {
             let names: Vec<_> = cycle.iter().map(|&index| record.columns[index].name.as_str()).collect();
             let message = format!("these columns form a cycle: {}", names.join(" → "));
-            self.problem(&self.place(specs, cycle[cycle.len() - 2]), message);
+            self.problem(&self.column_pointer(located, cycle[cycle.len() - 2]), message);
         }
-        // What is made of a sensitive value is sensitive.
+        // A value that is computed from a sensitive value is sensitive too.
         for &index in &record.order {
             let reads_sensitive = record.actions[index].fields().any(|field| record.columns[field].rules.sensitive);
             record.columns[index].rules.sensitive |= reads_sensitive;
@@ -187,8 +204,8 @@ impl Compiler<'_> {
 
     fn add_check(&mut self, pointer: &str, path: &str, spec: &CheckSpec, record: &mut RecordType) {
         let says_nothing = spec.compare.is_none() && spec.then.as_ref().is_none_or(|then| then.is_empty());
-        self.refuse(says_nothing, pointer, "name", "a check needs then or compare");
-        self.refuse(
+        self.problem_if(says_nothing, pointer, "name", "a check needs then or compare");
+        self.problem_if(
             record.checks.iter().any(|other| other.name == spec.name),
             pointer,
             "name",
@@ -199,7 +216,7 @@ impl Compiler<'_> {
             let right = self.find_column(&format!("{pointer}/compare/2"), right, record)?;
             let comparable =
                 record.columns[left].rules.value_type.compares_with(&record.columns[right].rules.value_type);
-            self.refuse(!comparable, pointer, "compare", "these columns' types cannot be compared");
+            self.problem_if(!comparable, pointer, "compare", "these columns' types cannot be compared");
             Some((left, *operator, right))
         });
         let warning = spec.severity == Some(Severity::Warning);
@@ -214,8 +231,8 @@ impl Compiler<'_> {
     }
 
     fn add_key(&mut self, pointer: &str, path: &str, names: &[String], record: &mut RecordType) {
-        self.refuse(names.is_empty(), pointer, "uniqueBy", "uniqueBy needs a column");
-        self.refuse(
+        self.problem_if(names.is_empty(), pointer, "uniqueBy", "uniqueBy needs a column");
+        self.problem_if(
             record.key.is_some(),
             pointer,
             "uniqueBy",
@@ -224,6 +241,7 @@ impl Compiler<'_> {
         let find =
             |(index, name): (usize, &String)| self.find_column(&format!("{pointer}/uniqueBy/{index}"), name, record);
         let columns = names.iter().enumerate().filter_map(find).collect();
-        record.key = Some(Key { rule: self.book.add(format!("{path}/uniqueBy"), "uniqueBy", None, false), columns });
+        record.key =
+            Some(UniqueKey { rule: self.book.add(format!("{path}/uniqueBy"), "uniqueBy", None, false), columns });
     }
 }

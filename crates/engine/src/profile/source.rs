@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-/// The tokenizer counts in 32 bits.
+/// The CSV tokenizer, which reads lookup files, keeps offsets in 32 bits.
 const MAX_RESOURCE_BYTES: u64 = 1 << 30;
 
 /// A profile's text and every file that it names, such as lookups and the targets of `$ref`.
@@ -38,7 +38,7 @@ impl Resources {
         Self { files: Mutex::new(files), reads_disk: false }
     }
 
-    /// A file that the user has named. It may be a pipe.
+    /// Reads a file that the user has named, which may be a pipe.
     pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         let mut files = self.files.lock();
         if self.reads_disk && !files.contains_key(path) {
@@ -50,7 +50,7 @@ impl Resources {
             .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it is not among the profile's files"))
     }
 
-    /// A file that a profile names, which must not be a device or without end.
+    /// Reads a file that a profile names. It must be a regular file, so that the read cannot go on for ever.
     pub fn read_named(&self, path: &Path) -> io::Result<Vec<u8>> {
         match self.reads_disk.then(|| path.metadata()).transpose()? {
             Some(file) if !file.is_file() || file.len() > MAX_RESOURCE_BYTES => {
@@ -60,7 +60,7 @@ impl Resources {
         }
     }
 
-    /// All that has been read.
+    /// Takes all the files that have been read.
     pub fn take_files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         std::mem::take(&mut self.files.lock())
     }

@@ -262,7 +262,7 @@ pub struct ColumnSpec {
     pub byte_order: Option<ByteOrder>,
 
     #[serde(rename = "type")]
-    pub kind: Option<TypeName>,
+    pub type_name: Option<TypeName>,
     /// Dates and times: Java-style patterns. Booleans: the words for true and for false.
     pub format: Option<OneOrMore>,
     pub base_year: Option<BaseYear>,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::formats::OutputFormat;
 use crate::format::csv::Dialect;
 use crate::format::fixed::Framing;
-use crate::format::stored::{ByteOrder, Stored};
+use crate::format::stored::{ByteOrder, NumberStorage};
 use crate::rules::check::Condition;
 use crate::rules::column::Column;
 use crate::rules::decimal::Decimal;
@@ -14,24 +14,24 @@ use crate::rules::pattern::Pattern;
 use crate::rules::record::{Actions, RecordType};
 use crate::rules::screen::Screen;
 use crate::rules::sequence::Sequence;
-use crate::rules::total::{Role, Total};
+use crate::rules::total::{Total, TotalRole};
 
 #[derive(Clone, Debug)]
 pub struct Table {
     pub book: RuleBook,
-    /// In the order in which they are tried.
+    /// The record types, in the order in which a record is tried against them.
     pub types: Vec<TypeLayout>,
     /// Whether the profile has `records` rather than `columns`.
     pub has_record_types: bool,
     pub has_sensitive: bool,
-    pub reading: Reading,
+    pub format: TableFormat,
     pub comment: Option<String>,
     pub skip_lines: u64,
     pub footer: Footer,
     pub final_newline: bool,
     pub sequence: Option<(RuleId, Sequence)>,
     pub totals: Vec<Total>,
-    /// Stated if blank rows are refused.
+    /// Set if blank rows are findings.
     pub blank_rule: Option<RuleId>,
     pub record_type_rule: RuleId,
     pub header_rule: RuleId,
@@ -41,7 +41,7 @@ pub struct Table {
     /// The warning for ignored values that the header has no name for.
     pub unnamed_rule: RuleId,
     pub formula_rule: RuleId,
-    /// `None` where one bad row quarantines the file.
+    /// `None` if one bad row quarantines the file.
     pub max_invalid: Option<MaxInvalid>,
     pub output: OutputOptions,
 }
@@ -52,16 +52,16 @@ pub struct TypeLayout {
     pub record: RecordType,
     /// One for each column.
     pub fields: Vec<FieldLayout>,
-    /// In fields or positions.
+    /// The record's width: in fields for CSV, in positions for fixed-width.
     pub width: usize,
-    /// Broken by a record of another width.
+    /// The rule that a record of another width breaks.
     pub width_rule: RuleId,
-    /// Its columns as an output has them, wherever a file does.
+    /// The indexes of its columns in output order, which does not depend on where one file has them.
     pub output_order: Vec<usize>,
-    /// Its `const` columns.
+    /// The conditions, from its `const` columns, that identify a record of this type.
     pub selector: Vec<Condition>,
-    /// What it does to which total, in the order of doing.
-    pub roles: Vec<(usize, Role)>,
+    /// Pairs of a total's index and this type's role in that total, in the order in which they apply.
+    pub roles: Vec<(usize, TotalRole)>,
 }
 
 /// Where a column's value is: one field of a CSV record, or positions of a fixed-width one.
@@ -70,14 +70,14 @@ pub struct FieldLayout {
     /// Empty for a column that is computed, or that the file lacks.
     pub span: Range<usize>,
     pub trim: bool,
-    /// Also within quotes, as where the profile states `trim`.
+    /// Whether quoted values are trimmed too, which they are if the profile states `trim`.
     pub trims_quoted: bool,
-    pub stored: Stored,
+    pub stored: NumberStorage,
     pub screen: Screen,
 }
 
 #[derive(Clone, Debug)]
-pub enum Reading {
+pub enum TableFormat {
     Csv(CsvOptions),
     Fixed(FixedOptions),
 }
@@ -95,12 +95,12 @@ pub struct CsvOptions {
 /// What stands below the records.
 #[derive(Clone, Debug)]
 pub enum Footer {
-    /// What looks like a footer is a finding.
+    /// The profile says nothing, so lines that look like a footer are a finding.
     Unstated,
     None,
-    /// The last so many lines that aren't blank.
+    /// The footer is the last lines that aren't blank, this many of them.
     Lines(usize),
-    /// All from the first line that this matches.
+    /// The footer is everything from the first line that matches this pattern.
     From(Pattern),
 }
 
@@ -110,7 +110,7 @@ pub struct HeaderName {
     pub name: String,
     pub aliases: Vec<String>,
     pub optional: bool,
-    /// The column that is read from under it.
+    /// The index of the column whose values stand under this name.
     pub column: Option<usize>,
 }
 
@@ -129,7 +129,7 @@ pub enum Header {
     None,
     Stated(Vec<HeaderName>),
     ByName(Vec<HeaderName>),
-    /// A pipeline config's.
+    /// The header of a pipeline config, which is recognised by how its line starts.
     Start {
         /// The first names of the header line, of which the last may be cut short.
         names: Vec<String>,
@@ -142,11 +142,11 @@ pub enum Header {
 pub struct FixedOptions {
     pub framing: Framing,
     /// Fields are cut from the file's own bytes, not from its text.
-    pub raw: bool,
+    pub cuts_bytes: bool,
     /// Some field is not text.
-    pub binary: bool,
-    pub pad: bool,
-    /// Of descriptor words.
+    pub has_binary_fields: bool,
+    pub pads_short_records: bool,
+    /// The byte order of descriptor words.
     pub byte_order: ByteOrder,
 }
 
@@ -158,7 +158,7 @@ pub enum MaxInvalid {
 
 #[derive(Clone, Debug)]
 pub struct OutputOptions {
-    /// Whether the daemon writes it.
+    /// Whether the daemon writes an output in place of the delivered file.
     pub replaces_delivery: bool,
     pub format: OutputFormat,
     pub delimiter: Option<u8>,
@@ -167,7 +167,7 @@ pub struct OutputOptions {
 
 impl Table {
     pub fn mends_utf8(&self) -> bool {
-        self.types.iter().flat_map(|layout| &layout.record.actions).any(Actions::mend_utf8)
+        self.types.iter().flat_map(|layout| &layout.record.actions).any(Actions::mends_utf8)
     }
 
     /// Whether some rule depends on the order of records.
@@ -184,7 +184,8 @@ impl TypeLayout {
     /// Adds a column of text with no rules and no place yet, and returns its index.
     pub fn add_text_column(&mut self, name: &str) -> usize {
         let column = Column { name: name.to_owned(), ..Column::default() };
-        let (stored, screen) = (Stored::default(), Screen::of(&column));
+        let stored = NumberStorage::default();
+        let screen = Screen::of(&column);
         self.fields.push(FieldLayout { span: 0..0, trim: true, trims_quoted: false, stored, screen });
         self.record.columns.push(column);
         self.record.actions.push(Actions::default());

@@ -14,8 +14,8 @@ use ulid::Ulid;
 pub struct DeliveryId(Ulid);
 
 impl DeliveryId {
-    /// An id that sorts after every earlier one of this process. Those of one millisecond differ
-    /// right after the time, so that a short prefix tells them apart.
+    /// An id that sorts after every earlier id of this process. Ids from the same millisecond differ right
+    /// after the timestamp, so that a short prefix tells them apart.
     pub fn generate() -> Self {
         const RANDOM_BITS: u32 = 65;
         static LAST: Mutex<u128> = Mutex::new(0);
@@ -66,7 +66,7 @@ pub struct Delivery {
     /// The delivery that an operator retried or released.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_of: Option<DeliveryId>,
-    /// The operator's word, on which it was accepted whatever its status.
+    /// Set if an operator released the delivery, which accepts it whatever its status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub released: Option<Release>,
     /// When it was claimed.
@@ -77,7 +77,7 @@ pub struct Delivery {
     pub filed_at: Timestamp,
 }
 
-/// Always three places, so that times sort as text.
+/// Always writes three decimal places, so that times sort as text.
 fn milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&format_args!("{time:.3}"))
 }

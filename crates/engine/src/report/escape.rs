@@ -36,7 +36,7 @@ pub fn unescape_name(text: &str) -> OsString {
     OsString::from_vec(bytes)
 }
 
-/// Whether a character acts on a terminal or hides in it, instead of showing.
+/// Whether a character controls a terminal, or is not shown by it.
 pub fn is_invisible(c: char) -> bool {
     use GeneralCategory::{Format, LineSeparator, ParagraphSeparator};
     c.is_control() || !c.is_ascii() && matches!(c.general_category(), Format | LineSeparator | ParagraphSeparator)

@@ -14,7 +14,7 @@ pub use delivery::{Delivery, DeliveryId, Outcome, Reason, Release};
 /// How many findings, and how many warnings, a report lists. Its counts cover all.
 pub(crate) const MAX_LISTED: usize = 1000;
 
-/// What each of the two lists may take as JSON. Only very long names and values reach it.
+/// The most bytes that the findings, or the warnings, may take as JSON. Only very long names and values reach it.
 const MAX_LIST_BYTES: usize = 900_000;
 
 /// Everything that is known about one checked file.
@@ -124,7 +124,7 @@ pub struct Failure {
     /// The physical line, from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
-    /// Where it is set, reading stops just the same, but the report gets a finding with this keyword.
+    /// If this is set, the report gets a finding with this keyword instead of an error. Reading stops in both cases.
     #[serde(skip)]
     keyword: Option<&'static str>,
 }
@@ -261,7 +261,9 @@ impl Report {
     /// Counts a finding, and lists it if there is room.
     pub fn add(&mut self, finding: Finding) {
         self.count(&finding.schema_path, 1);
-        self.findings.extend((self.findings.len() < MAX_LISTED).then_some(finding));
+        if self.findings.len() < MAX_LISTED {
+            self.findings.push(finding);
+        }
     }
 
     /// Adds a finding that explains the verdict better than any other, so it leads the list.
@@ -279,7 +281,9 @@ impl Report {
 
     pub(crate) fn add_warning(&mut self, warning: Finding) {
         self.warning_count += 1;
-        self.warnings.extend((self.warnings.len() < MAX_LISTED).then_some(warning));
+        if self.warnings.len() < MAX_LISTED {
+            self.warnings.push(warning);
+        }
     }
 
     /// Drops the last findings and warnings where they would make the report too large to store.

@@ -9,7 +9,7 @@ use anstyle::{AnsiColor, Style};
 use super::escape::printable;
 use super::{Finding, Report, Status, counted};
 
-/// A rule that fails on every row says all it has to say in a few.
+/// A rule that fails on every row is clear from its first few findings.
 const SHOWN_FOR_EACH_RULE: u64 = 10;
 
 const GOOD: Style = AnsiColor::Green.on_default().bold();
@@ -83,7 +83,8 @@ fn write_findings<'a>(
         let count = shown.entry(finding.schema_path.as_str()).or_default();
         if *count < SHOWN_FOR_EACH_RULE {
             *count += 1;
-            let (message, keyword) = (printable(&finding.message), printable(&finding.keyword));
+            let message = printable(&finding.message);
+            let keyword = printable(&finding.keyword);
             writeln!(f, "  {label}{message} {FAINT}[{keyword}]{FAINT:#}")?;
         }
     }

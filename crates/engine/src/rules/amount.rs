@@ -6,25 +6,25 @@ use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 use super::decimal::Decimal;
 use super::number::{NumberFormat, is_well_grouped, same_separator};
 
-/// Why a text gives no number; it completes a sentence that starts with the value.
-pub type Refusal = &'static str;
+/// Why a text gives no number, as the words that follow the value in a message.
+pub type AmountError = &'static str;
 
-const NO_NUMBER: Refusal = "is not a number";
-const AMBIGUOUS: Refusal = "is ambiguous: its separator could group thousands or start decimals; \
+const NO_NUMBER: AmountError = "is not a number";
+const AMBIGUOUS: AmountError = "is ambiguous: its separator could group thousands or start decimals; \
                             state decimalSeparator in the profile";
-const FRACTION: Refusal = "is not a whole number";
+const FRACTION: AmountError = "is not a whole number";
 
-const UNCLEAR_SIGN: Refusal = "has more than one sign, or a bracket that is not closed";
-const CHANGED: Refusal = "has a word or sign beside it that may change its value";
+const UNCLEAR_SIGN: AmountError = "has more than one sign, or a bracket that is not closed";
+const VALUE_CHANGING_AFFIX: AmountError = "has a word or sign beside it that may change its value";
 
 /// Words beside a count that change its value. Any other is taken for its unit, as in `12 pcs`.
-const MEANINGFUL: &str = "k m b t mm bn tn mn mil mils mio mill mln mld mrd bil tsd hundred hundreds thousand thousands \
-    tausend mille million millions millionen millones milliarde milliarden billion billions trillion grand lakh lakhs \
-    lac crore crores dozen dozens doz dz dutzend half cr dr db s h debit credit neg negative minus less more over under \
-    above below approx ca circa about not 百 千 万 萬 億 亿 тыс млн \
-    milione milioni mila miliardi miljoen miljard duizend milhão milhões millón miljon miljoner tusen tuhat milyon \
+const VALUE_CHANGING_WORDS: &str = "k m b t mm bn tn mn mil mils mio mill mln mld mrd bil tsd hundred hundreds \
+    thousand thousands tausend mille million millions millionen millones milliarde milliarden billion billions \
+    trillion grand lakh lakhs lac crore crores dozen dozens doz dz dutzend half cr dr db s h debit credit neg \
+    negative minus less more over under above below approx ca circa about not 百 千 万 萬 億 亿 тыс млн milione \
+    milioni mila miliardi miljoen miljard duizend milhão milhões millón miljon miljoner tusen tuhat milyon \
     milyar bin milion miliony milionów tys tis ezer juta ribu lacs cr crs moins menos meno minder soll haben";
-const MEANINGFUL_SIGNS: [char; 12] = ['%', '‰', '<', '>', '≤', '≥', '~', '≈', '±', '▲', '△', '▼'];
+const VALUE_CHANGING_SIGNS: [char; 12] = ['%', '‰', '<', '>', '≤', '≥', '~', '≈', '±', '▲', '△', '▼'];
 
 /// Currency signs that are letters. Only the commonest codes count in lower case, as many are words too.
 const LETTER_SIGNS: &str = "rs re kr zł kč ft fr sfr r rm rp lei лв руб грн 円 元 원 usd eur gbp chf jpy inr cad aud \
@@ -41,20 +41,20 @@ fn is_minus(c: char) -> bool {
     c == '-' || c == '−' || !c.is_ascii() && c.general_category() == GeneralCategory::DashPunctuation
 }
 
-/// Not the cent sign: `50¢` is no 50.
+/// The cent sign does not count, because `50¢` must not be read as 50.
 pub fn is_currency_sign(c: char) -> bool {
     c == '$' || !c.is_ascii() && !matches!(c, '¢' | '￠') && c.general_category() == GeneralCategory::CurrencySymbol
 }
 
 /// A text taken apart around its first and last digit.
-struct Parts<'a> {
+struct AmountParts<'a> {
     before: &'a str,
-    core: &'a str,
+    digits_part: &'a str,
     after: &'a str,
 }
 
-impl<'a> Parts<'a> {
-    fn of(text: &'a str) -> Result<Self, Refusal> {
+impl<'a> AmountParts<'a> {
+    fn of(text: &'a str) -> Result<Self, AmountError> {
         let mut start = text.find(|c: char| c.is_ascii_digit()).ok_or(NO_NUMBER)?;
         let end = text.rfind(|c: char| c.is_ascii_digit()).ok_or(NO_NUMBER)? + 1;
         // The point of `.5` belongs to the number, that of `Rs.5` to the currency.
@@ -63,11 +63,14 @@ impl<'a> Parts<'a> {
         {
             start -= 1;
         }
-        let parts = Self { before: text[..start].trim(), core: &text[start..end], after: text[end..].trim() };
+        let parts = Self { before: text[..start].trim(), digits_part: &text[start..end], after: text[end..].trim() };
         // Any numeral that is left, such as `½`, is part of the number.
-        let has_sign = |affix: &str| affix.contains(|c: char| c.is_numeric() || MEANINGFUL_SIGNS.contains(&c));
-        if has_sign(parts.before) || has_sign(parts.after) || parts.words().any(|word| is_among(MEANINGFUL, word)) {
-            return Err(CHANGED);
+        let has_sign = |affix: &str| affix.contains(|c: char| c.is_numeric() || VALUE_CHANGING_SIGNS.contains(&c));
+        if has_sign(parts.before)
+            || has_sign(parts.after)
+            || parts.words().any(|word| is_among(VALUE_CHANGING_WORDS, word))
+        {
+            return Err(VALUE_CHANGING_AFFIX);
         }
         let count = |is_one: fn(char) -> bool| parts.affixes().filter(|&c| is_one(c)).count();
         let signs = count(is_minus) - usize::from(parts.has_no_cents_mark()) + usize::from(parts.is_bracketed());
@@ -117,28 +120,31 @@ impl<'a> Parts<'a> {
         others.all(|c| c == '/' && self.has_no_cents_mark()) && self.words().all(is_currency)
     }
 
-    /// Whether it names a currency that `unit`, the column's own, cannot be.
+    /// Whether the text names a currency other than the column's `unit`.
     fn contradicts(&self, unit: &str) -> bool {
         let symbol = |code: &str| Some(iso_currency::Currency::from_code(code)?.symbol().symbol);
-        let own = symbol(unit).unwrap_or_else(|| unit.to_owned());
-        let is_other_code = |word| symbol(word).is_some_and(|other| symbol(unit).is_some() || !other.contains(&own));
-        own.contains(is_currency_sign)
-            && (self.affixes().any(|c| is_currency_sign(c) && !own.contains(c)) || self.words().any(is_other_code))
+        let unit_symbol = symbol(unit).unwrap_or_else(|| unit.to_owned());
+        let is_other_code =
+            |word| symbol(word).is_some_and(|other| symbol(unit).is_some() || !other.contains(&unit_symbol));
+        unit_symbol.contains(is_currency_sign)
+            && (self.affixes().any(|c| is_currency_sign(c) && !unit_symbol.contains(c))
+                || self.words().any(is_other_code))
     }
 
     /// The digits before the decimal separator, still grouped, and those after it.
-    fn split(&self, point: Option<char>) -> Result<(&'a str, &'a str), Refusal> {
+    fn split(&self, point: Option<char>) -> Result<(&'a str, &'a str), AmountError> {
         let point = point.map_or_else(|| self.evident_point(), |point| Ok(Some(point)))?;
-        let (whole, fraction) = point.and_then(|point| self.core.split_once(point)).unwrap_or((self.core, ""));
+        let (whole, fraction) =
+            point.and_then(|point| self.digits_part.split_once(point)).unwrap_or((self.digits_part, ""));
         if fraction.bytes().all(|byte| byte.is_ascii_digit()) { Ok((whole, fraction)) } else { Err(NO_NUMBER) }
     }
 
-    fn evident_point(&self) -> Result<Option<char>, Refusal> {
-        let Some(at) = self.core.rfind(['.', ',']) else { return Ok(None) };
-        let last = char::from(self.core.as_bytes()[at]);
-        if self.core[..at].contains(last) {
+    fn evident_point(&self) -> Result<Option<char>, AmountError> {
+        let Some(at) = self.digits_part.rfind(['.', ',']) else { return Ok(None) };
+        let last = char::from(self.digits_part.as_bytes()[at]);
+        if self.digits_part[..at].contains(last) {
             Ok(None)
-        } else if is_well_grouped(self.core, |c| c == last) {
+        } else if is_well_grouped(self.digits_part, |c| c == last) {
             Err(AMBIGUOUS)
         } else {
             Ok(Some(last))
@@ -170,10 +176,10 @@ pub fn is_amount(text: &str) -> bool {
 }
 
 /// The amount in `text`, whatever currency and sign stand around it.
-pub fn read_amount(text: &str, point: Option<u8>, format: &NumberFormat) -> Result<Decimal, Refusal> {
+pub fn read_amount(text: &str, point: Option<u8>, format: &NumberFormat) -> Result<Decimal, AmountError> {
     let without_unit =
         format.unit.as_deref().filter(|unit| text.contains(unit)).map(|unit| text.replacen(unit, " ", 1));
-    let parts = Parts::of(without_unit.as_deref().unwrap_or(text))?;
+    let parts = AmountParts::of(without_unit.as_deref().unwrap_or(text))?;
     if !parts.is_amount() {
         return Err("has a word or sign beside it that is no known currency; if it is harmless, state it as the unit");
     } else if format.unit.as_deref().is_some_and(|unit| parts.contradicts(unit)) {
@@ -190,20 +196,20 @@ pub fn read_amount(text: &str, point: Option<u8>, format: &NumberFormat) -> Resu
 }
 
 /// Appends the digits of `text` and its sign, unless dropping the rest would change the number.
-pub fn format_integer(text: &str, format: &NumberFormat, out: &mut String) -> Result<(), Refusal> {
-    let parts = Parts::of(text)?;
-    if parts.core.split_once(['e', 'E']).is_some() && Decimal::from_json(parts.core).is_some() {
+pub fn format_integer(text: &str, format: &NumberFormat, out: &mut String) -> Result<(), AmountError> {
+    let parts = AmountParts::of(text)?;
+    if parts.digits_part.split_once(['e', 'E']).is_some() && Decimal::from_json(parts.digits_part).is_some() {
         return Err("is in scientific notation, which may have lost digits");
     }
-    // `1,234` is read as people mostly mean it; `1.234` has no such majority.
-    let commas_group = || is_well_grouped(parts.core, |c| c == ',').then_some('.');
+    // Most people mean `1,234` as thousands, so it is read that way. `1.234` stays ambiguous.
+    let commas_group = || is_well_grouped(parts.digits_part, |c| c == ',').then_some('.');
     let (whole, fraction) = parts.split(stated_point(format).or_else(commas_group))?;
     if fraction.contains(|c| c != '0') || whole.contains('/') {
         return Err(FRACTION);
     } else if !is_grouped_number(whole) {
         return Err("is not one number; to keep only the digits of a code, use removeNonNumeric");
     }
-    // The dash of `No-12` joins; it is no sign.
+    // The dash in `No-12` is a hyphen, not a minus.
     let hyphen = parts.before.strip_suffix('-').is_some_and(|word| word.ends_with(char::is_alphabetic));
     push_digits(parts.is_negative() && !hyphen, if whole.is_empty() { "0" } else { whole }, out);
     Ok(())

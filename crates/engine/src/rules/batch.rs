@@ -13,12 +13,13 @@ use super::value::Value;
 /// How a cell's text is to be understood.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CellState {
-    /// It is spelled as the profile describes the input.
+    /// The text is in the format that the profile states for the input.
     #[default]
     AsRead,
-    /// It was made from a typed value, so it is in the plain spelling whatever the profile states.
+    /// The text was made from a typed value, so it is in
+    /// [`NumberFormat::PLAIN`](super::number::NumberFormat::PLAIN) whatever the profile states.
     Plain,
-    /// It has a finding that leaves it without meaning, so nothing else is made of it.
+    /// The cell has a finding that leaves it without a value, so later rules ignore it.
     Unreadable,
 }
 
@@ -76,7 +77,7 @@ impl<'a> Texts<'a> {
 
     /// The cell's bytes and all that follows them, for code that reads whole SIMD lanes.
     #[inline(always)]
-    pub fn onward(self, cell: Cell) -> &'a [u8] {
+    pub fn bytes_from(self, cell: Cell) -> &'a [u8] {
         &self.holding(cell).as_bytes()[cell.start as usize..]
     }
 }
@@ -107,10 +108,10 @@ impl Values {
 /// The rows of one record type.
 #[derive(Debug, Default)]
 pub struct Grid {
-    /// Row after row.
+    /// The cells in row-major order.
     cells: Vec<Cell>,
     pub(super) places: Vec<Place>,
-    /// For each row, if the profile has sensitive columns.
+    /// What messages mask in each row. Empty if the profile has no sensitive column.
     pub(super) maskings: Vec<Masking>,
     pub(super) values: Vec<Values>,
     /// For each column, whether some cell's rules have yet to run.
@@ -207,7 +208,7 @@ pub struct CellWriter<'a> {
 }
 
 impl<'a> CellWriter<'a> {
-    /// For reading a value that belongs to no row.
+    /// A writer for a value that belongs to no row.
     pub fn detached(written: &'a mut String, values: &'a mut Values) -> Self {
         Self { written, values, row: 0 }
     }
@@ -228,7 +229,7 @@ impl<'a> CellWriter<'a> {
 }
 
 impl Batch {
-    /// Empties it, for record types with so many columns each.
+    /// Empties the batch. `widths` has the number of columns of each record type.
     pub fn reset(&mut self, widths: impl ExactSizeIterator<Item = usize>) {
         self.records.clear();
         self.written.clear();
@@ -262,7 +263,8 @@ impl Batch {
         columns: impl Iterator<Item = C>,
         mut read: impl FnMut(C, CellWriter<'_>) -> Cell,
     ) {
-        let (grid, written) = (&mut self.grids[record_type], &mut self.written);
+        let grid = &mut self.grids[record_type];
+        let written = &mut self.written;
         let row = grid.len();
         let columns = columns.zip(grid.values.iter_mut().zip(&mut grid.has_unchecked));
         grid.cells.extend(columns.map(|(column, (values, has_unchecked))| {
@@ -271,7 +273,8 @@ impl Batch {
             cell
         }));
         grid.places.push(place);
-        let (raw, record_type) = (raw.start as u32..raw.end as u32, Some(record_type as u8));
+        let raw = raw.start as u32..raw.end as u32;
+        let record_type = Some(record_type as u8);
         self.records.push(Record { place, raw, record_type, row: Some(row as u32) });
     }
 

@@ -18,8 +18,8 @@ use crate::report::escape::shown;
 pub struct Condition {
     pub column: usize,
     pub rules: ValueRules,
-    /// Whether an empty value meets it as a `when` or `where`. It must say so outright: an
-    /// empty country is not `US`.
+    /// Whether an empty value meets the condition in a `when` or `where`. The condition must allow that
+    /// explicitly, because an empty country is not `US`.
     pub meets_empty: bool,
 }
 
@@ -30,11 +30,12 @@ impl Condition {
         if text.is_empty() { self.meets_empty } else { self.rules.first_breach(text, parsed, numbers).is_none() }
     }
 
-    /// Whether all are met; `None` if a value is unreadable, so that nobody can tell.
+    /// Whether all conditions are met. `None` if one of their values is unreadable.
     #[inline]
     pub fn all_met(conditions: &[Self], columns: &[Column], row: Row<'_>) -> Option<bool> {
         conditions.iter().try_fold(true, |met, condition| {
-            let (cell, parsed) = (row.cell(condition.column), row.parsed(condition.column));
+            let cell = row.cell(condition.column);
+            let parsed = row.parsed(condition.column);
             let is_met = || condition.is_met_by(columns, row.texts.text(cell), cell.state, parsed);
             (cell.state != CellState::Unreadable).then(|| met && is_met())
         })
@@ -72,7 +73,7 @@ impl Operator {
         }
     }
 
-    /// Completes "… is not".
+    /// The words that follow "is not" in a message.
     fn words(self) -> &'static str {
         match self {
             Self::Less => "<",
@@ -108,7 +109,9 @@ impl Check {
             return;
         }
         for &Condition { column: index, ref rules, .. } in &self.then {
-            let (column, text, state) = (&columns[index], row.text(index), row.cell(index).state);
+            let column = &columns[index];
+            let text = row.text(index);
+            let state = row.cell(index).state;
             if state != CellState::Unreadable
                 && let Some(breach) = rules.first_breach(text, row.parsed(index), column.numbers(state))
             {

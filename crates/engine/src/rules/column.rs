@@ -41,7 +41,7 @@ impl Column {
         }
     }
 
-    /// The number, where the cell's text alone would say something else because its point is not written.
+    /// The cell's number, if the cell's text would mislead because its decimal point is implied and not written.
     #[inline(always)]
     pub fn with_implied_point(&self, row: Row<'_>, index: usize) -> Option<Decimal> {
         let is_implied = self.numbers.implied != 0 && row.cell(index).state == CellState::AsRead;

@@ -15,28 +15,28 @@ use crate::report::escape::{quoted, shown};
 pub enum Constraint {
     MinLength(usize),
     MaxLength(usize),
-    /// With the bound as the profile writes it.
+    /// The bound, and its text in the profile for messages.
     Minimum(Value, String),
     Maximum(Value, String),
     MaxDecimals(u8),
     Pattern(Pattern),
-    OneOf(Box<Allowed>),
+    OneOf(Box<AllowedValues>),
 }
 
 /// The values of an `enum`, a `const` or a `lookup`.
 #[derive(Clone, Debug, Default)]
-pub struct Allowed {
+pub struct AllowedValues {
     texts: HashSet<Box<str>>,
-    /// The same texts while they are so few that comparing with each is faster than hashing.
+    /// A copy of `texts`, used while there are so few that comparing with each is faster than hashing.
     few_texts: Vec<Box<str>>,
     /// Whole numbers are the usual keys of a long lookup, and take a quarter of the memory here.
     integers: HashSet<i64>,
     others: HashSet<(i128, u8)>,
-    /// Completes "… is not".
+    /// The words that follow "is not" in a message, such as "one of 'A', 'B'".
     pub noun: String,
 }
 
-impl Allowed {
+impl AllowedValues {
     const FEW: usize = 2;
 
     pub fn insert(&mut self, text: &str, value: Value) {
@@ -154,7 +154,7 @@ impl ValueRules {
         Some(value)
     }
 
-    pub fn accept_all(&self) -> bool {
+    pub fn accepts_everything(&self) -> bool {
         matches!(self.value_type, ValueType::String) && self.required.is_none() && self.constraints.is_empty()
     }
 
@@ -187,7 +187,7 @@ impl ValueRules {
     }
 }
 
-pub fn explain_type(kind: &ValueType, text: &str, numbers: &NumberFormat, sensitive: bool) -> Detail {
-    let message = format!("{} is not {}", shown(text, sensitive), kind.noun());
-    Detail::hinted(message, hint::for_type(kind, text, numbers))
+pub fn explain_type(value_type: &ValueType, text: &str, numbers: &NumberFormat, sensitive: bool) -> Detail {
+    let message = format!("{} is not {}", shown(text, sensitive), value_type.noun());
+    Detail::hinted(message, hint::for_type(value_type, text, numbers))
 }

@@ -96,21 +96,22 @@ impl Decimal {
     #[inline]
     pub fn checked_add(self, other: Self) -> Option<Self> {
         let scale = self.scale.max(other.scale);
-        match (self.small_at(scale), other.small_at(scale)) {
+        match (self.small_units_at(scale), other.small_units_at(scale)) {
             (Some(a), Some(b)) => Self::new(a + b, scale),
-            _ => Self::narrow(self.wide_at(scale) + other.wide_at(scale), scale),
+            _ => Self::narrow(self.wide_units_at(scale) + other.wide_units_at(scale), scale),
         }
     }
 
     pub fn checked_mul(self, other: Self) -> Option<Self> {
-        let (mut units, mut scale) = (I256::from(self.units) * other.units, self.scale + other.scale);
+        let mut units = I256::from(self.units) * other.units;
+        let mut scale = self.scale + other.scale;
         while scale > MAX_DIGITS && units % 10 == 0 {
             (units, scale) = (units / 10, scale - 1);
         }
         Self::narrow(units, scale)
     }
 
-    /// At exactly `places`, if there are any. Rounds half to even.
+    /// Rounds half to even at exactly `places`. With `None`, the number is unchanged.
     pub fn rounded(self, places: Option<u8>) -> Option<Self> {
         if places.is_some() { self.checked_div(Self::from(1), places) } else { Some(self) }
     }
@@ -118,15 +119,16 @@ impl Decimal {
     /// The remainder, with the sign of `self`.
     pub fn checked_rem(self, modulus: Self) -> Option<Self> {
         let scale = self.scale.max(modulus.scale);
-        Self::narrow(self.wide_at(scale).checked_rem(modulus.wide_at(scale))?, scale)
+        Self::narrow(self.wide_units_at(scale).checked_rem(modulus.wide_units_at(scale))?, scale)
     }
 
-    /// The quotient at `places`; without them, exact if it ends. Rounds half to even.
+    /// The quotient, rounded half to even at `places`. With `None` it is exact if it terminates, and otherwise
+    /// has [`QUOTIENT_PLACES`].
     pub fn checked_div(self, divisor: Self, places: Option<u8>) -> Option<Self> {
         if let Some(places) = places {
             return Self::narrow(self.quotient(divisor, places)?.0, places);
         }
-        // A quotient ends if all that its divisor keeps after cancelling is twos and fives.
+        // A quotient terminates if, after cancelling, the divisor has no prime factors but 2 and 5.
         let mut odd_part = divisor.units;
         for factor in [2, 5] {
             while odd_part != 0 && odd_part % factor == 0 {
@@ -145,27 +147,28 @@ impl Decimal {
     /// The rounded units of the quotient, and whether they are exact.
     fn quotient(self, divisor: Self, places: u8) -> Option<(I256, bool)> {
         let scale = self.scale.max(divisor.scale);
-        let above = self.wide_at(scale).abs().checked_mul((*POWERS.get(usize::from(places))?).into())?;
-        let below = divisor.wide_at(scale).abs();
-        let (whole, rest) = (above.checked_div(below)?, above % below);
-        let up = rest > below - rest || rest == below - rest && whole % 2 == 1;
+        let numerator = self.wide_units_at(scale).abs().checked_mul((*POWERS.get(usize::from(places))?).into())?;
+        let denominator = divisor.wide_units_at(scale).abs();
+        let whole = numerator.checked_div(denominator)?;
+        let rest = numerator % denominator;
+        let rounds_up = rest > denominator - rest || rest == denominator - rest && whole % 2 == 1;
         let sign = self.units.signum() * divisor.units.signum();
-        Some(((whole + I256::from(up)) * sign, rest == 0))
+        Some(((whole + I256::from(rounds_up)) * sign, rest == 0))
     }
 
     /// The units at a larger scale, if a plain multiplication cannot overflow.
     #[inline]
-    fn small_at(self, scale: u8) -> Option<i128> {
+    fn small_units_at(self, scale: u8) -> Option<i128> {
         let factor = i64::try_from(power(scale - self.scale)).ok()?;
         Some(i128::from(i64::try_from(self.units).ok()?) * i128::from(factor))
     }
 
     #[cold]
-    fn wide_at(self, scale: u8) -> I256 {
+    fn wide_units_at(self, scale: u8) -> I256 {
         I256::from(self.units) * power(scale - self.scale)
     }
 
-    /// Gives up trailing zeros, and only those, to fit.
+    /// Fits a wide result into 38 digits by dropping trailing zeros of the fraction, but no other digits.
     fn narrow(mut units: I256, mut scale: u8) -> Option<Self> {
         while units.abs() >= power(MAX_DIGITS) && scale > 0 && units % 10 == 0 {
             units /= 10;
@@ -224,9 +227,9 @@ impl Ord for Decimal {
             return { self.units }.cmp(&{ other.units });
         }
         let scale = self.scale.max(other.scale);
-        match (self.small_at(scale), other.small_at(scale)) {
+        match (self.small_units_at(scale), other.small_units_at(scale)) {
             (Some(a), Some(b)) => a.cmp(&b),
-            _ => self.wide_at(scale).cmp(&other.wide_at(scale)),
+            _ => self.wide_units_at(scale).cmp(&other.wide_units_at(scale)),
         }
     }
 }

@@ -107,7 +107,7 @@ pub struct Budget {
 pub struct FaultList {
     faults: Vec<Fault>,
     budget: usize,
-    /// The budget is used up by faults on the records up to this one.
+    /// Faults on this record and later ones are not kept, because earlier faults use up the budget.
     cutoff: u32,
 }
 
@@ -124,7 +124,7 @@ impl FaultList {
         }
     }
 
-    /// By record, and within a record in the order of adding.
+    /// The faults sorted by record, and within a record in the order in which they were added.
     pub fn sorted(&mut self) -> &[Fault] {
         self.faults.sort_by_key(|fault| fault.place.record);
         self.faults.truncate(self.budget);
@@ -135,13 +135,13 @@ impl FaultList {
 /// The faults of one batch.
 #[derive(Debug, Default)]
 pub struct Faults {
-    /// For each rule, by its index.
+    /// The number of faults for each rule, by the rule's index.
     pub counts: Vec<u64>,
     pub findings: FaultList,
     pub warnings: FaultList,
     /// The first value that was past a limit, which ends the file's check.
     pub past_limit: Option<(Place, Failure)>,
-    /// By record. It is the mask of the rows that an output leaves out.
+    /// For each record, whether it has a finding. An output leaves these rows out.
     is_invalid: Vec<bool>,
     invalid_records: u64,
 }

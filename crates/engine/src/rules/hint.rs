@@ -1,4 +1,4 @@
-//! The likely cause of a value's failing its type, and the way out. A hint never repeats the
+//! Hints: the likely cause when a value does not fit its type, and how to fix it. A hint never repeats the
 //! value, so it is safe in a sensitive column and equal for every row with the same cause.
 
 use std::sync::LazyLock;
@@ -11,7 +11,7 @@ use crate::report::escape::is_invisible;
 
 const PLACEHOLDERS: [&str; 10] = ["null", "n/a", "na", "nan", "none", "nil", "-", "--", r"\n", "(null)"];
 
-pub fn for_type(kind: &ValueType, text: &str, numbers: &NumberFormat) -> Option<String> {
+pub fn for_type(value_type: &ValueType, text: &str, numbers: &NumberFormat) -> Option<String> {
     if PLACEHOLDERS.iter().any(|word| word.eq_ignore_ascii_case(text)) {
         return Some("if it stands for no value, list it in missingValues".into());
     }
@@ -21,8 +21,8 @@ pub fn for_type(kind: &ValueType, text: &str, numbers: &NumberFormat) -> Option<
     if text.starts_with(['=', '\'']) {
         return Some("it starts with a spreadsheet's mark for a formula or text; export plain values".into());
     }
-    for_text(text).or_else(|| match kind {
-        ValueType::Integer | ValueType::Decimal => for_number(kind, text, numbers),
+    for_text(text).or_else(|| match value_type {
+        ValueType::Integer | ValueType::Decimal => for_number(value_type, text, numbers),
         ValueType::Temporal(temporal, format) => for_date(*temporal, format, text),
         ValueType::Boolean(None) => Some("other words for true and false go in the column's format".into()),
         ValueType::Aba if text.len() < 9 => Some("a spreadsheet may have dropped its leading zeros".into()),
@@ -40,7 +40,7 @@ pub fn for_text(text: &str) -> Option<String> {
     }
 }
 
-fn for_number(kind: &ValueType, text: &str, numbers: &NumberFormat) -> Option<String> {
+fn for_number(value_type: &ValueType, text: &str, numbers: &NumberFormat) -> Option<String> {
     if let Some(number) = numbers.parse(text) {
         return (number.canonical().1 == 0)
             .then(|| "a whole number was saved with decimals; export it without, or use formatInteger".into());
@@ -61,7 +61,7 @@ fn for_number(kind: &ValueType, text: &str, numbers: &NumberFormat) -> Option<St
     }
     for (point, group) in SPELLINGS {
         let other = NumberFormat { point: Some(point), group, ..numbers.clone() };
-        if kind.parse(text, &other).is_some() {
+        if value_type.parse(text, &other).is_some() {
             let point = char::from(point);
             return Some(match group {
                 Some(group) => format!(

@@ -13,15 +13,15 @@ pub fn is_letter_or_digit(c: char) -> bool {
 /// A dot-separated local part, and a domain of at least two labels. Letters may be of any script.
 #[inline]
 pub fn is_email(text: &str) -> bool {
-    let end = text.bytes().fold(Email::Start, |state, byte| EMAIL_STEPS[state as usize][usize::from(byte)]);
-    end == Email::LaterLabel
+    let end = text.bytes().fold(EmailState::Start, |state, byte| EMAIL_STEPS[state as usize][usize::from(byte)]);
+    end == EmailState::LaterLabel
         && text.len() <= 254
         && (text.is_ascii() || text.chars().all(|c| c.is_ascii() || is_letter_or_digit(c)))
 }
 
-/// How far an address has been read.
+/// The states of the automaton that reads an email address.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Email {
+enum EmailState {
     Start,
     Local,
     At,
@@ -33,7 +33,7 @@ enum Email {
     Wrong,
 }
 
-impl Email {
+impl EmailState {
     const fn step(self, byte: u8) -> Self {
         let letter = byte.is_ascii_alphanumeric() || !byte.is_ascii();
         let (mut symbol, mut index) = (false, 0);
@@ -55,9 +55,9 @@ impl Email {
     }
 }
 
-/// [`Email::step`] as a table, which takes no branch on the data.
-static EMAIL_STEPS: [[Email; 256]; 9] = {
-    use Email::{At, Dot, FirstHyphen, FirstLabel, LaterHyphen, LaterLabel, Local, Start, Wrong};
+/// [`EmailState::step`] as a table, which takes no branch on the data.
+static EMAIL_STEPS: [[EmailState; 256]; 9] = {
+    use EmailState::{At, Dot, FirstHyphen, FirstLabel, LaterHyphen, LaterLabel, Local, Start, Wrong};
     let states = [Start, Local, At, FirstLabel, FirstHyphen, Dot, LaterLabel, LaterHyphen, Wrong];
     let (mut steps, mut index) = ([[Wrong; 256]; 9], 0);
     while index < 9 * 256 {
@@ -77,8 +77,8 @@ pub fn uuid(text: &str) -> Option<u128> {
     })
 }
 
-/// The countries of the ISO 13616 registry, by the length of their IBANs. After a `+` stand those
-/// whose banks issue IBANs that are not in the registry.
+/// The countries of the ISO 13616 registry, by the length of their IBANs. The countries after a `+` are not in
+/// the registry, but their banks issue IBANs.
 const IBAN_LENGTHS: [(usize, &str); 18] = [
     (15, "NO"),
     (16, "BE"),
@@ -116,7 +116,8 @@ pub fn iban(text: &str) -> Option<Iban> {
     (remainder == 1 && ("02"..="98").contains(&&iban[2..4])).then_some(iban)
 }
 
-/// A US routing number: nine digits whose sum, weighted 3, 7, 1, ends in 0. Nine zeros are a blank.
+/// A US routing number: nine digits whose sum, weighted 3, 7, 1, ends in 0. Nine zeros are a placeholder, and
+/// are refused.
 pub fn is_aba(text: &str) -> bool {
     let weighted = |(byte, weight): (u8, u32)| Some(char::from(byte).to_digit(10)? * weight);
     let sum: Option<u32> = text.bytes().zip([3, 7, 1, 3, 7, 1, 3, 7, 1]).map(weighted).sum();

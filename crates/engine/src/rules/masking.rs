@@ -9,9 +9,9 @@ pub enum Masking {
     /// The profile has no sensitive column.
     #[default]
     None,
-    /// Those that may have swallowed a neighbour.
+    /// Values that may include a neighbouring field are masked.
     Suspicious,
-    /// A sensitive column lacks its value, so any other may hold it.
+    /// All values are masked, because a sensitive column lacks its value and any other column may hold it.
     All,
 }
 

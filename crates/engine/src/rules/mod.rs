@@ -1,7 +1,6 @@
 //! Types, constraints, actions and totals: what it means for a value, a record or a file to be
 //! right. Nothing here does I/O or knows where a value came from.
 
-pub mod accounts;
 pub mod action;
 pub mod amount;
 pub mod batch;
@@ -17,6 +16,7 @@ pub mod masking;
 pub mod number;
 pub mod pattern;
 pub mod record;
+pub mod running_totals;
 pub mod screen;
 pub mod sequence;
 pub mod total;

@@ -16,7 +16,7 @@ pub const SPELLINGS: [(u8, Option<char>); 7] = [
 /// A spreadsheet shows a number of twelve places or more as `1.23457E+11`, and saves what it shows.
 const SHORTEST_ROUNDED: u64 = 100_000_000_000;
 
-/// A long number whose digits stop short of its units.
+/// A long number in scientific notation whose last digits have been lost.
 #[derive(Clone, Copy, Debug)]
 pub struct Rounded;
 
@@ -38,11 +38,11 @@ impl NumberFormat {
     pub fn parse(&self, text: &str) -> Option<Decimal> {
         let number = match Decimal::parse(text.as_bytes(), self.point()) {
             Some(number) => number,
-            None => self.parse_dressed(text)?,
+            None => self.parse_decorated(text)?,
         };
         match self.implied {
             0 => Some(number),
-            // With a written point as well, there is no telling which one is meant.
+            // A value with a written point as well as an implied one is ambiguous.
             _ if number.scale() > 0 => None,
             places => number.shift(places),
         }
@@ -58,11 +58,12 @@ impl NumberFormat {
     #[cold]
     pub fn parse_scientific(&self, text: &str) -> Option<Result<Decimal, Rounded>> {
         let (digits, exponent) = text.split_once(['e', 'E']).filter(|_| self.implied == 0)?;
-        let (digits, exponent) = (Decimal::parse(digits.as_bytes(), self.point())?, exponent.parse::<i8>().ok()?);
+        let digits = Decimal::parse(digits.as_bytes(), self.point())?;
+        let exponent = exponent.parse::<i8>().ok()?;
         let number = digits.shift(exponent.checked_neg()?)?;
-        let stops_short = i16::from(exponent) > i16::from(digits.scale());
+        let has_lost_digits = i16::from(exponent) > i16::from(digits.scale());
         let is_long = number.max(number.negated()) >= Decimal::from(SHORTEST_ROUNDED);
-        Some(if stops_short && is_long { Err(Rounded) } else { Ok(number) })
+        Some(if has_lost_digits && is_long { Err(Rounded) } else { Ok(number) })
     }
 
     pub fn point(&self) -> u8 {
@@ -70,7 +71,7 @@ impl NumberFormat {
     }
 
     /// Reads a number with a unit, groups or a typographic minus.
-    fn parse_dressed(&self, text: &str) -> Option<Decimal> {
+    fn parse_decorated(&self, text: &str) -> Option<Decimal> {
         let (outer_sign, mut rest) = split_sign(text);
         if let Some(unit) = self.unit.as_deref() {
             let after = rest.strip_prefix(unit).map(str::trim_start);

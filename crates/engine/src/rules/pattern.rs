@@ -8,10 +8,11 @@ use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::util::{primitives::StateID, start};
 use regex_automata::{Anchored, Input, MatchKind, hybrid};
 
-/// Past this, a table takes longer to build than it saves.
-const MAX_TABLE_BYTES: usize = 128 << 10;
+/// A larger DFA takes longer to build than it saves.
+const MAX_DFA_BYTES: usize = 128 << 10;
 
-/// A value up to this length is searched without counting. A longer one may be read so many times over.
+/// A value up to this length is searched without a limit. In a longer value, the search may read each byte
+/// [`MAX_READS_PER_BYTE`] times on average.
 const ALWAYS_SEARCHED_BYTES: usize = 1024;
 const MAX_READS_PER_BYTE: usize = 32;
 
@@ -24,18 +25,19 @@ pub struct Pattern {
 
 #[derive(Clone, Debug)]
 enum Matcher {
-    /// Values are short, so stepping through a table beats the set-up of a general search.
-    Table(Box<dense::DFA<Vec<u32>>>, StateID),
+    /// A DFA and its start state. Values are short, so stepping through the DFA is faster than setting up a
+    /// general search.
+    Dfa(Box<dense::DFA<Vec<u32>>>, StateID),
     General(Regex),
 }
 
 impl Pattern {
     pub fn new(source: &str) -> Result<Self, String> {
         let pattern = ascii_classes(source);
-        let matcher = match table(&pattern) {
-            Some(table) => table,
+        let matcher = match dfa(&pattern) {
+            Some(dfa) => dfa,
             None => {
-                // Alone first: inside our group, `a)(b` would pass for a pattern.
+                // The pattern is compiled alone first, because inside our group `a)(b` would be valid.
                 compile(&pattern)?;
                 Matcher::General(compile(&format!(r"\A(?:{pattern})\z"))?)
             }
@@ -43,7 +45,7 @@ impl Pattern {
         Ok(Self { source: source.to_owned(), matcher })
     }
 
-    /// One that need only match the start of a value.
+    /// A pattern that need only match the start of a value.
     pub fn starting_with(source: &str) -> Result<Self, String> {
         compile(&ascii_classes(source))?;
         Ok(Self { source: source.to_owned(), ..Self::new(&format!("(?:{source})(?s:.*)"))? })
@@ -57,9 +59,9 @@ impl Pattern {
     #[inline]
     pub fn matches_bytes(&self, text: &[u8]) -> bool {
         match &self.matcher {
-            Matcher::Table(table, start) => {
-                let end = text.iter().fold(*start, |state, &byte| table.next_state(state, byte));
-                table.is_match_state(table.next_eoi_state(end))
+            Matcher::Dfa(dfa, start) => {
+                let end = text.iter().fold(*start, |state, &byte| dfa.next_state(state, byte));
+                dfa.is_match_state(dfa.next_eoi_state(end))
             }
             Matcher::General(regex) => str::from_utf8(text).is_ok_and(|text| regex.is_match(text)),
         }
@@ -67,47 +69,51 @@ impl Pattern {
 
     /// For a pattern such as `[A-Z]{3}-\d{4}`: the one range of bytes at each of its positions.
     pub fn fixed_ranges(&self) -> Option<Vec<RangeInclusive<u8>>> {
-        let Matcher::Table(table, start) = &self.matcher else { return None };
+        let Matcher::Dfa(dfa, start) = &self.matcher else { return None };
         let (mut state, mut ranges) = (*start, Vec::new());
-        while !table.is_match_state(table.next_eoi_state(state)) && ranges.len() < 64 {
-            let mut live = (0..=u8::MAX).filter(|&byte| !table.is_dead_state(table.next_state(state, byte)));
+        while !dfa.is_match_state(dfa.next_eoi_state(state)) && ranges.len() < 64 {
+            let mut live = (0..=u8::MAX).filter(|&byte| !dfa.is_dead_state(dfa.next_state(state, byte)));
             let first = live.next()?;
-            let (range, next) = (first..=live.next_back().unwrap_or(first), table.next_state(state, first));
-            range.clone().all(|byte| table.next_state(state, byte) == next).then(|| ranges.push(range))?;
+            let range = first..=live.next_back().unwrap_or(first);
+            let next = dfa.next_state(state, first);
+            if !range.clone().all(|byte| dfa.next_state(state, byte) == next) {
+                return None;
+            }
+            ranges.push(range);
             state = next;
         }
-        // The table reports a match one step late, so a longer one shows only two steps on.
-        let goes_on = |byte| {
-            let next = table.next_state(state, byte);
-            (0..=u8::MAX).any(|then| !table.is_dead_state(table.next_state(next, then)))
+        // The DFA reports a match one step late, so it takes two steps to see whether a longer match exists.
+        let can_continue = |byte| {
+            let next = dfa.next_state(state, byte);
+            (0..=u8::MAX).any(|then| !dfa.is_dead_state(dfa.next_state(next, then)))
         };
-        let mut bytes = table.byte_classes().representatives(..).filter_map(|unit| unit.as_u8());
-        (!bytes.any(goes_on) && ranges.len() < 64).then_some(ranges)
+        let mut bytes = dfa.byte_classes().representatives(..).filter_map(|unit| unit.as_u8());
+        (!bytes.any(can_continue) && ranges.len() < 64).then_some(ranges)
     }
 }
 
-fn table(pattern: &str) -> Option<Matcher> {
+fn dfa(pattern: &str) -> Option<Matcher> {
     let config = dense::Config::new()
         .start_kind(StartKind::Anchored)
         .match_kind(MatchKind::All)
         .accelerate(false)
-        .dfa_size_limit(Some(MAX_TABLE_BYTES))
-        .determinize_size_limit(Some(MAX_TABLE_BYTES));
-    let small = regex_automata::nfa::thompson::Config::new().nfa_size_limit(Some(MAX_TABLE_BYTES));
-    let table = dense::Builder::new().configure(config).thompson(small).build(pattern).ok()?;
-    let start = table.start_state(&start::Config::new().anchored(Anchored::Yes)).ok()?;
-    Some(Matcher::Table(Box::new(table), start))
+        .dfa_size_limit(Some(MAX_DFA_BYTES))
+        .determinize_size_limit(Some(MAX_DFA_BYTES));
+    let small = regex_automata::nfa::thompson::Config::new().nfa_size_limit(Some(MAX_DFA_BYTES));
+    let dfa = dense::Builder::new().configure(config).thompson(small).build(pattern).ok()?;
+    let start = dfa.start_state(&start::Config::new().anchored(Anchored::Yes)).ok()?;
+    Some(Matcher::Dfa(Box::new(dfa), start))
 }
 
 /// A pattern that may match anywhere, and any number of times.
 #[derive(Clone, Debug)]
-pub struct Search {
+pub struct SearchPattern {
     pub regex: Regex,
     /// The same pattern as an automaton that we can step through, to count what a search reads.
     automaton: Option<hybrid::dfa::DFA>,
 }
 
-impl Search {
+impl SearchPattern {
     pub fn new(source: &str) -> Result<Self, String> {
         let pattern = ascii_classes(source);
         let config = hybrid::dfa::Config::new().unicode_word_boundary(true).skip_cache_capacity_check(true);
@@ -149,14 +155,15 @@ fn bytes_read(automaton: &hybrid::dfa::DFA, cache: &mut hybrid::dfa::Cache, text
 
 fn compile(pattern: &str) -> Result<Regex, String> {
     Regex::new(pattern).map_err(|error| {
-        // The lines above the last draw the pattern as we rewrote it.
+        // Only the last line is kept, because the others show the pattern as we rewrote it.
         let text = error.to_string();
         let cause = text.lines().last().unwrap_or_default();
         format!("this is no valid pattern: {}", cause.trim_start_matches("error: "))
     })
 }
 
-/// Classes nest, so the same replacement serves inside brackets.
+/// Rewrites `\d`, `\w` and `\b` to their ASCII meanings. Classes can be nested, so the same replacement works
+/// inside brackets.
 fn ascii_classes(source: &str) -> String {
     let (mut pattern, mut chars) = (String::new(), source.chars());
     while let Some(c) = chars.next() {

@@ -10,7 +10,7 @@ use super::constraint::Breach;
 use super::fault::Faults;
 use super::masking::Masking;
 use super::screen::Screen;
-use super::unique::Key;
+use super::unique::UniqueKey;
 
 #[derive(Clone, Debug, Default)]
 pub struct RecordType {
@@ -22,14 +22,14 @@ pub struct RecordType {
     /// Every column's index, each after those that its actions read.
     pub order: Vec<usize>,
     pub checks: Vec<Check>,
-    pub key: Option<Key>,
+    pub key: Option<UniqueKey>,
 }
 
 /// A column's actions.
 #[derive(Clone, Debug, Default)]
 pub struct Actions {
     pub steps: Vec<Step>,
-    /// For their results. A column without actions is screened as it is read.
+    /// The screen for the actions' results. A column without actions is screened as it is read.
     pub screen: Screen,
 }
 
@@ -42,7 +42,7 @@ impl Actions {
         self.steps.iter().any(|step| test(&step.action))
     }
 
-    pub fn mend_utf8(&self) -> bool {
+    pub fn mends_utf8(&self) -> bool {
         self.any(|action| matches!(action, Action::MendUtf8))
     }
 
@@ -69,22 +69,22 @@ impl RecordType {
         self.columns.iter().position(|column| column.name == name)
     }
 
-    /// Puts each column after those that its actions read, and otherwise in the `preferred` order.
-    /// If they read one another in a cycle, that is the error, with its first column again at the end.
+    /// Puts each column after those that its actions read, and otherwise in the `preferred` order. If columns
+    /// read one another in a cycle, the error lists the cycle, with its first column repeated at the end.
     pub fn order_columns(&mut self, preferred: impl IntoIterator<Item = usize>) -> Result<(), Vec<usize>> {
         let mut is_placed = vec![false; self.columns.len()];
         self.order.clear();
         for first in preferred {
-            let mut trail = vec![first];
-            while let Some(&index) = trail.last().filter(|_| !is_placed[first]) {
+            let mut path = vec![first];
+            while let Some(&index) = path.last().filter(|_| !is_placed[first]) {
                 match self.actions[index].fields().find(|&field| field != index && !is_placed[field]) {
-                    Some(field) if trail.contains(&field) => {
-                        return Err(trail.into_iter().skip_while(|&other| other != field).chain([field]).collect());
+                    Some(field) if path.contains(&field) => {
+                        return Err(path.into_iter().skip_while(|&other| other != field).chain([field]).collect());
                     }
-                    Some(field) => trail.push(field),
+                    Some(field) => path.push(field),
                     None => {
                         is_placed[index] = true;
-                        self.order.extend(trail.pop());
+                        self.order.extend(path.pop());
                     }
                 }
             }
@@ -92,7 +92,8 @@ impl RecordType {
         Ok(())
     }
 
-    /// For a profile with sensitive columns: decides, before any action runs, what messages on each row mask.
+    /// Decides which values the messages on each row must mask. It runs before any action, and only for a
+    /// profile with sensitive columns.
     pub fn decide_masking(&self, grid: &mut Grid, texts: Texts<'_>, is_in_file: impl Fn(usize) -> bool) {
         let is_sensitive = |index: &usize| self.columns[*index].rules.sensitive && is_in_file(*index);
         let sensitive: Vec<_> = (0..self.columns.len()).filter(is_sensitive).collect();
@@ -129,8 +130,12 @@ impl RecordType {
     }
 
     fn empty_missing_values(&self, index: usize, GridCheck { grid, input, written, .. }: &mut GridCheck<'_>) {
-        let (missing, texts) = (&self.columns[index].missing, Texts { input, written });
-        for row in (0..grid.len()).take_while(|_| !missing.is_empty()) {
+        let missing = &self.columns[index].missing;
+        let texts = Texts { input, written };
+        if missing.is_empty() {
+            return;
+        }
+        for row in 0..grid.len() {
             let cell = grid.cell_mut(row, index);
             if !cell.is_checked && missing.iter().any(|missing| missing == texts.text(*cell)) {
                 *cell = Cell::default();
@@ -141,27 +146,33 @@ impl RecordType {
 
     fn run_actions(&self, index: usize, work: &mut GridCheck<'_>) {
         let GridCheck { grid, input, written, scratch, faults, today, .. } = work;
-        let (columns, today, rules) = (&self.columns, *today, ActionRules::default());
+        let columns = &self.columns;
+        let today = *today;
+        let rules = ActionRules::default();
         let mut pass =
             ColumnPass { columns, index, today, input, written, scratch, grid, faults, rules, visits_empty: false };
         self.actions[index].steps.iter().for_each(|step| step.run(&mut pass));
     }
 
     fn run_rules(&self, index: usize, work: &mut GridCheck<'_>) {
-        let (column, screen, keeps_values) =
-            (&self.columns[index], &self.actions[index].screen, work.keeps_values[index]);
-        let (grid, faults, texts) =
-            (&mut *work.grid, &mut *work.faults, Texts { input: work.input, written: work.written });
-        if column.rules.accept_all() {
+        let column = &self.columns[index];
+        let screen = &self.actions[index].screen;
+        let keeps_values = work.keeps_values[index];
+        let grid = &mut *work.grid;
+        let faults = &mut *work.faults;
+        let texts = Texts { input: work.input, written: work.written };
+        if column.rules.accepts_everything() {
             return;
         }
         for row_index in 0..grid.len() {
             let row = grid.row(texts, row_index);
             let cell = row.cell(index);
-            if cell.is_checked || cell.state == CellState::AsRead && screen.passes(texts.onward(cell), cell.len()) {
+            if cell.is_checked || cell.state == CellState::AsRead && screen.passes(texts.bytes_from(cell), cell.len()) {
                 continue;
             }
-            let (text, numbers, mut is_unreadable) = (texts.text(cell), column.numbers(cell.state), false);
+            let text = texts.text(cell);
+            let numbers = column.numbers(cell.state);
+            let mut is_unreadable = false;
             let value = column.rules.check(text, row.parsed(index), numbers, |rule, breach| {
                 // A mere warning must not switch off the rules that can fail the row.
                 is_unreadable |= !rule.warning && matches!(breach, Breach::Required | Breach::Type);
@@ -175,9 +186,10 @@ impl RecordType {
         }
     }
 
-    /// A screen passes a value without parsing it.
+    /// Parses the values that later steps need. A value that passed a screen has not been parsed yet.
     fn parse_values(&self, index: usize, GridCheck { grid, input, written, .. }: &mut GridCheck<'_>) {
-        let (column, texts) = (&self.columns[index], Texts { input, written });
+        let column = &self.columns[index];
+        let texts = Texts { input, written };
         for row_index in 0..grid.len() {
             let row = grid.row(texts, row_index);
             if row.parsed(index).is_none() {

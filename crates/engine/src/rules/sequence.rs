@@ -8,18 +8,18 @@ use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::util::{start, syntax};
 use regex_automata::{Anchored, MatchKind};
 
-const MAX_TABLE_BYTES: usize = 1 << 20;
+const MAX_DFA_BYTES: usize = 1 << 20;
 const OPERATORS: [char; 6] = ['(', ')', '|', '?', '*', '+'];
 
 #[derive(Clone, Debug)]
 pub struct Sequence {
-    /// The first is the start.
-    states: Vec<Node>,
+    /// The first state is the start.
+    states: Vec<SequenceState>,
 }
 
 #[derive(Clone, Debug)]
-struct Node {
-    /// For each record type.
+struct SequenceState {
+    /// For each record type, the state that it leads to, or `None` if it may not come next.
     next: Vec<Option<usize>>,
     may_end: bool,
 }
@@ -29,22 +29,22 @@ impl Sequence {
         let config = dense::Config::new()
             .start_kind(StartKind::Anchored)
             .match_kind(MatchKind::All)
-            .dfa_size_limit(Some(MAX_TABLE_BYTES))
-            .determinize_size_limit(Some(MAX_TABLE_BYTES));
-        let table = dense::Builder::new()
+            .dfa_size_limit(Some(MAX_DFA_BYTES))
+            .determinize_size_limit(Some(MAX_DFA_BYTES));
+        let dfa = dense::Builder::new()
             .configure(config)
             .syntax(syntax::Config::new().unicode(false).utf8(false))
             .build(&as_regex(source, types)?)
             .map_err(|_| "the brackets and operators of this sequence don't fit together")?;
-        let start = table.start_state(&start::Config::new().anchored(Anchored::Yes));
+        let start = dfa.start_state(&start::Config::new().anchored(Anchored::Yes));
         let mut found = vec![start.map_err(|error| error.to_string())?];
         let mut numbers = HashMap::from([(found[0], 0)]);
         let mut states = Vec::new();
         while let Some(&state) = found.get(states.len()) {
-            let next = (0..=u8::MAX).take(types.len()).map(|kind| {
-                let next = table.next_state(state, kind);
-                // The table reports a match one step late, in a state that leads nowhere.
-                let leads_on = (0..=u8::MAX).any(|kind| !table.is_dead_state(table.next_state(next, kind)));
+            let next = (0..=u8::MAX).take(types.len()).map(|record_type| {
+                let next = dfa.next_state(state, record_type);
+                // The DFA reports a match one step late, in a state that leads nowhere.
+                let leads_on = (0..=u8::MAX).any(|record_type| !dfa.is_dead_state(dfa.next_state(next, record_type)));
                 leads_on.then(|| {
                     *numbers.entry(next).or_insert_with(|| {
                         found.push(next);
@@ -52,17 +52,17 @@ impl Sequence {
                     })
                 })
             });
-            states.push(Node { next: next.collect(), may_end: table.is_match_state(table.next_eoi_state(state)) });
+            states.push(SequenceState { next: next.collect(), may_end: dfa.is_match_state(dfa.next_eoi_state(state)) });
         }
         Ok(Self { states })
     }
 
-    /// Moves on, and returns whether a record of this type may stand here. If it may not, reading
-    /// goes on from where it could, so that one missing record is one finding.
+    /// Advances `state`, and returns whether a record of this type may stand here. If it may not, the sequence
+    /// resumes from a state that allows the type, so that one missing record gives one finding.
     #[inline]
-    pub fn step(&self, state: &mut usize, kind: usize) -> bool {
-        let next = self.states[*state].next[kind];
-        *state = next.or_else(|| self.states.iter().find_map(|other| other.next[kind])).unwrap_or(*state);
+    pub fn step(&self, state: &mut usize, record_type: usize) -> bool {
+        let next = self.states[*state].next[record_type];
+        *state = next.or_else(|| self.states.iter().find_map(|other| other.next[record_type])).unwrap_or(*state);
         next.is_some()
     }
 
@@ -70,27 +70,29 @@ impl Sequence {
         self.states[state].may_end
     }
 
-    /// Whether a record of the type `kind` may come before the first of the type `other`.
-    pub fn may_precede(&self, kind: usize, other: usize) -> bool {
-        let (mut reached, mut open) = (vec![false; self.states.len()], vec![0]);
-        while let Some(state) = open.pop() {
+    /// Whether a record of `record_type` may come before the first record of the type `other`.
+    pub fn may_precede(&self, record_type: usize, other: usize) -> bool {
+        let mut reached = vec![false; self.states.len()];
+        let mut pending = vec![0];
+        while let Some(state) = pending.pop() {
             if !std::mem::replace(&mut reached[state], true) {
                 let next = self.states[state].next.iter().enumerate();
-                open.extend(next.filter(|(taken, _)| *taken != other).filter_map(|(_, next)| *next));
+                pending.extend(next.filter(|(taken, _)| *taken != other).filter_map(|(_, next)| *next));
             }
         }
-        self.states.iter().zip(reached).any(|(state, is_reached)| is_reached && state.next[kind].is_some())
+        self.states.iter().zip(reached).any(|(state, is_reached)| is_reached && state.next[record_type].is_some())
     }
 
     /// The types that may come next.
     pub fn expected(&self, state: usize) -> impl Iterator<Item = usize> {
-        self.states[state].next.iter().enumerate().filter_map(|(kind, next)| next.map(|_| kind))
+        self.states[state].next.iter().enumerate().filter_map(|(record_type, next)| next.map(|_| record_type))
     }
 }
 
 /// Each type becomes the byte of its index.
 fn as_regex(source: &str, types: &[&str]) -> Result<String, String> {
-    let (mut regex, mut rest) = (String::new(), source.trim_start());
+    let mut regex = String::new();
+    let mut rest = source.trim_start();
     while let Some(first) = rest.chars().next() {
         let mut end = 1;
         if first == '?' && regex.ends_with('(') {
@@ -100,8 +102,8 @@ fn as_regex(source: &str, types: &[&str]) -> Result<String, String> {
         } else {
             end = rest.find(|c: char| c.is_whitespace() || OPERATORS.contains(&c)).unwrap_or(rest.len());
             let name = &rest[..end];
-            let kind = types.iter().position(|known| *known == name);
-            let _ = write!(regex, r"\x{:02x}", kind.ok_or_else(|| format!("there is no record type '{name}'"))?);
+            let record_type = types.iter().position(|known| *known == name);
+            let _ = write!(regex, r"\x{:02x}", record_type.ok_or_else(|| format!("there is no record type '{name}'"))?);
         }
         rest = rest[end..].trim_start();
     }
@@ -116,8 +118,11 @@ mod tests {
     fn run(source: &str, records: &str) -> (Vec<usize>, bool) {
         let sequence = Sequence::new(source, &["h", "d", "t"]).unwrap();
         let mut state = 0;
-        let kinds = records.chars().map(|c| "hdt".find(c).unwrap()).enumerate();
-        let wrong = kinds.filter(|&(_, kind)| !sequence.step(&mut state, kind)).map(|(index, _)| index).collect();
+        let record_types = records.chars().map(|c| "hdt".find(c).unwrap()).enumerate();
+        let wrong = record_types
+            .filter(|&(_, record_type)| !sequence.step(&mut state, record_type))
+            .map(|(index, _)| index)
+            .collect();
         (wrong, sequence.may_end(state))
     }
 

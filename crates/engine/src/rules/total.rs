@@ -8,40 +8,41 @@ use super::fault::RuleId;
 #[derive(Clone, Debug)]
 pub struct Total {
     pub rule: RuleId,
-    /// Completes "…, but", as in "the sum of item.amount".
-    pub noun: String,
+    /// How messages name the total, such as "the sum of item.amount".
+    pub description: String,
     pub modulo: Option<Decimal>,
     pub per: Option<u64>,
     pub up_to: Option<u64>,
     pub sensitive: bool,
-    /// Whether it repeats one value, rather than adding up.
-    pub copies: bool,
-    pub position: Position,
+    /// Whether the total repeats one value (`value`), rather than counting or adding up.
+    pub copies_value: bool,
+    pub position: TotalPosition,
 }
 
 /// Where a total stands in relation to its operands.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Position {
-    /// In a trailer, so it is compared at once.
+pub enum TotalPosition {
+    /// The total is in a trailer, so it is compared at once.
     After,
-    /// In a header, so it is compared when its scope ends.
+    /// The total is in a header, so it is compared when its scope ends.
     Before,
     /// The profile has no `sequence`, so the first record that states the total decides.
     Unknown {
-        /// The other record types that it takes from.
+        /// The other record types that the total counts, adds up or copies from.
         operands: Vec<usize>,
-        /// Whether the profile lists its record type above one of those.
+        /// Whether the profile lists the total's own record type before one of the `operands`.
         is_listed_first: bool,
     },
 }
 
 /// What a record of some type does to a total.
 #[derive(Clone, Debug)]
-pub enum Role {
-    /// The first thing that the record which states the total does.
+pub enum TotalRole {
+    /// Starts the scope of a header's total. It is the first role of the record type that states the total.
     Open,
-    /// The last thing that it does, where `since` names its own type.
+    /// Ends the scope after the total has been compared. It is used if `since` names the total's own record type.
     Close,
+    /// Ends the scope, for the record type that `since` names.
     Reset,
     Count {
         filter: Vec<Condition>,
@@ -52,22 +53,24 @@ pub enum Role {
         prefix: Option<usize>,
         filter: Vec<Condition>,
     },
+    /// Saves the value that the total must repeat.
     Remember {
         column: usize,
     },
-    Claim {
+    /// States the total in `column`.
+    Declare {
         column: usize,
     },
 }
 
-impl Role {
+impl TotalRole {
     /// The columns whose typed values it reads.
     pub fn columns(&self) -> impl Iterator<Item = usize> {
         let (column, filter) = match self {
             Self::Open | Self::Close | Self::Reset => (None, &[][..]),
             Self::Count { filter } => (None, &filter[..]),
             Self::Sum { column, prefix, filter } => (prefix.is_none().then_some(*column), &filter[..]),
-            Self::Remember { column } | Self::Claim { column } => (Some(*column), &[][..]),
+            Self::Remember { column } | Self::Declare { column } => (Some(*column), &[][..]),
         };
         filter.iter().map(|condition| condition.column).chain(column)
     }

@@ -17,16 +17,16 @@ const LINE_BITS: u32 = 40;
 const SHARDS: usize = 48;
 
 #[derive(Clone, Debug)]
-pub struct Key {
+pub struct UniqueKey {
     pub rule: RuleId,
     pub columns: Vec<usize>,
 }
 
-impl Key {
+impl UniqueKey {
     /// `None` if a part is unreadable or all are empty. `bytes` is scratch space.
     #[inline]
     pub fn hash(&self, columns: &[Column], row: Row<'_>, bytes: &mut Vec<u8>) -> Option<u128> {
-        // The usual key is one text, which is hashed where it lies.
+        // The usual key is a single text, which is hashed without a copy.
         if let [column] = self.columns[..]
             && matches!(columns[column].rules.value_type, ValueType::String)
         {
@@ -86,8 +86,8 @@ impl SeenKeys {
         ((spread * spread) >> 28) - 16
     }
 
-    /// Fills `repeats` with the index of each key that came before, and the line on which it did.
-    /// A key without a `line` is only looked up.
+    /// Fills `repeats` with the index of each key that was seen before, and the line of its first use. A key
+    /// for which `line` returns `None` is looked up but not remembered.
     ///
     /// A loop that does nothing else lets the processor wait for many cache misses at once.
     pub fn insert_all(

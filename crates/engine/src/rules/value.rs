@@ -59,7 +59,7 @@ pub enum ValueType {
 /// What a text means. Spellings of one value, such as `1.0` and `1`, compare equal.
 #[derive(Clone, Copy, Debug)]
 pub enum Value {
-    /// The text means itself.
+    /// A string, which is compared by its text.
     Text,
     Number(Decimal),
     Boolean(bool),
@@ -130,7 +130,7 @@ impl ValueType {
 
     /// Whether values of the two can be compared with each other.
     pub fn compares_with(&self, other: &Self) -> bool {
-        let class = |kind: &Self| match kind {
+        let class = |value_type: &Self| match value_type {
             Self::String | Self::Email | Self::Aba => TypeName::String,
             Self::Integer | Self::Decimal => TypeName::Decimal,
             Self::Boolean(_) => TypeName::Boolean,
@@ -142,7 +142,7 @@ impl ValueType {
         class(self) == class(other)
     }
 
-    /// Completes "… is not".
+    /// The words that follow "is not" in a message, such as "an integer".
     pub fn noun(&self) -> String {
         match self {
             Self::String => "text".into(),
@@ -161,7 +161,7 @@ impl ValueType {
     }
 }
 
-/// Packs the word into a number first: comparing those takes no branch on the data.
+/// Packs the word into a number first, because comparing numbers needs no branch that depends on the data.
 #[inline]
 fn boolean(text: &str) -> Option<bool> {
     const fn pack(word: &[u8]) -> u64 {
@@ -181,12 +181,12 @@ fn boolean(text: &str) -> Option<bool> {
 }
 
 impl Value {
-    /// In two halves, as a `u128` would raise the alignment and so the size of every value.
+    /// Stores the bits in two halves, because a `u128` would raise the alignment, and so the size, of every value.
     fn identity(bits: u128) -> Self {
         Self::Identity([(bits >> 64) as u64, bits as u64])
     }
 
-    /// The order of two values of one type. Texts have none of their own.
+    /// The order of two values of one type. Returns `None` for [`Value::Text`], which does not hold its text.
     #[inline]
     pub fn order(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
@@ -198,7 +198,7 @@ impl Value {
         }
     }
 
-    /// What all spellings of this value share, and no other value of its type does.
+    /// A form that is equal for equal values of one type, however they were written. `None` for text.
     #[inline]
     pub fn canonical(&self) -> Option<(i128, u8)> {
         match *self {

@@ -9,28 +9,28 @@ use crate::draft::layout::count;
 use crate::draft::model::at_line;
 
 #[derive(Clone, Debug, Default)]
-pub struct Item {
+pub struct DataItem {
     pub line: usize,
     pub level: u8,
     /// Empty for FILLER.
     pub name: String,
     pub redefines: Option<String>,
     pub picture: Option<String>,
-    /// In its shortest spelling, such as `COMP-3`.
+    /// The usage in its shortest spelling, such as `COMP-3`.
     pub usage: Option<String>,
-    /// As profiles name it.
+    /// The position of the sign, as a profile's `sign` names it.
     pub sign: Option<&'static str>,
-    /// `DECIMAL-POINT IS COMMA` holds for its picture.
+    /// Whether `DECIMAL-POINT IS COMMA` applies to the picture.
     pub has_decimal_comma: bool,
     pub occurs: Option<usize>,
     pub depends_on: Option<String>,
-    /// Each with the end of its range, if it starts one.
+    /// The operands of VALUE, each with the end of its range if THRU follows.
     pub values: Vec<(Word, Option<Word>)>,
-    /// Clauses that change no position, and that a profile has no word for.
+    /// Clauses that change no position and that a profile cannot express.
     pub dropped: Vec<&'static str>,
     /// Its 88 levels.
-    pub conditions: Vec<Item>,
-    pub children: Vec<Item>,
+    pub conditions: Vec<DataItem>,
+    pub children: Vec<DataItem>,
 }
 
 #[derive(Clone, Debug)]
@@ -77,7 +77,7 @@ fn is_clause(word: &str) -> bool {
     CLAUSES.contains(&word) || usage(word).is_some()
 }
 
-/// Whether every line keeps its first six columns and its seventh free of code. The six may then hold anything.
+/// Whether no line has code in columns 1 to 7. If so, columns 1 to 6 are a sequence area, which may hold anything.
 fn is_fixed_form(text: &str) -> bool {
     let starts_entry =
         |area: &str| area.split_whitespace().next().is_some_and(|word| word.len() <= 2 && word.parse::<u8>().is_ok());
@@ -87,7 +87,7 @@ fn is_fixed_form(text: &str) -> bool {
 }
 
 /// The code of a line, and whether it continues the line before.
-fn code(line: &str, is_fixed_form: bool) -> (&str, bool) {
+fn code_of_line(line: &str, is_fixed_form: bool) -> (&str, bool) {
     let is_sequence = |area: &str| {
         is_fixed_form && !area.starts_with('*')
             || area.trim().is_empty()
@@ -101,7 +101,8 @@ fn code(line: &str, is_fixed_form: bool) -> (&str, bool) {
     }
     // Columns 73 to 80 identify the card, unless free-form code has merely run into them.
     let is_identification = |(code, tail): &(&str, &str)| {
-        let (tail, last) = (tail.trim(), code.split_whitespace().next_back().unwrap_or_default().to_ascii_uppercase());
+        let tail = tail.trim();
+        let last = code.split_whitespace().next_back().unwrap_or_default().to_ascii_uppercase();
         let stands_apart = code.ends_with([' ', '.']) || tail.len() == 8;
         tail.len() <= 8
             && !tail.ends_with('.')
@@ -121,7 +122,7 @@ fn entries(text: &str) -> Result<Vec<Vec<Word>>, String> {
     let mut lines: Vec<(usize, String)> = Vec::new();
     let is_fixed_form = is_fixed_form(text);
     for (number, line) in (1..).zip(text.lines()) {
-        match (code(line, is_fixed_form), lines.last_mut()) {
+        match (code_of_line(line, is_fixed_form), lines.last_mut()) {
             ((code, true), Some((_, before))) => before.push_str(code.trim_start().trim_start_matches(['\'', '"'])),
             ((code, _), _) if !code.trim().is_empty() => lines.push((number, code.to_owned())),
             _ => {}
@@ -147,14 +148,17 @@ fn entries(text: &str) -> Result<Vec<Vec<Word>>, String> {
             }
         }
     }
-    words.first().map_or(Ok(entries), |first| Err(at_line(first.line, NO_PERIOD)))
+    match words.first() {
+        Some(first) => Err(at_line(first.line, NO_PERIOD)),
+        None => Ok(entries),
+    }
 }
 
 struct Words(Peekable<std::vec::IntoIter<Word>>);
 
 impl Words {
-    fn skip(&mut self, any: &[&str]) -> bool {
-        self.0.next_if(|word| !word.is_quoted && any.contains(&word.text.as_str())).is_some()
+    fn skip(&mut self, choices: &[&str]) -> bool {
+        self.0.next_if(|word| !word.is_quoted && choices.contains(&word.text.as_str())).is_some()
     }
 
     fn next(&mut self, what: &str) -> Result<String, String> {
@@ -166,7 +170,7 @@ impl Words {
     }
 }
 
-fn item(words: Vec<Word>) -> Result<Item, String> {
+fn item(words: Vec<Word>) -> Result<DataItem, String> {
     let mut words = Words(words.into_iter().peekable());
     let level = words.next("a level")?;
     let level = level.parse().ok().filter(|level| matches!(level, 1..=49 | 66 | 77 | 88)).ok_or_else(|| match level
@@ -176,7 +180,7 @@ fn item(words: Vec<Word>) -> Result<Item, String> {
         other => format!("'{other}' is no level number"),
     })?;
     let name = words.operand().map(|word| word.text).filter(|name| name != "FILLER").unwrap_or_default();
-    let mut item = Item { level, name, ..Item::default() };
+    let mut item = DataItem { level, name, ..DataItem::default() };
     while let Some(Word { text: clause, .. }) = words.0.next() {
         match clause.as_str() {
             "USAGE" | "SIGN" | "IS" | "GLOBAL" | "EXTERNAL" => {}
@@ -189,10 +193,12 @@ fn item(words: Vec<Word>) -> Result<Item, String> {
             "LEADING" | "TRAILING" => {
                 let separate = words.skip(&["SEPARATE"]);
                 words.skip(&["CHARACTER"]);
-                item.sign = Some(
-                    [["trailing", "trailing-separate"], ["leading", "leading-separate"]]
-                        [usize::from(clause == "LEADING")][usize::from(separate)],
-                );
+                item.sign = Some(match (clause.as_str(), separate) {
+                    ("LEADING", false) => "leading",
+                    ("LEADING", true) => "leading-separate",
+                    (_, false) => "trailing",
+                    (_, true) => "trailing-separate",
+                });
             }
             "OCCURS" => occurs(&mut words, &mut item)?,
             "VALUE" | "VALUES" => {
@@ -218,7 +224,7 @@ fn item(words: Vec<Word>) -> Result<Item, String> {
             }
         }
     }
-    // A level number and a name would pass for two more values.
+    // After a missing period, the next entry's level number and name would be read as two more values.
     let is_name = |(value, _): &(Word, _)| {
         !value.is_quoted
             && value.text.contains('-')
@@ -232,13 +238,13 @@ fn item(words: Vec<Word>) -> Result<Item, String> {
     Ok(item)
 }
 
-fn occurs(words: &mut Words, item: &mut Item) -> Result<(), String> {
+fn occurs(words: &mut Words, item: &mut DataItem) -> Result<(), String> {
     let mut times = words.next("the number of occurrences")?;
     if words.skip(&["TO"]) {
         times = words.next("the most occurrences")?;
     }
     item.occurs = Some(count(&times)?);
-    // What else may follow names keys and indexes, which take no room in the record.
+    // The other phrases of OCCURS name keys and indexes, which take no room in the record.
     while let Some(word) = words.operand() {
         if word.text == "DEPENDING" {
             words.skip(&["ON"]);
@@ -252,20 +258,22 @@ fn occurs(words: &mut Words, item: &mut Item) -> Result<(), String> {
 
 #[derive(Default)]
 pub struct Copybook {
-    pub top: Vec<Item>,
+    pub top: Vec<DataItem>,
     /// Its 66 levels.
-    pub renames: Vec<Item>,
-    /// It says `DECIMAL-POINT IS COMMA`.
+    pub renames: Vec<DataItem>,
+    /// Whether the copybook itself says `DECIMAL-POINT IS COMMA`.
     pub states_decimal_comma: bool,
 }
 
 pub fn parse(text: &str) -> Result<Copybook, String> {
     let mut copybook = Copybook::default();
     // The open items, from a root of level 0 down to the latest.
-    let mut open = vec![Item::default()];
-    let close_down_to = |open: &mut Vec<Item>, level| {
-        while let Some(done) = open.pop_if(|item| item.level >= level) {
-            open.last_mut().into_iter().for_each(|parent| parent.children.push(done.clone()));
+    let mut open_items = vec![DataItem::default()];
+    let close_down_to = |open_items: &mut Vec<DataItem>, level| {
+        while let Some(done) = open_items.pop_if(|item| item.level >= level) {
+            if let Some(parent) = open_items.last_mut() {
+                parent.children.push(done);
+            }
         }
     };
     for mut words in entries(text)? {
@@ -285,14 +293,18 @@ pub fn parse(text: &str) -> Result<Copybook, String> {
         else {
             continue;
         };
-        let mut item = Item { line, ..item(words).map_err(|why| at_line(line, why))? };
+        let mut item = DataItem { line, ..item(words).map_err(|why| at_line(line, why))? };
         match item.level {
             66 => copybook.renames.push(item),
-            88 => open.last_mut().into_iter().for_each(|parent| parent.conditions.push(item.clone())),
+            88 => {
+                if let Some(parent) = open_items.last_mut() {
+                    parent.conditions.push(item);
+                }
+            }
             _ => {
                 item.level = if item.level == 77 { 1 } else { item.level };
-                close_down_to(&mut open, item.level);
-                if let Some(parent) = open.last() {
+                close_down_to(&mut open_items, item.level);
+                if let Some(parent) = open_items.last() {
                     if parent.picture.is_some() {
                         return Err(at_line(
                             line,
@@ -303,10 +315,10 @@ pub fn parse(text: &str) -> Result<Copybook, String> {
                     let is_signed = item.picture.as_ref().is_none_or(|picture| picture.starts_with('S'));
                     item.sign = item.sign.or(parent.sign.filter(|_| is_signed));
                 }
-                open.push(item);
+                open_items.push(item);
             }
         }
     }
-    close_down_to(&mut open, 1);
-    Ok(Copybook { top: open.remove(0).children, ..copybook })
+    close_down_to(&mut open_items, 1);
+    Ok(Copybook { top: open_items.remove(0).children, ..copybook })
 }

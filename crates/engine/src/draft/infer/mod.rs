@@ -11,24 +11,25 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
-use self::columns::Column;
-use self::evidence::{decided, spell};
+use self::columns::InferredColumn;
+use self::evidence::{set_separators, unambiguous_spelling};
 use self::sample::Sample;
-use super::model::{Draft, Keys};
+use super::model::{Draft, JsonObject};
 use crate::engine::{self, Job};
 use crate::format::encoding::Encoding;
 use crate::report::escape::{listed, quoted, shown_path};
 use crate::report::{Failure, FailureKind, counted};
 
-/// Which lines a draft skips by their number. That loses a record on the day when there is one
-/// fewer, so it is the last resort.
+/// Whether a draft skips titles, or the footer, as a fixed number of lines. A later file with one such line
+/// fewer would lose a record, so this is the last resort.
 #[derive(Clone, Copy)]
-struct Counted {
-    titles: bool,
+struct SkipByCount {
+    title_lines: bool,
     footer: bool,
 }
 
-/// Returns whether the draft accepts its samples too. If not, a note says why.
+/// Drafts a profile from the samples at `paths`. Also returns whether the draft accepts every sample; if not, a
+/// note says why.
 pub fn infer(paths: &[PathBuf], encoding: Option<Encoding>) -> Result<(Draft, bool), String> {
     let (mut samples, mut columns) = (Vec::new(), Vec::new());
     for path in paths {
@@ -44,10 +45,11 @@ pub fn infer(paths: &[PathBuf], encoding: Option<Encoding>) -> Result<(Draft, bo
         }
     }
     let mut tried = Vec::<(Draft, Vec<String>)>::new();
-    for (titles, footer) in [(false, false), (true, false), (false, true), (true, true)] {
-        let draft = write(&samples, &columns, encoding, Counted { titles, footer }).ok_or("there is no sample")?;
+    for (title_lines, footer) in [(false, false), (true, false), (false, true), (true, true)] {
+        let draft = build_draft(&samples, &columns, encoding, SkipByCount { title_lines, footer })
+            .ok_or("there is no sample")?;
         if tried.iter().all(|(other, _)| other.profile.0 != draft.profile.0) {
-            match refusals(&draft, paths)? {
+            match rejection_notes(&draft, paths)? {
                 causes if causes.is_empty() => return Ok((draft, true)),
                 causes => tried.push((draft, causes)),
             }
@@ -58,7 +60,7 @@ pub fn infer(paths: &[PathBuf], encoding: Option<Encoding>) -> Result<(Draft, bo
     Ok((draft, false))
 }
 
-fn refusals(draft: &Draft, paths: &[PathBuf]) -> Result<Vec<String>, String> {
+fn rejection_notes(draft: &Draft, paths: &[PathBuf]) -> Result<Vec<String>, String> {
     let (profile, mut causes) = (draft.compile()?, Vec::new());
     for path in paths {
         let report =
@@ -73,57 +75,69 @@ fn refusals(draft: &Draft, paths: &[PathBuf]) -> Result<Vec<String>, String> {
     Ok(causes)
 }
 
-/// No draft has a rule that asks for today.
+/// No drafted rule depends on today's date, so any date will do.
 fn job(path: &Path) -> Job<'_> {
     Job::new(Some(path.as_os_str()), jiff::civil::Date::MAX)
 }
 
-fn write(samples: &[Sample], columns: &[Column], encoding: Option<Encoding>, by_number: Counted) -> Option<Draft> {
-    let (mut draft, layout) = (Draft::new("csv", None, encoding), &samples.first()?.layout);
+fn build_draft(
+    samples: &[Sample],
+    columns: &[InferredColumn],
+    encoding: Option<Encoding>,
+    skip_by_count: SkipByCount,
+) -> Option<Draft> {
+    let mut draft = Draft::new("csv", None, encoding);
+    let layout = &samples.first()?.layout;
     let delimiter = layout.dialect.delimiter.as_str();
     let is_shared = samples.iter().all(|other| other.layout.dialect.delimiter == delimiter);
     draft.profile.set("delimiter", (is_shared && delimiter != ",").then_some(delimiter));
-    // Above a header, title lines are skipped unasked, however many tomorrow's file has.
+    // Title lines above a header are always skipped, however many there are, so they need no `skipLines`.
     draft.profile.set("header", (!layout.has_header).then_some(false));
-    draft
-        .profile
-        .set("skipLines", (layout.titles > 0 && (by_number.titles || !layout.has_header)).then_some(layout.titles));
+    draft.profile.set(
+        "skipLines",
+        (layout.title_lines > 0 && (skip_by_count.title_lines || !layout.has_header)).then_some(layout.title_lines),
+    );
     if !layout.has_header {
         draft.notes.push("there is no header; check the columns' names".to_owned());
-    } else if layout.titles > 0 {
+    } else if layout.title_lines > 0 {
         draft.notes.push(format!(
             "the header is on line {}, below {}",
-            layout.titles + 1,
-            counted(layout.titles, "title line")
+            layout.title_lines + 1,
+            counted(layout.title_lines, "title line")
         ));
     }
-    if layout.has_header && !layout.is_evident {
+    if layout.has_header && !layout.is_header_evident {
         draft.notes.push("all values are text, so the first row is only presumed to be a header".to_owned());
     }
-    write_footer(samples, by_number.footer, &mut draft);
-    write_columns(columns, &mut draft);
+    add_footer(samples, skip_by_count.footer, &mut draft);
+    add_columns(columns, &mut draft);
     Some(draft)
 }
 
-fn write_footer(samples: &[Sample], is_counted: bool, draft: &mut Draft) {
+fn add_footer(samples: &[Sample], skips_by_count: bool, draft: &mut Draft) {
     let footers = || samples.iter().filter_map(|sample| sample.footer.as_ref());
     let Some(lines) = footers().map(|footer| footer.lines).min() else { return };
     let footer = match footers().map(|footer| footer.start.clone()).collect::<Option<IndexSet<_>>>() {
-        Some(starts) if !is_counted => Keys::default().with("from", Vec::from_iter(starts).join("|")),
-        _ => Keys::default().with("lines", lines),
+        Some(starts) if !skips_by_count => JsonObject::default().with("from", Vec::from_iter(starts).join("|")),
+        _ => JsonObject::default().with("lines", lines),
     };
     draft.profile.set("footer", footer);
     draft.notes.push(format!("the file ends with a footer of {}, which is skipped", counted(lines, "line")));
 }
 
-fn write_columns(columns: &[Column], draft: &mut Draft) {
-    // One program wrote the file, so its columns mostly spell numbers alike, and one may settle another.
-    let common = |all: Vec<usize>, own: Vec<usize>| all.into_iter().filter(|spelling| own.contains(spelling)).collect();
-    let spellings = columns.iter().filter_map(|column| column.evidence.spellings()).reduce(common);
-    let shared = spellings.and_then(|spellings| decided(&spellings));
-    shared.into_iter().for_each(|spelling| spell(spelling, &mut draft.profile));
+fn add_columns(columns: &[InferredColumn], draft: &mut Draft) {
+    // One program wrote the file, so its columns mostly use the same separators. A column that is clear about
+    // them can decide for one that is ambiguous.
+    let common = |all: Vec<usize>, possible: Vec<usize>| {
+        all.into_iter().filter(|spelling| possible.contains(spelling)).collect()
+    };
+    let spellings = columns.iter().filter_map(|column| column.evidence.number_spellings()).reduce(common);
+    let shared = spellings.and_then(|spellings| unambiguous_spelling(&spellings));
+    if let Some(spelling) = shared {
+        set_separators(spelling, &mut draft.profile);
+    }
     let mut written = Vec::new();
-    for Column { name, aliases, is_renamed, is_optional, evidence } in columns {
+    for InferredColumn { name, aliases, is_renamed, is_optional, evidence } in columns {
         let (mut keys, doubt) = evidence.column(name, shared);
         keys.set("aliases", (!aliases.is_empty()).then(|| aliases.clone()));
         if *is_optional {

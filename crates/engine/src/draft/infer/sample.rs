@@ -8,13 +8,13 @@ use std::path::Path;
 use parking_lot::Mutex;
 
 use super::evidence::Evidence;
-use super::layout::Layout;
+use super::layout::CsvLayout;
 use crate::format::archive::Archive;
 use crate::format::container::{Container, Control, Input};
-use crate::format::csv::window::Window;
+use crate::format::csv::window::HeaderWindow;
 use crate::format::csv::{Dialect, Tokenizer, is_blank};
 use crate::format::encoding::Encoding;
-use crate::format::footer::{self, Lines, Reach};
+use crate::format::footer::{self, FooterLimit, LineFormat};
 use crate::format::lines;
 use crate::format::parallel::{self, ChunkWork, Halt, Stage, Turn};
 use crate::format::source::{Chunk, Ending, ReadError};
@@ -22,15 +22,15 @@ use crate::format::text::{CHUNK_BYTES, ReadAs, TextFile};
 use crate::report::{Failure, FailureKind};
 
 pub struct Sample {
-    pub layout: Layout,
+    pub layout: CsvLayout,
     pub columns: Vec<Evidence>,
     pub footer: Option<SampleFooter>,
 }
 
 pub struct SampleFooter {
-    /// Those that aren't blank.
+    /// The number of its lines that aren't blank.
     pub lines: usize,
-    /// A pattern for the words that it starts with, if it starts with any.
+    /// A pattern for the footer's first words, if the footer starts with words.
     pub start: Option<String>,
 }
 
@@ -42,19 +42,20 @@ impl Sample {
         let mut file = File::open(path)?;
         let container = &mut Container::new(Input::Seekable(&mut file), None, u64::MAX, Control::default());
         let member = container.only_member(Archive::split(path.as_os_str().as_bytes()).0)?;
-        let (stated_encoding, utf8_signs) = (encoding, Default::default());
-        let mut text = TextFile { container, member, stated_encoding, chunk_bytes: CHUNK_BYTES, utf8_signs };
+        let stated_encoding = encoding;
+        let utf8_evidence = Default::default();
+        let mut text = TextFile { container, member, stated_encoding, chunk_bytes: CHUNK_BYTES, utf8_evidence };
         let (mut source, _) = text.open(ReadAs::Text)?;
-        let window = Window::new(&mut source, 1);
+        let window = HeaderWindow::new(&mut source, 1);
         if is_json(&window.text) {
             let message = "it is JSON, and infer reads only delimited text; for JSON, a JSON Schema is the profile";
             return Err(Failure::new(FailureKind::Malformed, message));
         }
         let empty = || Failure::new(FailureKind::Malformed, "it holds no rows to learn from");
-        let layout = Layout::of(&window).ok_or_else(|| window.failure().unwrap_or_else(empty))?;
+        let layout = CsvLayout::of(&window).ok_or_else(|| window.failure().unwrap_or_else(empty))?;
         source.skip(layout.data_start);
         let width = layout.names.len();
-        let survey = Survey {
+        let survey = SamplePass {
             dialect: &layout.dialect,
             width,
             columns: Mutex::new(vec![Evidence::default(); width]),
@@ -64,42 +65,43 @@ impl Sample {
         if let Err(Halt::Failed(failure)) = parallel::run(source, &survey, None) {
             return Err(failure);
         }
-        let Survey { columns, footer, .. } = survey;
+        let SamplePass { columns, footer, .. } = survey;
         Ok(Self { columns: columns.into_inner(), footer: footer.into_inner(), layout })
     }
 }
 
-/// `start` may end anywhere.
+/// `start` is the beginning of a file, and may end in the middle of a value.
 fn is_json(start: &str) -> bool {
     let mut values = serde_json::Deserializer::from_str(start).into_iter::<serde::de::IgnoredAny>();
     start.trim_start().starts_with(['{', '[']) && values.all(|value| value.err().is_none_or(|error| error.is_eof()))
 }
 
-struct Survey<'a> {
+struct SamplePass<'a> {
     dialect: &'a Dialect,
     width: usize,
-    /// Each chunk starts from what the others have ruled out.
+    /// Each chunk starts from a copy of this, so it does not retry guesses that other chunks have ruled out.
     columns: Mutex<Vec<Evidence>>,
     footer: Mutex<Option<SampleFooter>>,
     /// The number of the next chunk's first line.
     line: Mutex<u64>,
 }
 
-impl Survey<'_> {
+impl SamplePass<'_> {
     fn read(&self, chunk: &Chunk) -> Result<u32, ReadError> {
         let (mut text, ending) = chunk.text();
         if matches!(ending, Ending::End) && self.width > 1 {
             text = self.without_footer(text);
         }
-        let (mut tokenizer, mut fields) = (Tokenizer::new(text.as_bytes(), self.dialect, &ending), Vec::new());
+        let mut tokenizer = Tokenizer::new(text.as_bytes(), self.dialect, &ending);
+        let mut fields = Vec::new();
         let mut columns = self.columns.lock().clone();
         while let Some(record) = tokenizer.next(&mut fields)? {
             let is_last = || text[record.span.start..].trim_ascii().is_empty() && !matches!(ending, Ending::More);
             if fields.len() >= columns.len() && (!is_blank(text, &fields) || columns.len() == 1 && !is_last()) {
-                columns.iter_mut().zip(&fields).for_each(|(column, field)| column.see(field.text(text, true)));
+                columns.iter_mut().zip(&fields).for_each(|(column, field)| column.observe(field.text(text, true)));
             }
         }
-        self.columns.lock().iter_mut().zip(&columns).for_each(|(all, own)| all.add(own));
+        self.columns.lock().iter_mut().zip(&columns).for_each(|(all, in_chunk)| all.add(in_chunk));
         Ok(tokenizer.position().1)
     }
 
@@ -119,14 +121,15 @@ impl Survey<'_> {
         &text[..start]
     }
 
-    /// The first words, up to any date or figure that tomorrow's file will have changed.
+    /// A pattern for the line's first words, up to any date or figure, which would differ in the next file.
     fn start_pattern(&self, line: &str) -> Option<String> {
-        let (line, delimiter) = (line.trim_start_matches('"'), &self.dialect.delimiter);
+        let line = line.trim_start_matches('"');
+        let delimiter = &self.dialect.delimiter;
         let first = line.find(char::is_alphanumeric)?;
         let length = line[first..].find(|c: char| !c.is_alphabetic() && c != ' ').unwrap_or(line.len() - first);
         let words: Vec<_> = line[first..][..length].split(' ').take(4).collect();
         let start = regex::escape(format!("{}{}", &line[..first], words.join(" ")).trim_end());
-        // Without the empty cells after it, `Total` would also fit a firm of that name.
+        // The pattern includes the empty cells after `Total`, or it would also match a company of that name.
         let unquoted = line.replace('"', "");
         let end = if footer::is_total_row(self.dialect, unquoted.as_bytes()) {
             let mut cells = unquoted.split(delimiter).skip_while(|cell| cell.trim().is_empty());
@@ -146,9 +149,9 @@ impl Survey<'_> {
     }
 }
 
-impl ChunkWork for Survey<'_> {
+impl ChunkWork for SamplePass<'_> {
     fn cut(&self, bytes: &[u8]) -> Option<usize> {
-        self.dialect.cut(Reach::UNSTATED.cuttable(self.dialect, bytes))
+        self.dialect.cut(FooterLimit::UNSTATED.cuttable(self.dialect, bytes))
     }
 
     fn worker(&self) -> impl FnMut(&Chunk, &Turn<'_>) -> Result<(), Halt> {

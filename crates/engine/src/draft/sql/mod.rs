@@ -11,17 +11,18 @@ use sqlparser::tokenizer::Token;
 
 use self::script::{Clause, Database, Script};
 use self::types::SqlType;
-use super::model::{Draft, Keys};
+use super::model::{Draft, JsonObject};
 use super::options::Import;
 
-/// How each option of a column starts that a note may be about. Any other word is storage or syntax.
+/// The first words of column options that a draft cannot express, and so names in a note. Words that are in
+/// neither list only concern storage or syntax.
 const NOTED_OPTIONS: [&str; 7] = ["DEFAULT", "REFERENCES", "IDENTITY", "AUTO_INCREMENT", "GENERATED", "COLLATE", "AS"];
 const CARRIED_OPTIONS: [&str; 7] = ["NOT NULL", "NULL", "PRIMARY KEY", "UNIQUE", "CHECK", "CONSTRAINT", "COMMENT"];
 
 pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
     let database = Database::of(text);
     let script = Script::new(text, database);
-    let mut table = Table {
+    let mut table = TableBuilder {
         draft: Draft::new("csv", Some("SQL"), import.encoding),
         database,
         enums: script.statements().filter_map(enum_type).collect(),
@@ -33,7 +34,7 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
     for statement in script.statements() {
         let starts_with_keyword =
             matches!(&statement.0[0].token, Token::Word(word) if word.keyword != Keyword::NoKeyword);
-        match subject(statement, "CREATE").map(|(name, mut rest)| (name, rest.take_bracketed())) {
+        match statement_table(statement, "CREATE").map(|(name, mut rest)| (name, rest.take_bracketed())) {
             Some((name, Some(items))) if !items.is_empty() => tables.push((name.clone(), (name, items))),
             None if starts_with_keyword && statement.has_balanced_brackets() => {}
             _ => unreadable.push(statement.line()),
@@ -44,17 +45,18 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
     let unreadable = unreadable.iter().take(20).map(ToString::to_string).collect::<Vec<_>>().join(", ");
     let unreadable =
         (!unreadable.is_empty()).then(|| format!("line {unreadable}: a statement cannot be read, and is passed over"));
-    let (name, items) = import
-        .choose("table", tables)
-        .map_err(|why| unreadable.iter().fold(why, |why, note| format!("{why}; {note}")))?;
+    let (name, items) = import.choose("table", tables).map_err(|why| match &unreadable {
+        Some(note) => format!("{why}; {note}"),
+        None => why,
+    })?;
 
     table.add_items(&items.items());
-    // Dumps add their keys afterwards.
-    let is_ours = |other: &str| other.rsplit('.').zip(name.rsplit('.')).all(|(a, b)| a.eq_ignore_ascii_case(b));
+    // Database dumps add keys in later statements, with ALTER TABLE or CREATE UNIQUE INDEX.
+    let is_chosen_table = |other: &str| other.rsplit('.').zip(name.rsplit('.')).all(|(a, b)| a.eq_ignore_ascii_case(b));
     for statement in script.statements() {
-        match subject(statement, "ALTER") {
-            Some((altered, actions)) if is_ours(&altered) => table.alter(actions),
-            _ => table.add_unique_index(statement, is_ours),
+        match statement_table(statement, "ALTER") {
+            Some((altered, actions)) if is_chosen_table(&altered) => table.alter(actions),
+            _ => table.add_unique_index(statement, is_chosen_table),
         }
     }
     table.draft.notes.extend(unreadable);
@@ -62,8 +64,10 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
 }
 
 /// The name of the table that a statement creates or alters, and what follows the name.
-fn subject<'a>(mut statement: Clause<'a>, verb: &str) -> Option<(String, Clause<'a>)> {
-    statement.take(verb).then_some(())?;
+fn statement_table<'a>(mut statement: Clause<'a>, verb: &str) -> Option<(String, Clause<'a>)> {
+    if !statement.take(verb) {
+        return None;
+    }
     while statement.take_any(&[
         "OR REPLACE",
         "GLOBAL",
@@ -77,41 +81,49 @@ fn subject<'a>(mut statement: Clause<'a>, verb: &str) -> Option<(String, Clause<
         "MULTISET",
         "SET",
     ]) {}
-    statement.take("TABLE").then_some(())?;
+    if !statement.take("TABLE") {
+        return None;
+    }
     while statement.take_any(&["IF NOT EXISTS", "IF EXISTS", "ONLY"]) {}
     Some((statement.take_name()?, statement))
 }
 
 /// The name and the labels of PostgreSQL's `CREATE TYPE … AS ENUM`.
 fn enum_type(mut statement: Clause<'_>) -> Option<(String, Clause<'_>)> {
-    let name = statement.take("CREATE TYPE").then(|| statement.take_name())??;
-    Some((type_name(&name), statement.take("AS ENUM").then(|| statement.take_bracketed())??))
+    if !statement.take("CREATE TYPE") {
+        return None;
+    }
+    let name = statement.take_name()?;
+    if !statement.take("AS ENUM") {
+        return None;
+    }
+    Some((type_name(&name), statement.take_bracketed()?))
 }
 
 fn type_name(qualified: &str) -> String {
     qualified.rsplit('.').next().unwrap_or_default().to_ascii_uppercase()
 }
 
-struct Key {
+struct UniqueConstraint {
     names: Vec<String>,
     is_primary: bool,
     line: usize,
 }
 
-struct Table<'a> {
+struct TableBuilder<'a> {
     draft: Draft,
     database: Database,
     enums: HashMap<String, Clause<'a>>,
-    columns: Vec<Keys>,
-    keys: Vec<Key>,
+    columns: Vec<JsonObject>,
+    keys: Vec<UniqueConstraint>,
 }
 
-impl Table<'_> {
+impl TableBuilder<'_> {
     fn finish(self) -> Draft {
         let Self { mut draft, columns, mut keys, database, .. } = self;
         keys.sort_by_key(|key| !key.is_primary);
         draft.profile.set("uniqueBy", keys.first().map(|key| key.names.clone()));
-        for Key { names, line, .. } in keys.iter().filter(|key| key.names != keys[0].names) {
+        for UniqueConstraint { names, line, .. } in keys.iter().filter(|key| key.names != keys[0].names) {
             draft.note(
                 *line,
                 format_args!("a profile has one uniqueBy, so UNIQUE ({}) is not carried over", names.join(", ")),
@@ -124,7 +136,7 @@ impl Table<'_> {
         draft
     }
 
-    fn column(&mut self, name: &str) -> Option<&mut Keys> {
+    fn column(&mut self, name: &str) -> Option<&mut JsonObject> {
         self.columns.iter_mut().find(|column| column.text("name").eq_ignore_ascii_case(name))
     }
 
@@ -134,18 +146,23 @@ impl Table<'_> {
         }
     }
 
-    fn not_carried(&mut self, clause: Clause<'_>) {
+    fn note_not_carried(&mut self, clause: Clause<'_>) {
         self.draft.note(clause.line(), format_args!("{clause} is not carried over"));
     }
 
-    /// Columns first, as an option or a constraint may name a later one.
+    /// Adds all columns first, because an option or a constraint may name a column that is defined later.
     fn add_items(&mut self, items: &[Clause<'_>]) {
-        let (mut definitions, mut constraints) = (Vec::new(), Vec::new());
+        let mut definitions = Vec::new();
+        let mut constraints = Vec::new();
         for &item in items {
             if self.is_constraint(item) { constraints.push(item) } else { definitions.extend(self.add_column(item)) }
         }
-        definitions.into_iter().for_each(|(name, options)| self.add_options(&name, options));
-        constraints.into_iter().for_each(|constraint| self.add_constraint(constraint));
+        for (name, options) in definitions {
+            self.add_options(&name, options);
+        }
+        for constraint in constraints {
+            self.add_constraint(constraint);
+        }
     }
 
     fn is_constraint(&mut self, mut item: Clause<'_>) -> bool {
@@ -162,44 +179,49 @@ impl Table<'_> {
             "SUPPLEMENTAL LOG",
         ];
         // `KEY name (column)` is an index, and `key varchar(8)` a column.
-        let is_index = item.take_any(&["KEY", "INDEX", "FULLTEXT", "SPATIAL"]).then(|| {
+        if item.take_any(&["KEY", "INDEX", "FULLTEXT", "SPATIAL"]) {
             item.take_first_bracketed()
                 .and_then(|mut list| list.take_name())
                 .is_some_and(|name| self.column(&name).is_some())
-        });
-        is_index.unwrap_or_else(|| item.take_any(&starts))
+        } else {
+            item.take_any(&starts)
+        }
     }
 
     /// Returns the column's name and its options.
     fn add_column<'c>(&mut self, definition: Clause<'c>) -> Option<(String, Clause<'c>)> {
         let mut rest = definition;
         let Some(name) = rest.take_name() else {
-            self.not_carried(definition);
+            self.note_not_carried(definition);
             return None;
         };
         let start = rest;
         while !rest.is_empty() && !starts_option(rest) {
             rest.skip();
         }
-        let spelled = rest.taken_since(start);
-        let described =
-            self.sql_type(spelled).and_then(|sql_type| sql_type.describe(Keys::named(&name), self.database));
-        if described.is_none() && !spelled.is_empty() {
-            self.draft
-                .note(definition.line(), format_args!("the type {spelled} is not carried over, so {name} is any text"));
+        let type_clause = rest.taken_since(start);
+        let typed_column = self
+            .sql_type(type_clause)
+            .and_then(|sql_type| sql_type.add_rules_to(JsonObject::named(&name), self.database));
+        if typed_column.is_none() && !type_clause.is_empty() {
+            self.draft.note(
+                definition.line(),
+                format_args!("the type {type_clause} is not carried over, so {name} is any text"),
+            );
         }
-        self.columns.push(described.unwrap_or_else(|| Keys::named(&name)));
+        self.columns.push(typed_column.unwrap_or_else(|| JsonObject::named(&name)));
         Some((name, rest))
     }
 
-    /// `None` for an array.
-    fn sql_type<'c>(&'c self, mut spelled: Clause<'c>) -> Option<SqlType<'c>> {
-        let has = |word: &str| spelled.0.iter().any(|token| token.token.to_string().eq_ignore_ascii_case(word));
-        let (is_array, is_unsigned) = (has("[") || has("ARRAY"), has("UNSIGNED"));
-        let name = type_name(&spelled.take_name().filter(|_| !is_array)?);
+    /// Returns `None` for an array type.
+    fn sql_type<'c>(&'c self, mut type_clause: Clause<'c>) -> Option<SqlType<'c>> {
+        let has = |word: &str| type_clause.0.iter().any(|token| token.token.to_string().eq_ignore_ascii_case(word));
+        let is_array = has("[") || has("ARRAY");
+        let is_unsigned = has("UNSIGNED");
+        let name = type_name(&type_clause.take_name().filter(|_| !is_array)?);
         let (name, arguments) = match self.enums.get(&name) {
             Some(labels) => ("ENUM".to_owned(), Some(*labels)),
-            None => (name, spelled.take_first_bracketed()),
+            None => (name, type_clause.take_first_bracketed()),
         };
         Some(SqlType { name, arguments: arguments.map(Clause::items).unwrap_or_default(), is_unsigned })
     }
@@ -213,7 +235,7 @@ impl Table<'_> {
                 self.add_key(vec![name.to_owned()], start.starts_with("PRIMARY"), start.line());
             } else if rest.take("CHECK") {
                 if !rest.take_first_bracketed().is_some_and(|condition| self.add_check(condition)) {
-                    self.not_carried(rest.taken_since(start));
+                    self.note_not_carried(rest.taken_since(start));
                 }
             } else if rest.take("COMMENT") {
                 if let Some(Token::SingleQuotedString(text)) = rest.0.first().map(|token| &token.token) {
@@ -222,12 +244,12 @@ impl Table<'_> {
             } else if rest.take("CONSTRAINT") {
                 rest.skip();
             } else if rest.take_any(&NOTED_OPTIONS) {
-                // These words start options too, but here they belong to this one.
+                // These words can start an option, but here they continue the current one, as in `DEFAULT NULL`.
                 while rest.take_any(&["NULL", "ALWAYS", "BY DEFAULT", "AS", "IDENTITY"]) {}
                 while !rest.is_empty() && !starts_option(rest) {
                     rest.skip();
                 }
-                self.not_carried(rest.taken_since(start));
+                self.note_not_carried(rest.taken_since(start));
             } else {
                 rest.skip();
             }
@@ -246,18 +268,21 @@ impl Table<'_> {
             rest.take("CHECK") && rest.take_first_bracketed().is_some_and(|condition| self.add_check(condition))
         };
         if !is_carried {
-            self.not_carried(constraint);
+            self.note_not_carried(constraint);
         }
     }
 
-    /// Returns whether the brackets that follow list nothing but columns.
+    /// Adds a key on the columns in the next brackets. Returns false if the brackets hold anything but column names.
     fn add_listed_key(&mut self, rest: &mut Clause<'_>, is_primary: bool) -> bool {
-        let (line, items) = (rest.line(), rest.take_first_bracketed().map(Clause::items).unwrap_or_default());
+        let line = rest.line();
+        let items = rest.take_first_bracketed().map(Clause::items).unwrap_or_default();
         let column = |mut item: Clause<'_>| {
             item.take_name().filter(|name| self.column(name).is_some() && item.take_bracketed().is_none())
         };
         let names = items.into_iter().map(column).collect::<Option<Vec<_>>>().filter(|names| !names.is_empty());
-        names.map(|names| self.add_key(names, is_primary, line)).is_some()
+        let Some(names) = names else { return false };
+        self.add_key(names, is_primary, line);
+        true
     }
 
     fn add_key(&mut self, mut names: Vec<String>, is_primary: bool, line: usize) {
@@ -267,7 +292,7 @@ impl Table<'_> {
                 *name = column.text("name").to_owned();
             }
         }
-        self.keys.push(Key { names, is_primary, line });
+        self.keys.push(UniqueConstraint { names, is_primary, line });
     }
 
     fn alter(&mut self, actions: Clause<'_>) {
@@ -281,16 +306,16 @@ impl Table<'_> {
                     match item.take_name() {
                         Some(name) if item.take_any(&["NOT NULL", "SET NOT NULL"]) => self.set(&name, "required", true),
                         Some(name) if item.starts_with("CONSTRAINT") => self.add_options(&name, item),
-                        _ => self.not_carried(action),
+                        _ => self.note_not_carried(action),
                     }
                 }
             } else if !rest.take_any(&["OWNER TO", "CHECK CONSTRAINT"]) {
-                self.not_carried(action);
+                self.note_not_carried(action);
             }
         }
     }
 
-    fn add_unique_index(&mut self, statement: Clause<'_>, is_ours: impl Fn(&str) -> bool) {
+    fn add_unique_index(&mut self, statement: Clause<'_>, is_chosen_table: impl Fn(&str) -> bool) {
         let mut rest = statement;
         if !rest.take("CREATE UNIQUE") {
             return;
@@ -299,10 +324,10 @@ impl Table<'_> {
             rest.skip();
         }
         let is_partial = (0..rest.0.len()).any(|at| Clause(&rest.0[at..]).starts_with("WHERE"));
-        if rest.take_name().is_some_and(|table| is_ours(&table))
+        if rest.take_name().is_some_and(|table| is_chosen_table(&table))
             && (is_partial || !self.add_listed_key(&mut rest, false))
         {
-            self.not_carried(statement);
+            self.note_not_carried(statement);
         }
     }
 }

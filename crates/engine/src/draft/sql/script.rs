@@ -8,7 +8,7 @@ use regex::Regex;
 use sqlparser::dialect::{Dialect, GenericDialect, MsSqlDialect, MySqlDialect};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-/// The database that a script is from, where that changes what its words mean.
+/// The database that a script was written for. Some type names mean different things in different databases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Database {
     Oracle,
@@ -21,14 +21,14 @@ pub enum Database {
 
 impl Database {
     pub fn of(script: &str) -> Self {
-        let signs = [
+        let clues = [
             (Self::Postgres, r"pg_catalog\.|PostgreSQL database dump"),
             (Self::SqlServer, r"(?im)\btable\s+(\w+\.)?\[|^\s*go\s*$"),
             (Self::MySql, r"(?i)\btable\s+(if\s+not\s+exists\s+)?`"),
             (Self::Oracle, r"(?i)\bn?varchar2\b|\bnumber\s*\("),
         ];
-        let is_in_script = |pattern| Regex::new(pattern).is_ok_and(|sign| sign.is_match(script));
-        signs.into_iter().find(|(_, sign)| is_in_script(sign)).map_or(Self::Other, |(database, _)| database)
+        let is_in_script = |pattern| Regex::new(pattern).is_ok_and(|clue| clue.is_match(script));
+        clues.into_iter().find(|(_, clue)| is_in_script(clue)).map_or(Self::Other, |(database, _)| database)
     }
 
     fn dialect(self) -> &'static dyn Dialect {
@@ -52,20 +52,22 @@ impl Script {
     pub fn new(text: &str, database: Database) -> Self {
         static DEFINITION: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(?im)^[ \t]*(create|alter)\s").expect("the pattern is valid"));
-        // The rows of a dump and psql's own commands are no SQL. Their line ends stay, for the notes.
-        static NO_SQL: LazyLock<Regex> = LazyLock::new(|| {
+        // The rows of a dump and psql's backslash commands are not SQL. Their line ends are kept, so that notes
+        // give the right line numbers.
+        static NOT_SQL: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?m)^COPY .* FROM stdin;\n(?s:.*?)^\\\.$|^\\.*").expect("the pattern is valid")
         });
         let text =
-            &*NO_SQL.replace_all(text, |found: &regex::Captures<'_>| "\n".repeat(found[0].matches('\n').count()));
+            &*NOT_SQL.replace_all(text, |found: &regex::Captures<'_>| "\n".repeat(found[0].matches('\n').count()));
         let mut script = Self { tokens: Vec::new(), starts: Vec::new(), unreadable_lines: Vec::new() };
         script.add(text, 0, database);
         if !script.unreadable_lines.is_empty() {
-            // One stray quote turns all later text inside out, so each definition starts afresh.
+            // One stray quote swaps quoted and unquoted text from there on, so each definition is tokenized separately.
             (script.tokens, script.starts, script.unreadable_lines) = Default::default();
             let (mut start, mut lines) = (0, 0);
             for end in DEFINITION.find_iter(text).map(|found| found.start()).chain([text.len()]) {
-                let piece = &text[std::mem::replace(&mut start, end)..end];
+                let piece = &text[start..end];
+                start = end;
                 script.add(piece, lines, database);
                 lines += piece.matches('\n').count() as u64;
             }
@@ -103,7 +105,7 @@ impl Script {
     }
 }
 
-/// Some tokens, which are taken from the front.
+/// A run of tokens. The `take` methods consume tokens from its front.
 #[derive(Clone, Copy, Debug)]
 pub struct Clause<'a>(pub &'a [TokenWithSpan]);
 
@@ -116,7 +118,7 @@ impl<'a> Clause<'a> {
         self.0.first().map_or(0, |token| token.span.start.line as usize)
     }
 
-    /// `keywords` are parted by spaces. A quoted name is no keyword.
+    /// `keywords` are separated by spaces. A quoted name never matches a keyword.
     pub fn starts_with(mut self, keywords: &str) -> bool {
         self.take(keywords)
     }
@@ -153,7 +155,7 @@ impl<'a> Clause<'a> {
         Some(name)
     }
 
-    /// What stands in the brackets that come next, if they are closed.
+    /// Takes the brackets that come next and returns their content, if they are closed.
     pub fn take_bracketed(&mut self) -> Option<Self> {
         self.0.first().filter(|first| first.token == Token::LParen)?;
         let end = self.depths().position(|depth| depth == 0)?;
@@ -169,18 +171,18 @@ impl<'a> Clause<'a> {
         }
     }
 
-    /// What stands in the first pair of brackets, wherever it is.
+    /// Skips to the first pair of brackets, takes it and returns its content.
     pub fn take_first_bracketed(&mut self) -> Option<Self> {
         self.0 = &self.0[self.0.iter().position(|token| token.token == Token::LParen)?..];
         self.take_bracketed()
     }
 
-    /// What has been taken since it was `earlier`.
+    /// The tokens taken since `earlier`, which is a previous copy of this clause.
     pub fn taken_since(self, earlier: Self) -> Self {
         Self(&earlier.0[..earlier.0.len() - self.0.len()])
     }
 
-    /// Its parts between the commas that stand in no brackets.
+    /// Splits the clause at the commas that are outside all brackets.
     pub fn items(self) -> Vec<Self> {
         let mut depths = self.depths();
         self.0
@@ -203,13 +205,13 @@ impl<'a> Clause<'a> {
     }
 }
 
-/// Its start, for a note.
+/// Prints the first 40 tokens, for use in a note.
 impl fmt::Display for Clause<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut end = None;
         for token in self.0.iter().take(40) {
-            let is_apart = end.replace(token.span.end.column).is_some_and(|end| end != token.span.start.column);
-            write!(f, "{}{}", if is_apart { " " } else { "" }, token.token)?;
+            let follows_space = end.replace(token.span.end.column).is_some_and(|end| end != token.span.start.column);
+            write!(f, "{}{}", if follows_space { " " } else { "" }, token.token)?;
         }
         f.write_str(if self.0.len() > 40 { " …" } else { "" })
     }

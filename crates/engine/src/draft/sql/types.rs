@@ -1,37 +1,37 @@
-//! What each SQL type allows, as a column's keys.
+//! Translates an SQL type into the type and constraints of a profile's column.
 
 use sqlparser::tokenizer::Token;
 
 use super::script::{Clause, Database};
-use crate::draft::model::Keys;
+use crate::draft::model::JsonObject;
 use crate::rules::decimal::MAX_DIGITS;
 
 /// A type as a column definition writes it.
 pub struct SqlType<'a> {
-    /// In capitals, and without its schema.
+    /// The type's name in capitals, without the schema that qualifies it.
     pub name: String,
     pub arguments: Vec<Clause<'a>>,
     pub is_unsigned: bool,
 }
 
 impl SqlType<'_> {
-    fn number(&self, index: usize) -> Option<usize> {
+    fn numeric_argument(&self, index: usize) -> Option<usize> {
         self.arguments.get(index)?.0.first()?.token.to_string().parse().ok()
     }
 
-    /// `None` for a type that a profile has no word for.
-    pub fn describe(&self, column: Keys, database: Database) -> Option<Keys> {
-        let size = self.number(0);
+    /// Adds this type's rules to `column`. Returns `None` if profiles have no such type.
+    pub fn add_rules_to(&self, column: JsonObject, database: Database) -> Option<JsonObject> {
+        let size = self.numeric_argument(0);
         Some(match (self.name.as_str(), database) {
             (
                 "CHAR" | "CHARACTER" | "VARCHAR" | "VARCHAR2" | "NCHAR" | "NVARCHAR" | "NVARCHAR2" | "NATIONAL"
                 | "TEXT" | "NTEXT" | "TINYTEXT" | "MEDIUMTEXT" | "LONGTEXT" | "CITEXT" | "CLOB" | "NCLOB" | "STRING",
                 _,
             ) => column.with("maxLength", size),
-            // There it is a row's version number, in binary.
+            // In SQL Server, TIMESTAMP is a binary row version and not a time.
             ("TIMESTAMP", Database::SqlServer) => return None,
             ("TINYINT", Database::SqlServer) => column.with("type", "integer").with("minimum", 0).with("maximum", 255),
-            // Their ranges differ between databases.
+            // The ranges of these types differ between databases, so no bounds are stated.
             ("TINYINT" | "MEDIUMINT", _) | ("SMALLINT" | "INT" | "INTEGER", Database::Oracle) => {
                 column.with("type", "integer")
             }
@@ -46,7 +46,7 @@ impl SqlType<'_> {
             ) => column.with("type", "decimal"),
             ("BOOLEAN" | "BOOL", Database::Postgres) => column.with("type", "boolean").with("format", vec!["t", "f"]),
             ("BOOLEAN" | "BOOL" | "BIT", _) if size.is_none_or(|size| size == 1) => column.with("type", "boolean"),
-            // There it holds a time of day too, which an export may leave out.
+            // Oracle's DATE includes a time of day, which an export may leave out.
             ("DATE", Database::Oracle) => {
                 column.with("type", "datetime").with("format", vec!["yyyy-MM-dd[ HH:mm:ss]", "yyyy-MM-dd'T'HH:mm:ss"])
             }
@@ -70,7 +70,7 @@ impl SqlType<'_> {
         })
     }
 
-    fn integer(&self, column: Keys, bits: u32) -> Keys {
+    fn integer(&self, column: JsonObject, bits: u32) -> JsonObject {
         let column = column.with("type", "integer");
         if self.is_unsigned {
             column.with("minimum", 0).with("maximum", u64::MAX >> (64 - bits))
@@ -79,15 +79,19 @@ impl SqlType<'_> {
         }
     }
 
-    fn exact_number(&self, column: Keys) -> Keys {
-        // With a precision alone, there are no places. Oracle writes `*` for the largest precision.
-        let Some(places) = self.number(1).or(self.number(0).filter(|_| self.arguments.len() == 1).map(|_| 0)) else {
+    fn exact_number(&self, column: JsonObject) -> JsonObject {
+        // A precision without a scale means no decimal places. Oracle writes `*` for the largest precision.
+        let Some(places) =
+            self.numeric_argument(1).or(self.numeric_argument(0).filter(|_| self.arguments.len() == 1).map(|_| 0))
+        else {
             return column.with("type", "decimal");
         };
         let column = column
             .with("type", if places > 0 { "decimal" } else { "integer" })
             .with("maxDecimals", (1..=MAX_DIGITS.into()).contains(&places).then_some(places));
-        let Some(digits) = self.number(0).filter(|digits| (places.max(1)..=MAX_DIGITS.into()).contains(digits)) else {
+        let Some(digits) =
+            self.numeric_argument(0).filter(|digits| (places.max(1)..=MAX_DIGITS.into()).contains(digits))
+        else {
             return column;
         };
         let mut largest = "9".repeat(digits - places);
@@ -95,7 +99,8 @@ impl SqlType<'_> {
             largest = format!("{largest:0>1}.{}", "9".repeat(places));
         }
         let smallest = if self.is_unsigned { "0".to_owned() } else { format!("-{largest}") };
-        let (minimum, maximum) = (column.literal(&smallest), column.literal(&largest));
+        let minimum = column.literal(&smallest);
+        let maximum = column.literal(&largest);
         column.with("minimum", minimum).with("maximum", maximum)
     }
 }

@@ -9,18 +9,18 @@ mod width;
 
 use std::borrow::Cow;
 
-use self::find::{HeaderSearch, Refusal};
+use self::find::{HeaderError, HeaderSearch};
 use super::csv::{CsvReader, Width};
 use super::preamble::Preamble;
 use crate::format::csv::repeated_header::HeaderNames;
-use crate::format::csv::window::Window;
+use crate::format::csv::window::HeaderWindow;
 use crate::format::lines::LineEnds;
 use crate::profile::table::{CsvOptions, Header, Table};
 use crate::report::{Failure, Finding};
 
-/// `None` where a finding leaves nothing to check.
+/// Returns the reader for the records, or `None` if a finding on the header leaves nothing to check.
 pub fn read<'a>(
-    top: &mut Preamble<'_, '_>,
+    preamble: &mut Preamble<'_, '_>,
     table: &'a Table,
     options: &'a CsvOptions,
 ) -> Result<Option<CsvReader<'a>>, Failure> {
@@ -28,42 +28,42 @@ pub fn read<'a>(
         let is_comment = |line: &[u8]| {
             str::from_utf8(line).is_ok_and(|line| table.comment.as_ref().is_some_and(|mark| line.starts_with(mark)))
         };
-        top.skip_while(LineEnds::ASCII, |line| Ok(line.trim_ascii().is_empty() || is_comment(line)))?;
+        preamble.skip_while(LineEnds::ASCII, |line| Ok(line.trim_ascii().is_empty() || is_comment(line)))?;
     }
-    if matches!(options.header, Header::None | Header::Start { .. }) && top.line == 1 {
+    if matches!(options.header, Header::None | Header::Start { .. }) && preamble.line == 1 {
         let announcement = format!("sep={}", options.dialect.delimiter);
-        top.skip_while(LineEnds::ASCII, |line| Ok(line == announcement.as_bytes()))?;
+        preamble.skip_while(LineEnds::ASCII, |line| Ok(line == announcement.as_bytes()))?;
     }
-    let window = Window::new(&mut top.source, top.line);
+    let window = HeaderWindow::new(&mut preamble.source, preamble.line);
     let mut search = HeaderSearch {
-        top,
+        preamble,
         window: &window,
         options,
         reader: CsvReader {
             table: Cow::Borrowed(table),
             dialect: options.dialect.clone(),
-            width: Width::Own { extra: 0 },
+            width: Width::OfType { extra: 0 },
             pads_short_rows: options.pads_short_rows,
             ignores_extra: options.ignores_extra,
             header: HeaderNames::default(),
-            skipped_start: None,
+            header_prefix: None,
         },
     };
     let result = match &options.header {
         Header::Stated(_) | Header::ByName(_) if window.text.is_empty() => {
-            Err(Refusal::Finding(Finding::empty_file("header")))
+            Err(HeaderError::Finding(Finding::empty_file("header")))
         }
-        Header::Stated(names) => search.stated(names),
-        Header::ByName(names) => search.by_name(names),
-        Header::Start { names, fields } => search.pipeline(names, fields.as_deref()),
-        Header::None => search.headless(),
+        Header::Stated(names) => search.match_stated(names),
+        Header::ByName(names) => search.match_by_name(names),
+        Header::Start { names, fields } => search.match_pipeline_config(names, fields.as_deref()),
+        Header::None => search.without_header(),
     };
     match (result, window.failure()) {
         (Ok(()), _) => Ok(Some(search.reader)),
-        // A header that cannot be read is not known to be wrong.
-        (Err(Refusal::Failure(failure)), _) | (_, Some(failure)) => Err(failure),
-        (Err(Refusal::Finding(finding)), None) => {
-            search.top.report.add(finding);
+        // If the first lines could not be read, that failure is reported, because the header itself may be right.
+        (Err(HeaderError::Failure(failure)), _) | (_, Some(failure)) => Err(failure),
+        (Err(HeaderError::Finding(finding)), None) => {
+            search.preamble.report.add(finding);
             Ok(None)
         }
     }

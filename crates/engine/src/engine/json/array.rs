@@ -2,8 +2,8 @@
 
 use parking_lot::Mutex;
 
-use super::document::{REPEATED_KEY, Subject, Unchecked, malformed};
-use super::pass::{JsonPass, Worker};
+use super::document::{REPEATED_KEY, ValueError, ValueRole, malformed};
+use super::pass::{JsonPass, JsonWorker};
 use crate::format::json;
 use crate::format::json::array::{self, skip_space};
 use crate::format::lines;
@@ -17,16 +17,17 @@ use crate::rules::fault::Place;
 pub struct ArrayPass<'p, 'a> {
     pass: &'p JsonPass<'a>,
     item: NodeId,
-    subject: Subject,
-    /// The document up to and with the array's opening bracket.
+    role: ValueRole,
+    /// The document up to and including the array's opening bracket.
     opening: &'p str,
-    /// How many bytes of its first line stand before the next chunk.
+    /// The column, in bytes, at which the next chunk starts on its first line.
     column: Mutex<usize>,
 }
 
 /// Why a chunk was not read to its end.
-enum Stuck {
-    /// Its syntax is wrong somewhere from `offset` on, where it continues a document that starts with `context`.
+enum ArrayError {
+    /// The chunk has a syntax error at or after `offset`. Putting `context` in front of the text from there
+    /// makes a document in which a parser finds the same error.
     Syntax {
         context: String,
         offset: usize,
@@ -44,17 +45,19 @@ impl ChunkWork for ArrayPass<'_, '_> {
     }
 
     fn worker(&self) -> impl FnMut(&Chunk, &Turn<'_>) -> Result<(), Halt> {
-        let (mut worker, mut wrapped) = (self.pass.new_worker(), String::new());
+        let mut worker = self.pass.new_worker();
+        let mut wrapped = String::new();
         move |chunk, turn| {
             self.pass.start_chunk(&mut worker);
             let (text, ending) = chunk.text();
             let closing = self.read_items(text, &ending, turn.is_first(), &mut worker, &mut wrapped);
-            let (line_count, tail) = (lines::count(text.as_bytes()) as u32, bytes_after_last_line_end(text));
+            let line_count = lines::count(text.as_bytes()) as u32;
+            let tail = bytes_after_last_line_end(text);
             turn.wait(Stage::Merge)?;
             let end = match (closing.and_then(|closing| self.check_envelope(text, closing)), ending) {
-                (Err(Stuck::Other(error)), _) => Err(error),
+                (Err(ArrayError::Other(error)), _) => Err(error),
                 (_, Ending::Broken(failure)) => Err(ReadError::new(failure, line_count)),
-                (Err(Stuck::Syntax { context, offset }), _) => Err(self.explain(context, text, offset)),
+                (Err(ArrayError::Syntax { context, offset }), _) => Err(self.explain(context, text, offset)),
                 (Ok(()), _) => Ok(line_count),
             };
             let mut column = self.column.lock();
@@ -65,24 +68,26 @@ impl ChunkWork for ArrayPass<'_, '_> {
 }
 
 impl<'p, 'a> ArrayPass<'p, 'a> {
-    pub fn new(pass: &'p JsonPass<'a>, item: NodeId, subject: Subject, opening: &'p str) -> Self {
-        Self { pass, item, subject, opening, column: Mutex::new(bytes_after_last_line_end(opening)) }
+    pub fn new(pass: &'p JsonPass<'a>, item: NodeId, role: ValueRole, opening: &'p str) -> Self {
+        Self { pass, item, role, opening, column: Mutex::new(bytes_after_last_line_end(opening)) }
     }
 
-    /// Returns the place of the array's closing bracket, if it is in this chunk.
+    /// Returns the offset of the array's closing bracket, if that is in this chunk.
     fn read_items(
         &self,
         text: &str,
         ending: &Ending,
         is_first_chunk: bool,
-        worker: &mut Worker<'_>,
+        worker: &mut JsonWorker<'_>,
         wrapped: &mut String,
-    ) -> Result<Option<usize>, Stuck> {
+    ) -> Result<Option<usize>, ArrayError> {
         let (bytes, mut at) = (text.as_bytes(), 0);
         let (mut counted_to, mut line) = (0, 0);
         loop {
-            let (start, is_first_item) = (skip_space(bytes, at), is_first_chunk && at == 0);
-            let stuck = || Stuck::Syntax { context: if is_first_item { "[" } else { "[0," }.to_owned(), offset: at };
+            let start = skip_space(bytes, at);
+            let is_first_item = is_first_chunk && at == 0;
+            let syntax_error =
+                || ArrayError::Syntax { context: if is_first_item { "[" } else { "[0," }.to_owned(), offset: at };
             match bytes.get(start) {
                 None if matches!(ending, Ending::More) => return Ok(None),
                 Some(b']') if is_first_item => return Ok(Some(start)),
@@ -91,17 +96,18 @@ impl<'p, 'a> ArrayPass<'p, 'a> {
             let end = match worker.scanner.passes(self.item, text, start) {
                 Some(end) => end,
                 None => {
-                    let end = array::value_end(bytes, start).ok_or_else(stuck)?;
-                    line += lines::count(&bytes[std::mem::replace(&mut counted_to, start)..start]) as u32;
+                    let end = array::value_end(bytes, start).ok_or_else(syntax_error)?;
+                    line += lines::count(&bytes[counted_to..start]) as u32;
+                    counted_to = start;
                     let mut item = &text[start..end];
-                    if self.subject == Subject::WrappedItem {
+                    if self.role == ValueRole::WrappedItem {
                         wrapped.clear();
                         wrapped.extend(["[", item, "]"]);
                         item = wrapped;
                     }
-                    match worker.checker.check(item, self.subject, Place { record: worker.total, line }) {
-                        Err(Unchecked::Syntax(_)) => return Err(stuck()),
-                        Err(Unchecked::Other(error)) => return Err(Stuck::Other(error)),
+                    match worker.checker.check(item, self.role, Place { record: worker.total, line }) {
+                        Err(ValueError::Syntax(_)) => return Err(syntax_error()),
+                        Err(ValueError::Other(error)) => return Err(ArrayError::Other(error)),
                         Ok(()) => end,
                     }
                 }
@@ -110,7 +116,7 @@ impl<'p, 'a> ArrayPass<'p, 'a> {
             let is_last = match bytes.get(next) {
                 Some(b',') => false,
                 Some(b']') => true,
-                _ => return Err(stuck()),
+                _ => return Err(syntax_error()),
             };
             worker.total += 1;
             if is_last {
@@ -121,10 +127,10 @@ impl<'p, 'a> ArrayPass<'p, 'a> {
     }
 
     /// Checks the syntax and the keys of the document around the array.
-    fn check_envelope(&self, text: &str, closing: Option<usize>) -> Result<(), Stuck> {
+    fn check_envelope(&self, text: &str, closing: Option<usize>) -> Result<(), ArrayError> {
         let Some(offset) = closing else { return Ok(()) };
         let envelope = [self.opening, &text[offset..]].concat();
-        json::check_syntax(&envelope).map_err(|_| Stuck::Syntax { context: self.opening.to_owned(), offset })?;
+        json::check_syntax(&envelope).map_err(|_| ArrayError::Syntax { context: self.opening.to_owned(), offset })?;
         let mut collector = self.pass.collector.lock();
         json::repeated_keys(&envelope, &mut |pointer, _| {
             collector.report.add(Finding::on_file("duplicateKey", format!("at {}: {REPEATED_KEY}", cut(pointer))));

@@ -1,4 +1,4 @@
-//! Checks one JSON value with the jsonschema crate, after the screen has not passed it.
+//! Checks one JSON value with the jsonschema crate. Only values that the screen did not pass get here.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::json::{Array, JsonText, JsonTextNode, Node, Object};
 
 use super::memory;
-use super::wording::Wording;
+use super::wording::MessageWriter;
 use crate::format::container::Control;
 use crate::format::json::{self, ErrorSite, Exceeded, LARGE_BYTES, Meter, MeteredNode};
 use crate::format::lines;
@@ -20,23 +20,23 @@ use crate::rules::fault::{Detail, Faults, Place, RuleBook, RuleId};
 pub const REPEATED_KEY: &str = "this key is repeated in its object, and readers disagree on which value counts";
 
 /// Why a value could not be checked.
-pub enum Unchecked {
+pub enum ValueError {
     Syntax(serde_json::Error),
     Other(ReadError),
 }
 
-/// What a text that is checked stands for.
+/// Which part of the file the checked text is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Subject {
+pub enum ValueRole {
     /// One record of many.
     Record,
-    /// One item, in brackets that stand for the array around it.
+    /// One item of a top-level array, wrapped in `[` and `]` so that the array's schema applies to it.
     WrappedItem,
     /// The whole file, whose memory has been reserved.
     File,
 }
 
-/// One thread's checks. Its rules are named as they are first broken.
+/// Checks values for one thread. A rule enters its rule book when a value first breaks that rule.
 pub struct ValueChecker<'a> {
     schema: &'a Schema,
     control: Control<'a>,
@@ -45,7 +45,7 @@ pub struct ValueChecker<'a> {
     rules: HashMap<String, RuleId>,
 }
 
-enum Breach<'e> {
+enum Violation<'e> {
     Schema(ValidationError<'e>),
     RepeatedKey(String),
 }
@@ -65,91 +65,95 @@ impl<'a> ValueChecker<'a> {
     }
 
     /// Adds the faults of the value `text`, which starts at `place`.
-    pub fn check(&mut self, text: &str, subject: Subject, mut place: Place) -> Result<(), Unchecked> {
+    pub fn check(&mut self, text: &str, role: ValueRole, mut place: Place) -> Result<(), ValueError> {
         let (schema, first_line) = (self.schema, place.line);
-        let is_large = text.len() >= LARGE_BYTES && subject != Subject::File;
+        let is_large = text.len() >= LARGE_BYTES && role != ValueRole::File;
         let reserved = is_large.then(|| memory::reserve(text.len() as u64, self.control)).transpose();
-        let _reserved = reserved.map_err(|error| Unchecked::Other(ReadError::new(error.into(), first_line)))?;
+        let _reserved = reserved.map_err(|error| ValueError::Other(ReadError::new(error.into(), first_line)))?;
         let document = json::check_syntax_if_large(text)
             .and_then(|()| JsonText::parse(text.as_bytes()))
-            .map_err(Unchecked::Syntax)?;
+            .map_err(ValueError::Syntax)?;
         let meter = Meter::new(text, schema.cost);
-        let mut breaches = schema_breaches(schema, MeteredNode::root(document.root(), &meter), &meter, subject);
+        let mut violations = schema_violations(schema, MeteredNode::root(document.root(), &meter), &meter, role);
         if let Some((failure, offset)) = meter.exceeded().and_then(past_limit) {
-            return Err(Unchecked::Other(ReadError::new(
+            return Err(ValueError::Other(ReadError::new(
                 failure,
                 first_line + lines::count(&text.as_bytes()[..offset]) as u32,
             )));
         }
 
-        // The parser keeps the last of two equal keys, and counts them as one.
+        // The parser keeps only the last of two equal keys, so the text has more keys than the parsed value.
         let mut repeats = 0;
-        if json::most_keys(text.as_bytes()) > distinct_keys(document.root()) {
+        if json::max_key_count(text.as_bytes()) > distinct_keys(document.root()) {
             json::repeated_keys(text, &mut |pointer, offset| {
                 repeats += 1;
-                breaches.extend(
-                    (repeats <= MAX_LISTED).then(|| (offset, Breach::RepeatedKey(shortened(pointer, MAX_PATH_BYTES)))),
-                );
+                if repeats <= MAX_LISTED {
+                    violations.push((offset, Violation::RepeatedKey(shortened(pointer, MAX_PATH_BYTES))));
+                }
             });
         }
-        breaches.sort_by_key(|(offset, _)| *offset);
-        let unlisted = (MAX_LISTED..repeats).map(|_| (text.len(), Breach::RepeatedKey(String::new())));
+        violations.sort_by_key(|(offset, _)| *offset);
+        let unlisted = (MAX_LISTED..repeats).map(|_| (text.len(), Violation::RepeatedKey(String::new())));
 
-        let (wording, mut counted_to) = (Wording { text, meter: &meter, schema }, 0);
+        let wording = MessageWriter { text, meter: &meter, schema };
+        let mut counted_to = 0;
         let detail = |pointer: &str, message| {
             let pointer =
-                pointer.get(if subject == Subject::WrappedItem { "/0".len() } else { 0 }..).unwrap_or_default();
+                pointer.get(if role == ValueRole::WrappedItem { "/0".len() } else { 0 }..).unwrap_or_default();
             Detail { pointer: shortened(pointer, MAX_PATH_BYTES), ..Detail::from(message) }
         };
-        for (offset, breach) in breaches.into_iter().chain(unlisted) {
-            place.line += lines::count(&text.as_bytes()[std::mem::replace(&mut counted_to, offset)..offset]) as u32;
-            match breach {
-                Breach::Schema(error) => {
+        for (offset, violation) in violations.into_iter().chain(unlisted) {
+            place.line += lines::count(&text.as_bytes()[counted_to..offset]) as u32;
+            counted_to = offset;
+            match violation {
+                Violation::Schema(error) => {
                     let rule = self.rule(error.schema_path().as_str(), error.kind().keyword(), false);
                     self.faults.add(place, rule, || detail(error.instance_path().as_str(), wording.explain(&error)));
                 }
-                Breach::RepeatedKey(pointer) => {
+                Violation::RepeatedKey(pointer) => {
                     let rule = self.rule("/duplicateKey", "duplicateKey", false);
                     self.faults.add(place, rule, || detail(&pointer, REPEATED_KEY.to_owned()));
                 }
             }
         }
         if meter.exceeded().is_some() {
-            let (rule, place) = (self.rule("/findingCount", "findingCount", true), Place { line: first_line, ..place });
+            let rule = self.rule("/findingCount", "findingCount", true);
+            let place = Place { line: first_line, ..place };
             self.faults.add(place, rule, || "this document has too many findings to count them all".to_owned());
         }
         Ok(())
     }
 }
 
-/// Each with the offset of its value, up to the first that was found after the meter had stopped.
-fn schema_breaches<'e>(
+/// The schema's errors, each with the offset of its value. The list ends with the first error that was found
+/// after the meter had stopped.
+fn schema_violations<'e>(
     schema: &'e Schema,
     root: MeteredNode<'e>,
     meter: &Meter<'_>,
-    subject: Subject,
-) -> Vec<(usize, Breach<'e>)> {
-    let mut breaches = Vec::new();
+    role: ValueRole,
+) -> Vec<(usize, Violation<'e>)> {
+    let mut violations = Vec::new();
     if schema.validator.is_valid(root) || meter.exceeded().is_some() {
-        return breaches;
+        return violations;
     }
     meter.track_sensitive();
     for error in schema.validator.iter_errors(root) {
-        let ErrorSite { span, is_late } = ErrorSite::of(&error);
+        let ErrorSite { span, is_after_stop } = ErrorSite::of(&error);
         if matches!(error.kind(), ValidationErrorKind::BacktrackLimitExceeded { .. }) {
             meter.stop(Exceeded::Backtracking(span.start));
         }
-        if subject != Subject::WrappedItem || !error.instance_path().as_str().is_empty() {
-            breaches.push((span.start, Breach::Schema(error)));
+        if role != ValueRole::WrappedItem || !error.instance_path().as_str().is_empty() {
+            violations.push((span.start, Violation::Schema(error)));
         }
-        if is_late {
+        if is_after_stop {
             break;
         }
     }
-    breaches
+    violations
 }
 
-/// The failure and its offset, where the verdict itself is unknown.
+/// The failure and its offset, if the exceeded limit leaves it unknown whether the value is valid.
 fn past_limit(exceeded: Exceeded) -> Option<(Failure, usize)> {
     let (message, offset) = match exceeded {
         Exceeded::Errors => return None,

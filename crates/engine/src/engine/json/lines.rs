@@ -1,7 +1,7 @@
 //! JSON Lines: one document a line.
 
-use super::document::{Subject, Unchecked, malformed_text};
-use super::pass::{JsonPass, Worker};
+use super::document::{ValueError, ValueRole, malformed_text};
+use super::pass::{JsonPass, JsonWorker};
 use crate::format::json::array::skip_space;
 use crate::format::parallel::{ChunkWork, Halt, Stage, Turn};
 use crate::format::source::{Chunk, Ending, ReadError};
@@ -27,11 +27,11 @@ impl ChunkWork for LinesPass<'_, '_> {
 }
 
 impl LinesPass<'_, '_> {
-    fn read(&self, chunk: &Chunk, worker: &mut Worker<'_>) -> Result<u32, ReadError> {
-        let ((text, ending), mut number) = (chunk.text(), 0);
+    fn read(&self, chunk: &Chunk, worker: &mut JsonWorker<'_>) -> Result<u32, ReadError> {
+        let ((text, ending), mut line_number) = (chunk.text(), 0);
         for (start, line) in lines::split(text) {
             if line.len() > MAX_RECORD_BYTES {
-                return Err(ReadError::new(record_too_long(""), number));
+                return Err(ReadError::new(record_too_long(""), line_number));
             } else if matches!(ending, Ending::Broken(_)) && start + line.len() == text.len() {
                 break;
             }
@@ -45,16 +45,20 @@ impl LinesPass<'_, '_> {
                 if end
                     .is_none_or(|end| end > start + line.len() || skip_space(line.as_bytes(), end - start) < line.len())
                 {
-                    match worker.checker.check(line, Subject::Record, Place { record: worker.total, line: number }) {
-                        Err(Unchecked::Syntax(error)) => return Err(malformed_text(&error, line, number)),
-                        Err(Unchecked::Other(error)) => return Err(error),
+                    match worker.checker.check(
+                        line,
+                        ValueRole::Record,
+                        Place { record: worker.total, line: line_number },
+                    ) {
+                        Err(ValueError::Syntax(error)) => return Err(malformed_text(&error, line, line_number)),
+                        Err(ValueError::Other(error)) => return Err(error),
                         Ok(()) => {}
                     }
                 }
                 worker.total += 1;
             }
-            number += 1;
+            line_number += 1;
         }
-        if let Ending::Broken(failure) = ending { Err(ReadError::new(failure, number)) } else { Ok(number) }
+        if let Ending::Broken(failure) = ending { Err(ReadError::new(failure, line_number)) } else { Ok(line_number) }
     }
 }

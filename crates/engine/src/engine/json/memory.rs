@@ -12,10 +12,11 @@ use parking_lot::{Condvar, Mutex};
 use crate::format::container::Control;
 
 /// Small documents have a share of their own, so that they never wait behind a large one.
-static SMALL: Pool = Pool::new(8 << 20);
-static LARGE: Pool = Pool::new(32 << 20);
+static SMALL: MemoryPool = MemoryPool::new(8 << 20);
+static LARGE: MemoryPool = MemoryPool::new(32 << 20);
 
-/// If nothing is given back for this long, the holder's mount may hang, and the next goes ahead.
+/// If no memory is returned for this long, the thread that holds it may be stuck on a hung mount, so the next
+/// in the queue goes ahead anyway.
 const HUNG_AFTER: Duration = Duration::from_mins(2);
 
 /// Waits until a document of `size` bytes fits. One that is larger than the budget runs alone.
@@ -26,7 +27,7 @@ pub fn reserve(size: u64, control: Control<'_>) -> io::Result<impl Drop + use<>>
     Ok(scopeguard::guard((), move |()| pool.give_back(share)))
 }
 
-struct Pool {
+struct MemoryPool {
     capacity: u64,
     state: Mutex<PoolState>,
     changed: Condvar,
@@ -34,31 +35,32 @@ struct Pool {
 
 struct PoolState {
     taken: u64,
-    /// First come, first served, or a stream of smaller documents would starve a larger one.
+    /// Threads are served in order of arrival. Otherwise a stream of smaller documents would starve a larger one.
     queue: VecDeque<std::thread::ThreadId>,
 }
 
-impl Pool {
+impl MemoryPool {
     const fn new(capacity: u64) -> Self {
         Self { capacity, state: Mutex::new(PoolState { taken: 0, queue: VecDeque::new() }), changed: Condvar::new() }
     }
 
     fn take(&self, share: u64, control: Control<'_>) -> io::Result<()> {
-        let (me, mut last_change) = (std::thread::current().id(), Instant::now());
+        let this_thread = std::thread::current().id();
+        let mut last_change = Instant::now();
         let mut state = self.state.lock();
-        state.queue.push_back(me);
+        state.queue.push_back(this_thread);
         let result = loop {
             let fits = state.taken + share <= self.capacity || last_change.elapsed() > HUNG_AFTER;
             if let Err(error) = control.check() {
                 break Err(error);
-            } else if fits && state.queue.front() == Some(&me) {
+            } else if fits && state.queue.front() == Some(&this_thread) {
                 state.taken += share;
                 break Ok(());
             } else if !self.changed.wait_for(&mut state, Duration::from_millis(100)).timed_out() {
                 last_change = Instant::now();
             }
         };
-        state.queue.retain(|other| *other != me);
+        state.queue.retain(|other| *other != this_thread);
         self.changed.notify_all();
         result
     }

@@ -10,7 +10,7 @@ mod wording;
 use parking_lot::Mutex;
 
 use self::array::ArrayPass;
-use self::document::{Subject, Unchecked, malformed_text};
+use self::document::{ValueError, ValueRole, malformed_text};
 use self::lines::LinesPass;
 use self::pass::{JsonPass, too_large};
 use super::collector::{Collector, RecordPath, SharedBudget};
@@ -29,9 +29,9 @@ use crate::report::{Failure, Finding, Report, counted};
 use crate::rules::fault::Place;
 
 /// How much of a document's start is searched for its array at first.
-const FIRST_LOOK_BYTES: usize = 4096;
+const FIRST_LOOKAHEAD_BYTES: usize = 4096;
 
-/// Returns no verdict where a finding kept the records from being read.
+/// Returns no verdict if a finding kept the records from being read.
 pub fn check(
     schema: &Schema,
     format: Format,
@@ -39,7 +39,8 @@ pub fn check(
     job: &Job<'_>,
     report: &mut Report,
 ) -> Result<Option<Verdict>, Failure> {
-    let (size, can_measure) = (file.container.known_size(&file.member), file.container.can_measure(&file.member));
+    let size = file.container.known_size(&file.member);
+    let can_measure = file.container.can_measure(&file.member);
     let check = JsonCheck { schema, control: job.control(), threads: job.threads, budget: SharedBudget::new() };
     let mut source = file.open(ReadAs::Text)?.0;
     let has_content = if format == Format::Jsonl {
@@ -48,7 +49,7 @@ pub fn check(
     } else if let Some(pointer) = &schema.records {
         return check.records(source, pointer, report);
     } else if schema.screen.array.is_some()
-        && let Some(opening) = take_opening(&mut source, "", FIRST_LOOK_BYTES)
+        && let Some(opening) = take_opening(&mut source, "", FIRST_LOOKAHEAD_BYTES)
     {
         check.array(source, &opening, report)?;
         true
@@ -69,9 +70,10 @@ fn verdict(report: &Report) -> Verdict {
     if report.valid { Verdict::Accept } else { Verdict::Refuse }
 }
 
-/// Takes the document up to and with the opening bracket of the array at `pointer`, if that is in sight.
-fn take_opening(source: &mut Source<'_>, pointer: &str, sight: usize) -> Option<String> {
-    let start = as_text(source.peek(sight).0, &Ending::More).0;
+/// Consumes the document up to and including the opening bracket of the array at `pointer`, if that bracket is
+/// within the first `lookahead` bytes.
+fn take_opening(source: &mut Source<'_>, pointer: &str, lookahead: usize) -> Option<String> {
+    let start = as_text(source.peek(lookahead).0, &Ending::More).0;
     let opening = start[..json::array::find(start.as_bytes(), pointer)?].to_owned();
     source.skip(opening.len());
     Some(opening)
@@ -96,25 +98,30 @@ impl JsonCheck<'_> {
 
     /// Each item of the array at `pointer` is a record.
     fn records(&self, mut source: Source<'_>, pointer: &str, report: &mut Report) -> Result<Option<Verdict>, Failure> {
-        let sights = [FIRST_LOOK_BYTES, 1 << 20, MAX_RECORD_BYTES];
-        let Some(opening) = sights.into_iter().find_map(|sight| take_opening(&mut source, pointer, sight)) else {
+        let lookaheads = [FIRST_LOOKAHEAD_BYTES, 1 << 20, MAX_RECORD_BYTES];
+        let Some(opening) = lookaheads.into_iter().find_map(|lookahead| take_opening(&mut source, pointer, lookahead))
+        else {
             report.add(explain_missing_array(&mut source, pointer)?);
             return Ok(None);
         };
         let pass = self.pass(report, RecordPath::Under("records"), 1 + format::lines::count(opening.as_bytes()));
-        self.run(source, &ArrayPass::new(&pass, self.schema.screen.root, Subject::Record, &opening))?;
+        self.run(source, &ArrayPass::new(&pass, self.schema.screen.root, ValueRole::Record, &opening))?;
         Ok(Some(verdict(report)))
     }
 
-    /// The document is an array, and one record. Its report is that of [`JsonCheck::document`].
+    /// Streams a document that is one array. The whole array counts as one record, so the report is the same as
+    /// [`JsonCheck::document`] would give.
     fn array(&self, mut source: Source<'_>, opening: &str, report: &mut Report) -> Result<(), Failure> {
-        let (rules, line) =
-            (self.schema.screen.array.clone().unwrap_or_default(), 1 + format::lines::count(opening.as_bytes()));
-        let (before, pass) = (report.finding_count, self.pass(report, RecordPath::Item, line));
+        let rules = self.schema.screen.array.clone().unwrap_or_default();
+        let line = 1 + format::lines::count(opening.as_bytes());
+        let findings_before = report.finding_count;
+        let pass = self.pass(report, RecordPath::Item, line);
         source.set_record_limit(MAX_DOCUMENT_BYTES as usize, too_large());
-        let result = self.run(source, &ArrayPass::new(&pass, rules.item, Subject::WrappedItem, opening));
+        let result = self.run(source, &ArrayPass::new(&pass, rules.item, ValueRole::WrappedItem, opening));
         result.inspect_err(|_| pass.collector.lock().discard())?;
-        let (least, most, items) = (*rules.count.start(), *rules.count.end(), report.records.total);
+        let least = *rules.count.start();
+        let most = *rules.count.end();
+        let items = report.records.total;
         for (keyword, words, limit, is_broken) in
             [("maxItems", "more", most, items > most), ("minItems", "less", least, items < least)]
         {
@@ -123,7 +130,8 @@ impl JsonCheck<'_> {
                 report.add_first(Finding::on_file(keyword, message).at_line(line));
             }
         }
-        (report.records.total, report.records.invalid) = (1, (report.finding_count > before).into());
+        report.records.total = 1;
+        report.records.invalid = (report.finding_count > findings_before).into();
         Ok(())
     }
 
@@ -145,9 +153,9 @@ impl JsonCheck<'_> {
         pass.start_chunk(&mut worker);
         let end = worker.scanner.passes(self.schema.screen.root, text, skip_space(text.as_bytes(), 0));
         if end.is_none_or(|end| skip_space(text.as_bytes(), end) < text.len()) {
-            match worker.checker.check(text, Subject::File, Place::default()) {
-                Err(Unchecked::Syntax(error)) => return Err(malformed_text(&error, text, 0).in_chunk_at(1)),
-                Err(Unchecked::Other(error)) => return Err(error.in_chunk_at(1)),
+            match worker.checker.check(text, ValueRole::File, Place::default()) {
+                Err(ValueError::Syntax(error)) => return Err(malformed_text(&error, text, 0).in_chunk_at(1)),
+                Err(ValueError::Other(error)) => return Err(error.in_chunk_at(1)),
                 Ok(()) => {}
             }
         }
@@ -156,10 +164,11 @@ impl JsonCheck<'_> {
     }
 }
 
-/// The finding on a document that has no array at `pointer`, unless it is no JSON at all.
+/// The finding on a document that has no array at `pointer`. Fails if the document is not JSON at all.
 fn explain_missing_array(source: &mut Source<'_>, pointer: &str) -> Result<Finding, Failure> {
     let (bytes, ending) = source.peek(MAX_RECORD_BYTES);
-    let (is_whole, (text, ending)) = (!matches!(ending, Ending::More), as_text(bytes, ending));
+    let is_whole = !matches!(ending, Ending::More);
+    let (text, ending) = as_text(bytes, ending);
     match (json::check_syntax(text), ending) {
         (_, Ending::Broken(failure)) if is_whole => {
             Err(ReadError::new(failure, format::lines::count(text.as_bytes()) as u32).in_chunk_at(1))

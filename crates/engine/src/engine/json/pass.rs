@@ -17,8 +17,8 @@ pub struct JsonPass<'a> {
     pub collector: Mutex<Collector<'a>>,
 }
 
-/// One thread's tools, and what it has counted in its current chunk.
-pub struct Worker<'a> {
+/// One thread's scanner and checker, with the counts of records in its current chunk.
+pub struct JsonWorker<'a> {
     pub scanner: Scanner<'a>,
     pub checker: ValueChecker<'a>,
     pub total: u32,
@@ -26,18 +26,19 @@ pub struct Worker<'a> {
 }
 
 impl<'a> JsonPass<'a> {
-    pub fn new_worker(&self) -> Worker<'a> {
-        let (scanner, checker) = (Scanner::new(&self.schema.screen), ValueChecker::new(self.schema, self.control));
-        Worker { scanner, checker, total: 0, skipped: 0 }
+    pub fn new_worker(&self) -> JsonWorker<'a> {
+        let scanner = Scanner::new(&self.schema.screen);
+        let checker = ValueChecker::new(self.schema, self.control);
+        JsonWorker { scanner, checker, total: 0, skipped: 0 }
     }
 
-    pub fn start_chunk(&self, worker: &mut Worker<'_>) {
+    pub fn start_chunk(&self, worker: &mut JsonWorker<'_>) {
         worker.checker.faults.reset(self.budget.get());
         (worker.total, worker.skipped) = (0, 0);
     }
 
     /// `lines` is the chunk's number of lines, or why it could not be read to its end.
-    pub fn merge(&self, worker: &mut Worker<'_>, lines: Result<u32, ReadError>) -> Result<(), Failure> {
+    pub fn merge(&self, worker: &mut JsonWorker<'_>, lines: Result<u32, ReadError>) -> Result<(), Failure> {
         let mut collector = self.collector.lock();
         collector.add(&worker.checker.book, &mut worker.checker.faults, worker.total.into(), worker.skipped);
         collector.end_chunk(lines)

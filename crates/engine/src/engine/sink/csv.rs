@@ -6,12 +6,12 @@ use wide::u8x16;
 
 use super::file::SharedFile;
 use super::interface::{Encoder, Rows, Sink};
-use super::layout::{OutputLayout, Source};
+use super::layout::{ColumnSource, OutputLayout};
 use crate::rules::batch::Row;
 use crate::rules::fault::Faults;
 use crate::rules::record::RecordType;
 
-/// A field up to this length is copied, and searched for what needs quotes, without a loop.
+/// A field shorter than this is copied, and searched for bytes that need quoting, without a loop.
 const WINDOW: usize = 32;
 
 pub struct CsvSink<'a> {
@@ -24,7 +24,7 @@ impl<'a> CsvSink<'a> {
     pub fn new(layout: OutputLayout<'a>, input_delimiter: Option<u8>, file: &'a dyn SharedFile) -> io::Result<Self> {
         let delimiter = layout.table.output.delimiter.or(input_delimiter.filter(|&byte| byte != b'"')).unwrap_or(b',');
         let mut header = CsvWriter { bytes: Vec::new(), delimiter };
-        // A pipeline config takes its names from the partner's file.
+        // Column names need escaping too, because a pipeline config takes them from the partner's file.
         layout.names.iter().for_each(|name| header.push_escaped(name, is_formula(name)));
         header.end_row(0);
         file.append(&header.bytes).map(|()| Self { layout, delimiter, file })
@@ -50,13 +50,16 @@ impl Encoder for CsvEncoder<'_> {
     fn prepare(&mut self, rows: Rows<'_>, faults: &mut Faults) {
         let OutputLayout { table, names, sources } = &self.sink.layout;
         self.has_formulas = false;
-        for (record_type, row) in rows.all().take_while(|_| table.output.escape_formulas) {
-            let may_lead = |cell| may_start_formula(row.texts.onward(cell).first().copied().unwrap_or(b'a'));
-            if !row.cells().iter().fold(false, |found, cell| found | (may_lead(*cell) & !cell.is_empty())) {
+        if !table.output.escape_formulas {
+            return;
+        }
+        for (record_type, row) in rows.all() {
+            let may_be_formula = |cell| may_start_formula(row.texts.bytes_from(cell).first().copied().unwrap_or(b'a'));
+            if !row.cells().iter().fold(false, |found, cell| found | (may_be_formula(*cell) & !cell.is_empty())) {
                 continue;
             }
             for (name, source) in names.iter().zip(&sources[record_type]) {
-                if matches!(source, Source::Column(index) if is_formula(row.text(*index)))
+                if matches!(source, ColumnSource::Column(index) if is_formula(row.text(*index)))
                     && !faults.is_invalid(row.place())
                 {
                     self.has_formulas = true;
@@ -72,15 +75,16 @@ impl Encoder for CsvEncoder<'_> {
 
     fn encode(&mut self, rows: Rows<'_>, faults: &Faults) {
         let OutputLayout { table, sources, .. } = &self.sink.layout;
-        let is_verbatim = |record: &RecordType| record.columns.iter().all(|column| column.numbers.implied == 0);
-        let is_verbatim = !self.has_formulas && table.types.iter().all(|layout| is_verbatim(&layout.record));
+        let has_no_implied_point =
+            |record: &RecordType| record.columns.iter().all(|column| column.numbers.implied == 0);
+        let is_verbatim = !self.has_formulas && table.types.iter().all(|layout| has_no_implied_point(&layout.record));
         self.writer.bytes.clear();
         for (record_type, row) in rows.valid(faults) {
             let (start, cells) = (self.writer.bytes.len(), row.cells());
             for &source in &sources[record_type] {
                 match source {
-                    Source::Column(index) if is_verbatim => {
-                        self.writer.push(row.texts.onward(cells[index]), cells[index].len())
+                    ColumnSource::Column(index) if is_verbatim => {
+                        self.writer.push(row.texts.bytes_from(cells[index]), cells[index].len())
                     }
                     _ => self.push_formatted(&table.types[record_type].record, row, source),
                 }
@@ -95,11 +99,11 @@ impl Encoder for CsvEncoder<'_> {
 }
 
 impl CsvEncoder<'_> {
-    fn push_formatted(&mut self, record: &RecordType, row: Row<'_>, source: Source) {
+    fn push_formatted(&mut self, record: &RecordType, row: Row<'_>, source: ColumnSource) {
         let text = match source {
-            Source::Absent => "",
-            Source::TypeName => &record.name,
-            Source::Column(index) => match record.columns[index].with_implied_point(row, index) {
+            ColumnSource::Absent => "",
+            ColumnSource::TypeName => &record.name,
+            ColumnSource::Column(index) => match record.columns[index].with_implied_point(row, index) {
                 Some(number) => {
                     self.scratch.clear();
                     number.write(&mut self.scratch);
@@ -118,24 +122,24 @@ struct CsvWriter {
 }
 
 impl CsvWriter {
-    /// Appends the first `length` bytes of `onward` as a field, and a delimiter.
+    /// Appends the first `length` bytes of `rest` as a field, and a delimiter.
     #[inline(always)]
-    fn push(&mut self, onward: &[u8], length: usize) {
-        if let Some(window) = onward.first_chunk::<WINDOW>().filter(|_| length < WINDOW)
-            && self.specials(window).trailing_zeros() as usize >= length
+    fn push(&mut self, rest: &[u8], length: usize) {
+        if let Some(window) = rest.first_chunk::<WINDOW>().filter(|_| length < WINDOW)
+            && self.special_byte_mask(window).trailing_zeros() as usize >= length
         {
             let start = self.bytes.len();
             self.bytes.extend_from_slice(window);
             self.bytes[start + length] = self.delimiter;
             self.bytes.truncate(start + length + 1);
         } else {
-            self.push_any(&onward[..length], false);
+            self.push_any(&rest[..length], false);
         }
     }
 
     /// A bit for each byte that needs quotes around its field.
     #[inline(always)]
-    fn specials(&self, window: &[u8; WINDOW]) -> u32 {
+    fn special_byte_mask(&self, window: &[u8; WINDOW]) -> u32 {
         window.as_chunks::<16>().0.iter().rev().fold(0, |bits, lane| {
             let is = |byte| u8x16::from_array(*lane).simd_eq(u8x16::splat(byte));
             bits << 16 | (is(self.delimiter) | is(b'"') | is(b'\n') | is(b'\r')).to_bitmask()
@@ -174,7 +178,7 @@ impl CsvWriter {
     }
 }
 
-/// Whether a value starts with a letter or a digit is a coin toss, so one look in a table takes both.
+/// Uses a table, because a branch on whether a value starts with a letter or a digit would often be mispredicted.
 #[inline(always)]
 fn may_start_formula(first: u8) -> bool {
     static MAY_START: [bool; 256] = {
@@ -188,7 +192,8 @@ fn may_start_formula(first: u8) -> bool {
     MAY_START[usize::from(first)]
 }
 
-/// Whether a spreadsheet would run it. A signed number, a phone number or a handle calls nothing.
+/// Whether a spreadsheet would run `text` as a formula. A signed number, a phone number or an `@name` calls no
+/// function, so it is left alone.
 pub fn is_formula(text: &str) -> bool {
     match text.as_bytes().trim_ascii_start() {
         [b'=', _, ..] => true,

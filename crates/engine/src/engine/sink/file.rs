@@ -9,7 +9,13 @@ use crate::report::{OutputFacts, hex};
 
 pub struct OutputFile<'a> {
     name: String,
-    state: Mutex<(&'a mut (dyn Write + Send), Sha256, u64)>,
+    writer: Mutex<HashingWriter<'a>>,
+}
+
+struct HashingWriter<'a> {
+    file: &'a mut (dyn Write + Send),
+    hasher: Sha256,
+    size: u64,
 }
 
 /// What sinks see of an [`OutputFile`].
@@ -19,18 +25,18 @@ pub trait SharedFile: Sync {
 
 impl<'a> OutputFile<'a> {
     pub fn new(name: String, file: &'a mut (dyn Write + Send)) -> Self {
-        Self { name, state: Mutex::new((file, Sha256::new(), 0)) }
+        Self { name, writer: Mutex::new(HashingWriter { file, hasher: Sha256::new(), size: 0 }) }
     }
 
     pub fn finish(self, rows: u64) -> OutputFacts {
-        let (_, hasher, size) = self.state.into_inner();
+        let HashingWriter { hasher, size, .. } = self.writer.into_inner();
         OutputFacts { name: self.name, size, sha256: hex(&hasher.finalize()), rows }
     }
 }
 
 impl SharedFile for OutputFile<'_> {
     fn append(&self, bytes: &[u8]) -> io::Result<()> {
-        let (file, hasher, size) = &mut *self.state.lock();
+        let HashingWriter { file, hasher, size } = &mut *self.writer.lock();
         hasher.update(bytes);
         *size += bytes.len() as u64;
         file.write_all(bytes)

@@ -7,7 +7,7 @@ use crate::rules::fault::Faults;
 
 /// One output, shared by all threads.
 pub trait Sink: Sync {
-    /// Each thread has its own.
+    /// Makes an encoder. Each thread has its own.
     fn encoder(&self) -> Box<dyn Encoder + '_>;
 
     /// Called after the last batch. It is not called if the pass fails, and what was written is then worthless.
@@ -16,7 +16,7 @@ pub trait Sink: Sync {
     }
 }
 
-/// Takes one batch after another through these three steps.
+/// Encodes batches for one thread. Each batch goes through `prepare`, `encode` and `write`, in that order.
 pub trait Encoder {
     /// Runs before the batch is merged, so it can add warnings about values that the format cannot hold.
     fn prepare(&mut self, _rows: Rows<'_>, _faults: &mut Faults) {}
@@ -43,7 +43,7 @@ impl<'a> Rows<'a> {
         records.filter_map(move |record| Some((usize::from(record.record_type?), self.batch.row(self.input, record)?)))
     }
 
-    /// Those without a finding.
+    /// The rows that have no finding.
     #[inline(always)]
     pub fn valid(self, faults: &Faults) -> impl Iterator<Item = (usize, Row<'a>)> {
         self.all().filter(|(_, row)| !faults.is_invalid(row.place()))

@@ -4,7 +4,7 @@ use std::io;
 
 use super::file::SharedFile;
 use super::interface::{Encoder, Rows, Sink};
-use super::layout::{OutputLayout, Source};
+use super::layout::{ColumnSource, OutputLayout};
 use crate::rules::batch::Row;
 use crate::rules::column::Column;
 use crate::rules::fault::Faults;
@@ -12,7 +12,7 @@ use crate::rules::value::{Value, ValueType};
 
 pub struct JsonLinesSink<'a> {
     layout: OutputLayout<'a>,
-    /// Each name as JSON, with its colon.
+    /// Each column's name as a JSON string, followed by a colon.
     keys: Vec<String>,
     file: &'a dyn SharedFile,
 }
@@ -42,14 +42,15 @@ impl Encoder for JsonLinesEncoder<'_> {
         let JsonLinesSink { layout, keys, .. } = self.sink;
         self.bytes.clear();
         for (record_type, row) in rows.valid(faults) {
-            let (record, mut separator) = (&layout.table.types[record_type].record, b'{');
+            let record = &layout.table.types[record_type].record;
+            let mut separator = b'{';
             for (key, source) in
-                keys.iter().zip(&layout.sources[record_type]).filter(|(_, source)| **source != Source::Absent)
+                keys.iter().zip(&layout.sources[record_type]).filter(|(_, source)| **source != ColumnSource::Absent)
             {
                 self.bytes.push(std::mem::replace(&mut separator, b','));
                 self.bytes.extend(key.as_bytes());
                 match *source {
-                    Source::Column(index) => self.push_value(&record.columns[index], row, index),
+                    ColumnSource::Column(index) => self.push_value(&record.columns[index], row, index),
                     _ => _ = serde_json::to_writer(&mut self.bytes, &record.name),
                 }
             }

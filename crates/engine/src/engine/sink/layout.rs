@@ -8,7 +8,7 @@ use crate::profile::table::{Table, TypeLayout};
 const TYPE_COLUMN: &str = "$record";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
+pub enum ColumnSource {
     /// The record's column at this index.
     Column(usize),
     TypeName,
@@ -19,23 +19,25 @@ pub enum Source {
 pub struct OutputLayout<'a> {
     pub table: &'a Table,
     pub names: Vec<&'a str>,
-    /// For each record type, one for each name.
-    pub sources: Vec<Vec<Source>>,
+    /// For each record type, what fills each of the columns in `names`.
+    pub sources: Vec<Vec<ColumnSource>>,
 }
 
 impl<'a> OutputLayout<'a> {
     pub fn new(table: &'a Table) -> Self {
-        let named = |layout: &'a TypeLayout| {
+        let columns_of = |layout: &'a TypeLayout| {
             let columns = layout.output_order.iter();
-            let columns = columns.map(|&index| (layout.record.columns[index].name.as_str(), Source::Column(index)));
-            table.has_record_types.then_some((TYPE_COLUMN, Source::TypeName)).into_iter().chain(columns)
+            let columns =
+                columns.map(|&index| (layout.record.columns[index].name.as_str(), ColumnSource::Column(index)));
+            table.has_record_types.then_some((TYPE_COLUMN, ColumnSource::TypeName)).into_iter().chain(columns)
         };
-        let names: IndexSet<_> = table.types.iter().flat_map(named).map(|(name, _)| name).collect();
+        let names: IndexSet<_> = table.types.iter().flat_map(columns_of).map(|(name, _)| name).collect();
         let sources = |layout| {
-            let mut sources = vec![Source::Absent; names.len()];
-            for (place, source) in named(layout).filter_map(|(name, source)| Some((names.get_index_of(name)?, source)))
+            let mut sources = vec![ColumnSource::Absent; names.len()];
+            for (position, source) in
+                columns_of(layout).filter_map(|(name, source)| Some((names.get_index_of(name)?, source)))
             {
-                sources[place] = source;
+                sources[position] = source;
             }
             sources
         };

@@ -11,7 +11,8 @@ use crate::format::lines::{self, LineEnds};
 use crate::format::source::Ending;
 
 impl Dialect {
-    /// The end of some record in `bytes`, which start with one. At least one byte stays behind.
+    /// Finds where a chunk may end: the end of any record in `bytes`, which begin at the start of a record. At
+    /// least one byte is left for the next chunk.
     pub fn cut(&self, bytes: &[u8]) -> Option<usize> {
         self.cut_by_quotes(bytes).or_else(|| self.cut_by_reading(bytes))
     }
@@ -31,7 +32,7 @@ impl Dialect {
                 if !bytes[..before].last().is_none_or(may_open) {
                     break;
                 }
-                cut = LineEnds::ASCII.last_start(bytes, before + 1).filter(|cut| *cut > bytes.len() / 2)?;
+                cut = LineEnds::ASCII.last_line_start(bytes, before + 1).filter(|cut| *cut > bytes.len() / 2)?;
                 before = cut;
             }
         }
@@ -41,12 +42,14 @@ impl Dialect {
     fn cut_by_reading(&self, bytes: &[u8]) -> Option<usize> {
         // Whole lines only, so that the buffer's end cannot look like a fault.
         let lines = &bytes[..lines::cut(bytes)?];
-        let (mut tokenizer, mut fields, mut cut) = (Tokenizer::new(lines, self, &Ending::More), Vec::new(), None);
+        let mut tokenizer = Tokenizer::new(lines, self, &Ending::More);
+        let mut fields = Vec::new();
+        let mut cut = None;
         loop {
             match tokenizer.next(&mut fields) {
                 Ok(Some(record)) if record.has_line_end => cut = Some(tokenizer.position().0),
-                // The fault is in these lines, and whoever reads them will meet it too.
-                Err(_) if !tokenizer.marks.is_exhausted() => return Some(lines.len()),
+                // The fault is in these lines, so the thread that reads them will meet it too and report it.
+                Err(_) if !tokenizer.specials.is_exhausted() => return Some(lines.len()),
                 _ => return cut,
             }
         }

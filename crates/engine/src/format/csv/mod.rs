@@ -1,8 +1,8 @@
 //! Delimited text: its tokenizer, where a chunk of it may end, and the lines that may be its header.
 
 mod cut;
-mod marks;
 pub mod repeated_header;
+mod special_bytes;
 #[cfg(test)]
 mod tests;
 mod tokenizer;

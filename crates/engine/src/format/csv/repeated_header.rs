@@ -1,13 +1,13 @@
-//! Knows a header again further down, where files were joined. Its row would pass for data in
-//! columns of text.
+//! Recognises a header that is repeated further down, where files were joined. In columns of text, such a row
+//! would pass for data.
 
 use super::tokenizer::Field;
-use super::window::fold;
+use super::window::fold_name;
 
 #[derive(Debug, Default)]
 pub struct HeaderNames {
     folded: Vec<String>,
-    /// A bit for each byte that a name starts with, in either case. It clears most rows at a glance.
+    /// A bit for each byte that a name starts with, ignoring case. Most rows are ruled out by their first bytes alone.
     initials: u128,
 }
 
@@ -18,22 +18,23 @@ pub enum Repeat {
     Reordered,
 }
 
-/// All that is not ASCII shares one bit, and so does a byte-order mark.
+/// The bit for the first byte of `text`. All bytes beyond ASCII share one bit, including a byte-order mark's.
 fn initial(text: &str) -> u128 {
     1 << text.bytes().next().map_or(0, |byte| byte.to_ascii_lowercase().min(127))
 }
 
-/// The name in a field. After a byte-order mark, its quotes were not read as quotes.
+/// The name in a header's field. After a byte-order mark the tokenizer does not recognise quotes, so they are
+/// stripped here.
 pub fn name(field: &str) -> &str {
     field.strip_prefix('\u{feff}').map_or(field, |rest| rest.trim_matches('"'))
 }
 
 impl HeaderNames {
     pub fn new(names: &[String]) -> Self {
-        // One value alone may well equal its column's name.
+        // In a file of one column, a value may well equal the column's name, so repeats are not looked for.
         let names = if names.len() > 1 { names } else { &[] };
         let initials = names.iter().fold(initial("\u{feff}"), |initials, name| initials | initial(name));
-        Self { folded: names.iter().map(|name| fold(name)).collect(), initials }
+        Self { folded: names.iter().map(|name| fold_name(name)).collect(), initials }
     }
 
     #[inline(always)]
@@ -48,13 +49,14 @@ impl HeaderNames {
 
     #[cold]
     fn compare<'a>(&self, values: impl Iterator<Item = &'a str>) -> Option<Repeat> {
-        let known = |value| Some(fold(name(value))).filter(|folded| self.folded.contains(folded));
-        let (mut found, mut own) = (values.map(known).collect::<Option<Vec<_>>>()?, self.folded.clone());
-        if found == own {
+        let known = |value| Some(fold_name(name(value))).filter(|folded| self.folded.contains(folded));
+        let mut found = values.map(known).collect::<Option<Vec<_>>>()?;
+        let mut expected = self.folded.clone();
+        if found == expected {
             return Some(Repeat::InOrder);
         }
         found.sort();
-        own.sort();
-        (found == own).then_some(Repeat::Reordered)
+        expected.sort();
+        (found == expected).then_some(Repeat::Reordered)
     }
 }

@@ -5,9 +5,9 @@ use super::*;
 use crate::format::source::{Chunk, Ending, ReadError, Source};
 
 /// Each record's line and values, then the line of the failure.
-type Reading = (Vec<(u32, Vec<String>)>, Option<u32>);
+type ReadResult = (Vec<(u32, Vec<String>)>, Option<u32>);
 
-fn read(text: &str, dialect: &Dialect, chunk_bytes: usize) -> Reading {
+fn read(text: &str, dialect: &Dialect, chunk_bytes: usize) -> ReadResult {
     let mut source = Source::new(Box::new(text.as_bytes()), chunk_bytes, 0);
     let (mut chunk, mut fields, mut records, mut first_line) = (Chunk::default(), Vec::new(), Vec::new(), 1);
     while matches!(chunk.ending, Ending::More) {

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::marks::Marks;
+use super::special_bytes::SpecialBytes;
 use crate::format::lines::LineEnds;
 use crate::format::source::{Ending, ReadError};
 use crate::format::{MAX_COLUMNS, MAX_RECORD_BYTES, record_too_long};
@@ -39,7 +39,7 @@ pub struct Field {
     start: u32,
     end: u32,
     quoted: bool,
-    /// Its text is not yet its value: see [`Dialect::unescape`].
+    /// Whether the text holds escapes, so that [`Dialect::unescape`] is needed to get the value.
     pub escaped: bool,
 }
 
@@ -74,7 +74,8 @@ impl Dialect {
     /// Appends the value of an escaped field. An escape before an ordinary character, as in
     /// `C:\temp`, is itself ordinary.
     pub fn unescape(&self, field: &Field, text: &str, out: &mut String) {
-        let (quote, escape) = (self.quote.map(char::from), self.escape.map(char::from));
+        let quote = self.quote.map(char::from);
+        let escape = self.escape.map(char::from);
         let is_special =
             |&c: &char| [quote, escape, Some('\n'), Some('\r')].contains(&Some(c)) || self.delimiter.starts_with(c);
         let mut chars = text.chars().peekable();
@@ -96,7 +97,7 @@ impl Dialect {
 }
 
 #[derive(Clone, Debug)]
-pub struct Record {
+pub struct RecordSpan {
     /// Without its line end.
     pub span: Range<usize>,
     /// The line on which it starts, from 0.
@@ -109,7 +110,7 @@ pub struct Tokenizer<'a> {
     text: &'a [u8],
     dialect: &'a Dialect,
     ending: &'a Ending,
-    pub(super) marks: Marks<'a>,
+    pub(super) specials: SpecialBytes<'a>,
     /// Where the next record starts, and on which line.
     at: usize,
     line: u32,
@@ -118,11 +119,11 @@ pub struct Tokenizer<'a> {
 impl<'a> Tokenizer<'a> {
     pub fn new(text: &'a [u8], dialect: &'a Dialect, ending: &'a Ending) -> Self {
         let delimiter = dialect.delimiter.as_bytes()[0];
-        let marks = Marks::new(
+        let specials = SpecialBytes::new(
             text,
             [delimiter, dialect.quote.unwrap_or(delimiter), dialect.escape.unwrap_or(delimiter), b'\n', b'\r'],
         );
-        Self { text, dialect, ending, marks, at: 0, line: 0 }
+        Self { text, dialect, ending, specials, at: 0, line: 0 }
     }
 
     /// How many bytes and lines the records so far took.
@@ -132,11 +133,11 @@ impl<'a> Tokenizer<'a> {
 
     /// Reads the next record into `fields`.
     #[inline(always)]
-    pub fn next(&mut self, fields: &mut Vec<Field>) -> Result<Option<Record>, ReadError> {
+    pub fn next(&mut self, fields: &mut Vec<Field>) -> Result<Option<RecordSpan>, ReadError> {
         let (start, line) = (self.at, self.line);
         fields.clear();
         if start == self.text.len() {
-            return self.broken(start, line).map_or(Ok(None), Err);
+            return self.ending_error(start, line).map_or(Ok(None), Err);
         }
         let is_comment =
             self.dialect.comment.as_ref().is_some_and(|mark| self.text[start..].starts_with(mark.as_bytes()));
@@ -150,28 +151,30 @@ impl<'a> Tokenizer<'a> {
         }
         let line_end = LineEnds::ASCII.width(&self.text[end..]);
         if line_end == 0
-            && let Some(stop) = self.broken(start, line)
+            && let Some(stop) = self.ending_error(start, line)
         {
             return Err(stop);
         }
         self.at = end + line_end;
         self.line += u32::from(line_end > 0);
-        self.marks.seek(self.at);
-        Ok(Some(Record { span: start..end, line, has_line_end: line_end > 0, is_comment }))
+        self.specials.seek(self.at);
+        Ok(Some(RecordSpan { span: start..end, line, has_line_end: line_end > 0, is_comment }))
     }
 
     /// Returns where the record ends.
     #[inline(always)]
     fn read_fields(&mut self, fields: &mut Vec<Field>) -> Result<usize, ReadError> {
-        let (text, delimiter, first_line) = (self.text, self.dialect.delimiter.as_bytes(), self.line);
+        let text = self.text;
+        let delimiter = self.dialect.delimiter.as_bytes();
+        let first_line = self.line;
         let mut start = self.at;
         if let [delimiter] = *delimiter {
-            // Most fields are plain. In a local, the marks stay in registers.
-            let mut marks = self.marks.cursor;
+            // Most fields have no quotes. A local copy of the cursor stays in registers.
+            let mut cursor = self.specials.cursor;
             loop {
-                let at = marks.next(&self.marks);
+                let at = cursor.next(&self.specials);
                 if text.get(at) != Some(&delimiter) || fields.len() + 1 == MAX_COLUMNS {
-                    self.marks.cursor = marks.before(at, text.len());
+                    self.specials.cursor = cursor.before(at, text.len());
                     break;
                 }
                 fields.push(Field { start: start as u32, end: at as u32, quoted: false, escaped: false });
@@ -180,19 +183,19 @@ impl<'a> Tokenizer<'a> {
         }
         let mut escaped = false;
         // The field that ends at the next delimiter, if it is a quoted one.
-        let mut closed: Option<Field> = None;
+        let mut quoted_field: Option<Field> = None;
         loop {
-            let at = self.marks.next();
+            let at = self.specials.next();
             let byte = text.get(at).copied().unwrap_or(b'\n');
-            let more = byte == delimiter[0] && (delimiter.len() == 1 || text[at..].starts_with(delimiter));
-            if more || byte == b'\n' || byte == b'\r' {
-                fields.push(closed.take().unwrap_or(Field {
+            let is_delimiter = byte == delimiter[0] && (delimiter.len() == 1 || text[at..].starts_with(delimiter));
+            if is_delimiter || byte == b'\n' || byte == b'\r' {
+                fields.push(quoted_field.take().unwrap_or(Field {
                     start: start as u32,
                     end: at as u32,
                     quoted: false,
                     escaped,
                 }));
-                if !more {
+                if !is_delimiter {
                     return Ok(at);
                 }
                 if fields.len() == MAX_COLUMNS {
@@ -203,13 +206,13 @@ impl<'a> Tokenizer<'a> {
                 }
                 (start, escaped) = (at + delimiter.len(), false);
                 if delimiter.len() > 1 {
-                    self.marks.seek(start);
+                    self.specials.seek(start);
                 }
             } else if Some(byte) == self.dialect.escape {
                 escaped = true;
-                self.pass_escaped(at);
+                self.skip_escaped(at);
             } else if Some(byte) == self.dialect.quote && (at == start || self.is_padding(&text[start..at])) {
-                closed = Some(self.read_quoted(at, first_line)?);
+                quoted_field = Some(self.read_quoted(at, first_line)?);
             }
         }
     }
@@ -220,22 +223,22 @@ impl<'a> Tokenizer<'a> {
         let (text, line) = (self.text, self.line);
         let mut escaped = false;
         let close = loop {
-            let at = self.marks.next();
+            let at = self.specials.next();
             match text.get(at) {
                 Some(&byte) if byte == text[open] => {
                     if text.get(at + 1) != Some(&byte) {
                         break at;
                     }
                     escaped = true;
-                    self.marks.next();
+                    self.specials.next();
                 }
                 Some(b'\n' | b'\r') => self.count_line_end(at),
                 Some(&byte) if Some(byte) == self.dialect.escape => {
                     escaped = true;
-                    self.pass_escaped(at);
+                    self.skip_escaped(at);
                 }
                 Some(_) => {}
-                None => return Err(self.misquoted(at, line, first_line)),
+                None => return Err(self.quote_error(at, line, first_line)),
             }
         };
         let delimiter = self.dialect.delimiter.as_bytes();
@@ -247,7 +250,7 @@ impl<'a> Tokenizer<'a> {
                 }
                 [] | [b'\n' | b'\r', ..] => break,
                 [first, rest @ ..] if self.is_padding(&[*first]) => after = rest,
-                _ => return Err(self.misquoted(close, line, first_line)),
+                _ => return Err(self.quote_error(close, line, first_line)),
             }
         }
         Ok(Field { start: open as u32 + 1, end: close as u32, quoted: true, escaped })
@@ -262,28 +265,29 @@ impl<'a> Tokenizer<'a> {
         self.line += u32::from(LineEnds::ASCII.width(&self.text[at..]) == 1);
     }
 
-    fn pass_escaped(&mut self, escape: usize) {
+    fn skip_escaped(&mut self, escape: usize) {
         let line_end = LineEnds::ASCII.width(&self.text[escape + 1..]);
         self.line += u32::from(line_end > 0);
-        self.marks.seek((escape + 1 + line_end.max(1)).min(self.text.len()));
+        self.specials.seek((escape + 1 + line_end.max(1)).min(self.text.len()));
     }
 
-    /// Why the text ends where it does, if the file doesn't end there.
-    fn broken(&self, start: usize, first_line: u32) -> Option<ReadError> {
+    /// The error that cut the text short, if the chunk's ending is [`Ending::Broken`].
+    fn ending_error(&self, start: usize, first_line: u32) -> Option<ReadError> {
         let Ending::Broken(failure) = self.ending else { return None };
         let line = if self.text.len() - start > MAX_RECORD_BYTES { first_line } else { self.line };
         Some(ReadError::new(failure.clone(), line))
     }
 
-    /// A field opened on `line`; at `at` the text ended, or a quote came that cannot close it.
+    /// The error for a quoted field that opened on `line`. `at` is the end of the text, or a quote that cannot
+    /// close the field.
     #[cold]
-    fn misquoted(&self, at: usize, line: u32, first_line: u32) -> ReadError {
+    fn quote_error(&self, at: usize, line: u32, first_line: u32) -> ReadError {
         let malformed = |message: &str| ReadError::new(Failure::new(FailureKind::Malformed, message), line);
         if at - self.at > MAX_RECORD_BYTES {
             ReadError::new(record_too_long("; a quote in it may never be closed"), first_line)
         } else if at == self.text.len() {
             let unclosed = "a quote opens here and is never closed; close it, or check that the file is not cut off";
-            self.broken(self.at, first_line).unwrap_or_else(|| malformed(unclosed))
+            self.ending_error(self.at, first_line).unwrap_or_else(|| malformed(unclosed))
         } else if self.line > line {
             malformed(
                 "a quote opens here and is not closed before the next quoted field; close it, and double any quote inside it",

@@ -12,21 +12,22 @@ const MAX_TITLE_LINES: usize = 100;
 const WINDOW_LINES: usize = 128;
 const WINDOW_BYTES: usize = 1 << 20;
 
-pub struct Window {
+pub struct HeaderWindow {
     pub text: String,
     ending: Ending,
-    /// The number in the file of its first line.
+    /// The line number in the file of the window's first line.
     pub first_line: u64,
 }
 
 /// A record that starts on some line of the window.
-pub struct Candidate {
+pub struct HeaderCandidate {
     pub dialect: Dialect,
     pub values: Vec<String>,
-    /// The lines above it, and its own.
+    /// The number of lines above it in the window.
     pub line: u64,
+    /// The number of line ends that it takes.
     pub lines: u64,
-    /// Where it starts, and where the record after it does.
+    /// The offsets in the window of this record and of the next.
     pub start: usize,
     pub next: usize,
     pub has_line_end: bool,
@@ -34,14 +35,14 @@ pub struct Candidate {
     pub follows_text: bool,
 }
 
-impl Window {
+impl HeaderWindow {
     pub fn new(source: &mut Source<'_>, first_line: u64) -> Self {
         let (bytes, ending) = source.peek_lines(WINDOW_LINES, WINDOW_BYTES, LineEnds::ASCII);
         let (text, ending) = as_text(bytes, &ending);
         Self { text: text.to_owned(), ending, first_line }
     }
 
-    /// What cut the window short.
+    /// The failure that cut the window short, if any.
     pub fn failure(&self) -> Option<Failure> {
         let Ending::Broken(failure) = &self.ending else { return None };
         Some(failure.clone().at_line(self.first_line + lines::count(self.text.as_bytes())))
@@ -57,8 +58,9 @@ impl Window {
             .filter(|mark| !mark.starts_with(|c: char| c.is_alphanumeric() || c == '"'))
     }
 
-    /// Each line under each dialect. A title need not be well-formed, so every line is tried afresh.
-    pub fn candidates<'a>(&'a self, dialects: &'a [Dialect]) -> impl Iterator<Item = Candidate> + 'a {
+    /// Reads each line as a record under each dialect. A title need not be well-formed CSV, so the tokenizer
+    /// restarts on every line.
+    pub fn candidates<'a>(&'a self, dialects: &'a [Dialect]) -> impl Iterator<Item = HeaderCandidate> + 'a {
         let lines =
             lines::split(&self.text).take(MAX_TITLE_LINES + 1 + usize::from(self.announced_delimiter().is_some()));
         let tries = (0..)
@@ -71,7 +73,7 @@ impl Window {
             let record = tokenizer.next(&mut fields).inspect_err(|_| follows_text = true).ok()??;
             let (length, lines) = tokenizer.position();
             let values = dialect.values(text, &fields);
-            Some(Candidate {
+            Some(HeaderCandidate {
                 dialect: dialect.clone(),
                 values,
                 line,
@@ -102,15 +104,15 @@ impl Window {
     }
 }
 
-/// What the spellings of a name in any letter case share. Spaces around it are dropped even
-/// within quotes, where a spreadsheet keeps them.
-pub fn fold(name: &str) -> String {
+/// Normalizes a name, so that spellings which differ only in letter case or Unicode form are equal. Spaces
+/// around the name are dropped even within quotes, where a spreadsheet keeps them.
+pub fn fold_name(name: &str) -> String {
     unicode_normalization::UnicodeNormalization::nfc(name.trim()).collect::<String>().to_lowercase()
 }
 
-impl Candidate {
+impl HeaderCandidate {
     /// Its values up to the last that is not empty.
-    pub fn named(&self) -> &[String] {
+    pub fn unpadded_values(&self) -> &[String] {
         &self.values[..self.values.iter().rposition(|value| !value.is_empty()).map_or(0, |last| last + 1)]
     }
 }

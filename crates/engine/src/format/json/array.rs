@@ -15,20 +15,23 @@ pub fn skip_space(bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
-/// One bit for each byte of the block, the first lowest.
+/// One bit for each byte of the block, with the first byte in the lowest bit.
 #[inline(always)]
 fn mask(block: &[u8; BLOCK], test: impl Fn(u8x16) -> u8x16) -> u64 {
     let lanes = block.as_chunks::<16>().0.iter().rev();
     lanes.fold(0, |bits, lane| bits << 16 | u64::from(test(u8x16::from_array(*lane)).to_bitmask()))
 }
 
-/// The place after the last comma between two items. `bytes` start with an item, or with space before
-/// one. No cut falls behind the array's end, so all that follows the array is in its last chunk.
+/// The offset after the last comma between two items. `bytes` start with an item, or with white space before
+/// one. The offset is never beyond the array's end, so the last chunk holds all that follows the array.
 pub fn cut(bytes: &[u8]) -> Option<usize> {
     let is = |byte: u8| move |lane: u8x16| lane.simd_eq(u8x16::splat(byte));
     // A square bracket differs from its curly one in this bit alone.
     let is_bracket = |curly: u8| move |lane: u8x16| is(curly)(lane | u8x16::splat(0x20));
-    let (mut depth, mut cut, mut was_in_string, mut starts_escaped) = (0_usize, None, 0_u64, false);
+    let mut depth = 0_usize;
+    let mut cut = None;
+    let mut was_in_string = 0_u64;
+    let mut starts_escaped = false;
     let (blocks, rest) = bytes.as_chunks::<BLOCK>();
     let mut last = [b' '; BLOCK];
     last[..rest.len()].copy_from_slice(rest);
@@ -40,13 +43,14 @@ pub fn cut(bytes: &[u8]) -> Option<usize> {
             (escaped, starts_escaped) = (escaped | next, next == 0);
             backslashes &= (backslashes - 1) & !next;
         }
-        // Each bit becomes the parity of the quotes up to it.
+        // A prefix XOR sets each bit that has an odd number of quotes up to it, and so lies in a string.
         let quotes = mask(block, is(b'"')) & !escaped;
         let in_string = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift) ^ was_in_string;
         was_in_string = (in_string.cast_signed() >> 63).cast_unsigned();
 
         let opens = mask(block, is_bracket(b'{'));
-        let (mut brackets, mut ahead) = ((opens | mask(block, is_bracket(b'}'))) & !in_string, !in_string);
+        let mut brackets = (opens | mask(block, is_bracket(b'}'))) & !in_string;
+        let mut ahead = !in_string;
         loop {
             let bracket = brackets & brackets.wrapping_neg();
             if depth == 0 {
@@ -59,7 +63,8 @@ pub fn cut(bytes: &[u8]) -> Option<usize> {
                 (_, 0) => depth -= 1,
                 _ => depth += 1,
             }
-            (brackets, ahead) = (brackets ^ bracket, ahead & bracket.wrapping_neg());
+            brackets = brackets ^ bracket;
+            ahead = ahead & bracket.wrapping_neg();
         }
     }
     cut
@@ -71,8 +76,8 @@ pub fn value_end(bytes: &[u8], at: usize) -> Option<usize> {
     values.next()?.ok().map(|_| at + values.byte_offset())
 }
 
-/// The place after the opening bracket of the array at `pointer`. `None` if there is none in `start`,
-/// which may end anywhere.
+/// The offset after the opening bracket of the array at `pointer`, or `None` if `start` has no such array.
+/// `start` is the beginning of a document, and may end in the middle of a value.
 pub fn find(start: &[u8], pointer: &str) -> Option<usize> {
     let after = |at: usize, byte: u8| {
         let at = skip_space(start, at);
@@ -86,7 +91,8 @@ pub fn find(start: &[u8], pointer: &str) -> Option<usize> {
             let mut name = index.to_string();
             if is_object {
                 let end = value_end(start, at)?;
-                (name, at) = (segment(&serde_json::from_slice::<String>(&start[at..end]).ok()?), after(end, b':')?);
+                name = segment(&serde_json::from_slice::<String>(&start[at..end]).ok()?);
+                at = after(end, b':')?;
             }
             if name == wanted {
                 break;

@@ -11,17 +11,17 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-/// What the errors of one document may take. That is enough for about 60,000.
+/// The memory that the errors of one document may take. That is enough for about 60,000.
 const MAX_ERROR_BYTES: usize = 16 << 20;
 
-/// What an error takes besides its path.
+/// The memory that an error takes besides its path.
 const BYTES_PER_ERROR: usize = 256;
 
 /// A pattern with look-around or a back-reference can take quadratic time, so it is tried only on
 /// one string of up to this length in a document, or on shorter ones that take as long together.
 const MAX_BACKTRACKING_BYTES: usize = 32 << 10;
 
-/// Strings up to this length don't count towards that.
+/// Strings up to this length don't count towards [`MAX_BACKTRACKING_BYTES`].
 const FREE_BACKTRACKING_BYTES: usize = 1 << 10;
 
 /// What the bounds for a document depend on, besides its own size.
@@ -52,11 +52,12 @@ pub struct Meter<'a> {
     steps_left: Cell<usize>,
     exceeded: Cell<Option<Exceeded>>,
     error_bytes: Cell<usize>,
-    /// The offsets of the long strings that have been charged for backtracking, and the sum of their squares.
+    /// The offsets of the long strings that have been charged for backtracking, and the sum of their squared lengths.
     backtracked: RefCell<(BTreeSet<usize>, usize)>,
     /// The number of errors on the value at each offset.
     errors_by_value: RefCell<BTreeMap<usize, usize>>,
-    /// For each byte of the text, whether it is in a sensitive value. `None` until that matters.
+    /// For each byte of the text, whether it is in a sensitive value. `None` until [`Meter::track_sensitive`]
+    /// is called.
     sensitive: RefCell<Option<Vec<bool>>>,
 }
 
@@ -108,7 +109,7 @@ impl<'a> Meter<'a> {
         *squares <= MAX_BACKTRACKING_BYTES.pow(2)
     }
 
-    /// Where `value` stands in the document, unless it is from elsewhere.
+    /// The range of `value` in the document, or `None` if `value` is not a slice of the document.
     pub(super) fn span_of(&self, value: &[u8]) -> Option<Range<usize>> {
         let start = value.as_ptr().addr().checked_sub(self.text.as_ptr().addr())?;
         (start < self.text.len()).then_some(start..start + value.len())
@@ -120,15 +121,16 @@ impl<'a> Meter<'a> {
         let mut errors_by_value = self.errors_by_value.borrow_mut();
         let errors = errors_by_value.entry(span.start).or_default();
         *errors += 1;
-        // A recursive `anyOf` explains each level under every branch of the level above, which
-        // doubles the errors with each. No other value has more errors than it and the schema have bytes.
+        // A recursive `anyOf` explains each level under every branch of the level above, which doubles the
+        // errors with each level. Otherwise a value has fewer errors than its own and the schema's bytes
+        // together.
         if self.error_bytes.get() > MAX_ERROR_BYTES || *errors > self.schema.bytes + span.len() {
             self.stop(Exceeded::Errors);
         }
-        ErrorSite { span, is_late: self.exceeded().is_some() }
+        ErrorSite { span, is_after_stop: self.exceeded().is_some() }
     }
 
-    /// From now on, [`Meter::mark_sensitive`] takes note.
+    /// Makes [`Meter::mark_sensitive`] record its spans from now on.
     pub fn track_sensitive(&self) {
         self.sensitive.replace(Some(Vec::new()));
     }
@@ -149,20 +151,20 @@ impl<'a> Meter<'a> {
 #[derive(Clone, Debug)]
 pub struct ErrorSite {
     pub span: Range<usize>,
-    /// The error was made after the meter had stopped. The first such error is true, as its rule
-    /// had failed before that. The others may come from values that only look empty.
-    pub is_late: bool,
+    /// Whether the error was made after the meter had stopped. The first such error is real, because its rule
+    /// had failed before the stop. Later ones may come from values that only look empty.
+    pub is_after_stop: bool,
 }
 
 impl ErrorSite {
     /// A document has at most 1 GiB, so each end fits in 31 bits.
     pub(super) fn encode(&self) -> Value {
-        (u64::from(self.is_late) << 62 | (self.span.start as u64) << 31 | self.span.end as u64).into()
+        (u64::from(self.is_after_stop) << 62 | (self.span.start as u64) << 31 | self.span.end as u64).into()
     }
 
     pub fn of(error: &jsonschema::ValidationError<'_>) -> Self {
         let bits = error.instance().as_u64().unwrap_or_default();
         let offset = |bits: u64| (bits & ((1 << 31) - 1)) as usize;
-        Self { span: offset(bits >> 31)..offset(bits), is_late: bits >> 62 == 1 }
+        Self { span: offset(bits >> 31)..offset(bits), is_after_stop: bits >> 62 == 1 }
     }
 }

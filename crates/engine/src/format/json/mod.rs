@@ -9,5 +9,5 @@ mod unique;
 pub use self::meter::{ErrorSite, Exceeded, Meter, SchemaCost};
 pub use self::node::{Metered, MeteredNode};
 pub use self::syntax::{
-    LARGE_BYTES, MAX_DOCUMENT_BYTES, cause, check_syntax, check_syntax_if_large, locate, most_keys, repeated_keys,
+    LARGE_BYTES, MAX_DOCUMENT_BYTES, cause, check_syntax, check_syntax_if_large, locate, max_key_count, repeated_keys,
 };

@@ -42,21 +42,22 @@ impl Json for Metered {
     }
 }
 
-/// A value, an object, an array or an iterator of the crate's own, and where it stands.
+/// Wraps one of the jsonschema crate's values, objects, arrays or iterators, so that each visit is charged to
+/// the meter.
 #[derive(Clone, Copy)]
-pub struct Measured<'a, T> {
+pub struct MeteredValue<'a, T> {
     inner: T,
     meter: &'a Meter<'a>,
-    /// Each error on the value holds a copy of its path.
+    /// The length of the value's path. It counts as memory, because each error on the value holds a copy of the path.
     path_bytes: usize,
 }
 
-pub type MeteredNode<'a> = Measured<'a, JsonTextNode<'a>>;
+pub type MeteredNode<'a> = MeteredValue<'a, JsonTextNode<'a>>;
 
-impl<'a, T> Measured<'a, T> {
+impl<'a, T> MeteredValue<'a, T> {
     #[inline(always)]
-    fn wrap<U>(&self, inner: U, more_path_bytes: usize) -> Measured<'a, U> {
-        Measured { inner, meter: self.meter, path_bytes: self.path_bytes + more_path_bytes }
+    fn wrap<U>(&self, inner: U, more_path_bytes: usize) -> MeteredValue<'a, U> {
+        MeteredValue { inner, meter: self.meter, path_bytes: self.path_bytes + more_path_bytes }
     }
 }
 
@@ -71,7 +72,8 @@ impl<'a> MeteredNode<'a> {
         }
     }
 
-    /// Charges the document for a pattern that may take quadratic time on so many bytes.
+    /// Charges the meter for a pattern that may take quadratic time on this many bytes. Returns whether the
+    /// pattern may run.
     pub fn may_backtrack_over(&self, bytes: usize) -> bool {
         self.meter.allows_backtracking(self.offset(), bytes)
     }
@@ -97,8 +99,8 @@ macro_rules! forward {
 }
 
 impl<'a> Node<'a, Metered> for MeteredNode<'a> {
-    type Object = Measured<'a, TextObject<'a>>;
-    type Array = Measured<'a, TextArray<'a>>;
+    type Object = MeteredValue<'a, TextObject<'a>>;
+    type Array = MeteredValue<'a, TextArray<'a>>;
     type Number = Number;
 
     forward! {
@@ -116,7 +118,7 @@ impl<'a> Node<'a, Metered> for MeteredNode<'a> {
     #[inline(always)]
     fn as_number(&self) -> Option<Number> {
         let number = self.inner.as_number()?;
-        // serde_json keeps the digits as they are written, but for a small `e` and the exponent's sign.
+        // serde_json keeps the digits as written, but always gives an exponent a lower-case `e` and a sign.
         let exponent = number.as_str().bytes().rposition(|byte| byte == b'e').map(|at| &number.as_str()[at + 2..]);
         if exponent.is_some_and(|digits| !digits.parse().is_ok_and(|exponent: u16| exponent <= MAX_EXPONENT)) {
             self.meter.stop(Exceeded::Exponent(self.offset()));
@@ -139,13 +141,13 @@ impl<'a> Node<'a, Metered> for MeteredNode<'a> {
     fn to_value(&self) -> Cow<'a, Value> {
         Cow::Owned(match self.meter.span_of(source_text(self.inner)) {
             Some(span) => self.meter.count_error(span, self.path_bytes).encode(),
-            // A key under `propertyNames`, whose message the crate words itself.
+            // This is a key under `propertyNames`. The crate writes that message itself, and needs the key's text.
             None => cut(&self.inner.as_string().unwrap_or_default()).into(),
         })
     }
 }
 
-impl<'a> Object<'a, Metered> for Measured<'a, TextObject<'a>> {
+impl<'a> Object<'a, Metered> for MeteredValue<'a, TextObject<'a>> {
     type Node = MeteredNode<'a>;
     type MemberName = Cow<'a, str>;
     type MembersIter = Members<'a>;
@@ -175,7 +177,7 @@ impl<'a> Object<'a, Metered> for Measured<'a, TextObject<'a>> {
     }
 }
 
-pub struct Members<'a>(Measured<'a, <TextObject<'a> as Object<'a, JsonText>>::MembersIter>);
+pub struct Members<'a>(MeteredValue<'a, <TextObject<'a> as Object<'a, JsonText>>::MembersIter>);
 
 impl<'a> Iterator for Members<'a> {
     type Item = (Cow<'a, str>, MeteredNode<'a>);
@@ -191,7 +193,7 @@ impl<'a> Iterator for Members<'a> {
     }
 }
 
-impl<'a> Array<'a, Metered> for Measured<'a, TextArray<'a>> {
+impl<'a> Array<'a, Metered> for MeteredValue<'a, TextArray<'a>> {
     type Node = MeteredNode<'a>;
     type ElementsIter = Elements<'a>;
 
@@ -209,7 +211,7 @@ impl<'a> Array<'a, Metered> for Measured<'a, TextArray<'a>> {
     }
 }
 
-pub struct Elements<'a>(Measured<'a, <TextArray<'a> as Array<'a, JsonText>>::ElementsIter>);
+pub struct Elements<'a>(MeteredValue<'a, <TextArray<'a> as Array<'a, JsonText>>::ElementsIter>);
 
 impl<'a> Iterator for Elements<'a> {
     type Item = MeteredNode<'a>;

@@ -15,7 +15,7 @@ use crate::report::escape::segment;
 /// The largest JSON document.
 pub const MAX_DOCUMENT_BYTES: u64 = 1 << 30;
 
-/// From this size on, a document's memory is worth minding.
+/// A value of this size or more must reserve memory before it is parsed.
 pub const LARGE_BYTES: usize = 1 << 20;
 
 /// A value as the document writes it.
@@ -78,7 +78,11 @@ pub fn locate(text: &str, pointer: &str) -> usize {
     let mut value = text.trim_start();
     for wanted in pointer.split('/').skip(1) {
         let mut found = None;
-        each_child(value, |key, child| found = if segment(&key) == wanted { Some(child) } else { found });
+        each_child(value, |key, child| {
+            if segment(&key) == wanted {
+                found = Some(child);
+            }
+        });
         let Some(child) = found else { break };
         value = child;
     }
@@ -102,8 +106,8 @@ pub fn repeated_keys(text: &str, found: &mut impl FnMut(&str, usize)) {
     descend(text, text.trim_start(), &mut String::new(), found);
 }
 
-/// No fewer than the keys in `text`: the colon after a key follows a quote or white space.
-pub fn most_keys(text: &[u8]) -> usize {
+/// A quick upper bound on the number of keys in `text`. It counts the colons that follow a quote or white space.
+pub fn max_key_count(text: &[u8]) -> usize {
     let pairs = text.iter().zip(text.get(1..).unwrap_or_default());
     pairs.filter(|&(&before, &byte)| (byte == b':') & (before <= b'"')).count()
 }
@@ -149,7 +153,7 @@ fn each_child<'a>(value: &'a str, visit: impl FnMut(Cow<'a, str>, &'a str)) {
     }
 }
 
-/// What serde says, without the position that it appends.
+/// Serde's message, without the position that serde appends.
 pub fn cause(error: &serde_json::Error) -> String {
     let text = error.to_string();
     text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause).to_owned()

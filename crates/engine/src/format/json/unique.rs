@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::syntax::source_text;
 
-/// Random, so that no file can be made to collide.
+/// The seed is random, so that nobody can craft a file whose values collide.
 static SEED: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));
 
 /// Values are compared by a 128-bit digest, which two different ones will not share.
@@ -20,11 +20,11 @@ pub fn are_distinct<'a>(mut items: impl Iterator<Item = JsonTextNode<'a>>, count
     count < 2 || items.all(|item| seen.insert(digest(item, &mut scratch)))
 }
 
-/// The same for all values that JSON Schema calls equal: `1.0` and `1`, or objects whose keys are
+/// The digest is the same for all values that JSON Schema calls equal: `1.0` and `1`, or objects whose keys are
 /// in another order.
 fn digest(node: JsonTextNode<'_>, scratch: &mut Vec<u8>) -> u128 {
-    let kind = node.json_type();
-    let hash = |bytes: &[u8]| xxh3_128_with_seed(bytes, SEED.wrapping_add(kind as u64));
+    let json_type = node.json_type();
+    let hash = |bytes: &[u8]| xxh3_128_with_seed(bytes, SEED.wrapping_add(json_type as u64));
     let pair = |first: u128, second: u128| hash([first, second].map(u128::to_le_bytes).as_flattened());
     if let Some(object) = node.as_object() {
         let members = object.members().map(|(key, value)| pair(hash(key.as_bytes()), digest(value, scratch)));
@@ -33,7 +33,7 @@ fn digest(node: JsonTextNode<'_>, scratch: &mut Vec<u8>) -> u128 {
         array.elements().fold(hash(b""), |before, element| pair(before, digest(element, scratch)))
     } else if let Some(text) = node.as_string() {
         hash(text.as_bytes())
-    } else if kind == JsonType::Number {
+    } else if json_type == JsonType::Number {
         hash(canonical_number(source_text(node), scratch))
     } else {
         hash(source_text(node))
@@ -43,7 +43,8 @@ fn digest(node: JsonTextNode<'_>, scratch: &mut Vec<u8>) -> u128 {
 /// The sign, the significant digits and the power of ten.
 fn canonical_number<'s>(literal: &[u8], out: &'s mut Vec<u8>) -> &'s [u8] {
     let mut parts = literal.split(|byte| byte.eq_ignore_ascii_case(&b'e'));
-    let (mantissa, exponent) = (parts.next().unwrap_or_default(), parts.next().unwrap_or(b"0"));
+    let mantissa = parts.next().unwrap_or_default();
+    let exponent = parts.next().unwrap_or(b"0");
     let places = mantissa.iter().rev().position(|&byte| byte == b'.').unwrap_or(0);
     out.clear();
     out.extend(mantissa.iter().filter(|byte| byte.is_ascii_digit()).skip_while(|&&digit| digit == b'0'));

@@ -1,5 +1,5 @@
-//! JSON Schema's `format`. The standard lets a name that a draft doesn't know pass every value, so
-//! a slip would turn a check off unseen.
+//! JSON Schema's `format`. By the standard, an unknown format passes every value, so a typo would silently turn
+//! a check off.
 
 use jsonschema::Draft;
 use serde_json::json;
@@ -12,7 +12,7 @@ const LATEST: Draft = Draft::Draft202012;
 const ANNOTATIONS: &str = "int8 int16 int32 int64 uint uint8 uint16 uint32 uint64 int float double double-int decimal \
     decimal128 byte binary base64url char password html commonmark media-range";
 
-/// Whether `name` is a format that only a later draft defines. An `Err` says that none does.
+/// Whether `name` is a format that only a later draft defines. Fails if no draft defines it.
 pub fn is_newer_than(draft: Draft, name: &str) -> Result<bool, String> {
     let options = jsonschema::options();
     if options.is_known_format(LATEST, name) {

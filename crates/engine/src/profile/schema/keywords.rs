@@ -70,13 +70,15 @@ impl<'i> Keyword<'i, Metered> for BoundedPattern {
     fn is_valid(&self, value: MeteredNode<'i>) -> bool {
         let Some(text) = value.as_string().filter(|_| self.backtracks) else { return self.validator.is_valid(value) };
         if self.is_tried_once || value.may_backtrack_over(text.len()) {
-            // On a copy, as an error that is only looked at must not count against the document.
-            let outcome = Metered::with_string_node(&mut Default::default(), &text, |copy| {
+            // Validate a copy of the string, so that this trial error is not charged to the document's meter.
+            let hit_limit = Metered::with_string_node(&mut Default::default(), &text, |copy| {
                 let error = self.validator.validate(copy).err();
                 error.map(|error| matches!(error.kind(), ValidationErrorKind::BacktrackLimitExceeded { .. }))
             });
-            if outcome != Some(true) {
-                return outcome.is_none();
+            match hit_limit {
+                None => return true,
+                Some(false) => return false,
+                Some(true) => {}
             }
         }
         value.give_up_on_pattern();

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use url::Url;
 
-use self::screen::{JsonScreen, PartValidators};
+use self::screen::{FallbackValidators, JsonScreen};
 use super::document::Document;
 use super::formats::Format;
 use super::problem::{Problems, nearest};
@@ -37,14 +37,14 @@ pub struct Schema {
     pub validator: Validator<Metered>,
     pub screen: JsonScreen,
     pub cost: SchemaCost,
-    pub marks: Marks,
+    pub facts: SchemaFacts,
     /// The pointer to the array whose items the schema is for, if it is not for the whole document.
     pub records: Option<String>,
 }
 
-/// What a schema and the files that it refers to have that the validator doesn't tell.
+/// Facts about a schema and the files that it refers to, which the compiled validator does not expose.
 #[derive(Default)]
-pub struct Marks {
+pub struct SchemaFacts {
     bytes: usize,
     /// The formats that it uses and that only a later draft defines.
     newer_formats: BTreeSet<String>,
@@ -61,8 +61,8 @@ impl fmt::Debug for Schema {
     }
 }
 
-/// Whether `value` is a JSON Schema with no profile around it. A schema ignores the keys that it
-/// doesn't know, so a mistyped profile would pass for one that accepts everything: that is an `Err`.
+/// Whether `value` is a JSON Schema with no profile around it. A schema ignores unknown keys, so a mistyped
+/// profile would pass for a schema that accepts everything. That case is an error.
 pub fn is_bare(value: &Value) -> Result<bool, String> {
     let has = |keys: &[&str]| keys.iter().any(|key| value.get(key).is_some());
     let format = value.get("format").map(|format| format.as_str().unwrap_or_default());
@@ -109,14 +109,14 @@ impl Schema {
         let path = std::path::absolute(&document.path).map_err(|error| Problems::of_file(&document.path, error))?;
         let base = Url::from_file_path(&path).map_err(|()| Problems::of_file(&path, "this path makes no URL"))?;
         let id = schema.get("$id").and_then(Value::as_str).and_then(|id| base.join(id).ok());
-        let beside = Beside { base: base.clone(), id, profile: document.clone(), read: Arc::default() };
+        let resolver = RefResolver { base: base.clone(), id, profile: document.clone(), read: Arc::default() };
         let build = |newer_formats: &BTreeSet<String>| {
             let options = || {
-                beside.read.lock().clear();
+                resolver.read.lock().clear();
                 let options = jsonschema::options_for::<Metered>()
                     .should_validate_formats(true)
                     .with_base_uri(base.as_str())
-                    .with_retriever(beside.clone())
+                    .with_retriever(resolver.clone())
                     .with_keyword("sensitive", keywords::sensitive);
                 newer_formats.iter().fold(options, |options, name| options.with_format(name, formats::check(name)))
             };
@@ -129,26 +129,28 @@ impl Schema {
             })
         };
         let (mut validator, backtracks) = build(&BTreeSet::new())?;
-        let (draft, mut marks) = (validator.draft(), Marks::default());
-        let mut problems = marks.inspect(schema, document, pointer, draft);
-        for (document, schema) in &*beside.read.lock() {
-            problems.add(marks.inspect(schema, document, "", draft));
+        let draft = validator.draft();
+        let mut facts = SchemaFacts::default();
+        let mut problems = facts.inspect(schema, document, pointer, draft);
+        for (document, schema) in &*resolver.read.lock() {
+            problems.add(facts.inspect(schema, document, "", draft));
         }
-        if !marks.newer_formats.is_empty() {
-            validator = build(&marks.newer_formats)?.0;
+        if !facts.newer_formats.is_empty() {
+            validator = build(&facts.newer_formats)?.0;
         }
-        let cost = SchemaCost { bytes: marks.bytes, backtracks };
+        let cost = SchemaCost { bytes: facts.bytes, backtracks };
         let screen =
-            JsonScreen::new(schema, PartValidators { draft, newer_formats: marks.newer_formats.clone(), cost });
-        problems.or(Box::new(Self { validator, screen, cost, marks, records: None }))
+            JsonScreen::new(schema, FallbackValidators { draft, newer_formats: facts.newer_formats.clone(), cost });
+        problems.or(Box::new(Self { validator, screen, cost, facts, records: None }))
     }
 }
 
-impl Marks {
-    /// Takes note of one of the schema's files, and finds what would not work in it as it is meant.
+impl SchemaFacts {
+    /// Gathers the facts from one of the schema's files, and reports keywords that would not work as intended.
     fn inspect(&mut self, root: &Value, document: &Document, pointer: &str, draft: Draft) -> Problems {
         self.bytes += document.text.len();
-        let (draft, mut problems) = (draft.detect(root), Problems::default());
+        let draft = draft.detect(root);
+        let mut problems = Problems::default();
         each_subschema(root, pointer, &mut |schema, pointer| {
             let mut refuse = |key, message: &str| problems.add(document.problem(&format!("{pointer}/{key}"), message));
             self.has_sensitive |= schema["sensitive"] == true;
@@ -189,22 +191,25 @@ fn each_subschema(schema: &Value, pointer: &str, visit: &mut impl FnMut(&Value, 
             }
             _ => vec![(String::new(), value)],
         };
-        children.into_iter().for_each(|(step, child)| each_subschema(child, &format!("{pointer}{step}"), visit));
+        for (step, child) in children {
+            each_subschema(child, &format!("{pointer}{step}"), visit);
+        }
     }
 }
 
 /// Finds the files that `$ref` names.
 #[derive(Clone)]
-struct Beside {
+struct RefResolver {
     base: Url,
-    /// A schema that calls itself `https://example.org/order.json` means the file beside it by `address.json`.
+    /// The schema's `$id`. If that is `https://example.org/order.json`, a `$ref` to `address.json` still means
+    /// the file in the schema's folder.
     id: Option<Url>,
     profile: Document,
     /// Each file that was read, and its schema.
     read: Arc<Mutex<Vec<(Document, Value)>>>,
 }
 
-impl Beside {
+impl RefResolver {
     fn path(&self, uri: &str) -> Option<PathBuf> {
         let url = Url::parse(uri).ok()?;
         let beside = self.id.as_ref().and_then(|id| self.base.join(&id.make_relative(&url)?).ok());
@@ -212,7 +217,7 @@ impl Beside {
     }
 }
 
-impl Retrieve for Beside {
+impl Retrieve for RefResolver {
     fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
         let path = self.path(uri.as_str()).filter(|_| uri.scheme().as_str() == "file" || self.id.is_some());
         let (path, bytes) = path

@@ -1,6 +1,6 @@
 //! The actions on dates.
 
-use super::pass::{Effect, Target};
+use super::pass::{ActionCell, Effect};
 use crate::rules::date::{DateFormat, Moment};
 use crate::rules::value::{Value, ValueType};
 
@@ -9,7 +9,7 @@ const DOUBTFUL_CENTURY: &str = "has a year of two digits that would lie more tha
 
 /// `date` is a type of date, with the action's own format.
 #[inline(always)]
-fn moment(cell: &Target<'_>, date: &ValueType) -> Option<Moment> {
+fn moment(cell: &ActionCell<'_>, date: &ValueType) -> Option<Moment> {
     match date.convert(cell.row.parsed(cell.index), || cell.text, cell.numbers()) {
         Some(Value::Moment(moment)) => Some(moment),
         _ => None,
@@ -17,21 +17,25 @@ fn moment(cell: &Target<'_>, date: &ValueType) -> Option<Moment> {
 }
 
 #[inline]
-pub fn is_date(cell: &mut Target<'_>, date: &ValueType) -> Effect {
-    if moment(cell, date).is_some() { Effect::Kept } else { cell.fail_as_no(date) }
+pub fn is_date(cell: &mut ActionCell<'_>, date: &ValueType) -> Effect {
+    if moment(cell, date).is_some() { Effect::Kept } else { cell.fail_as_wrong_type(date) }
 }
 
 #[inline(always)]
-fn compare(cell: &mut Target<'_>, date: &ValueType, check: impl FnOnce(&mut Target<'_>, Moment) -> Effect) -> Effect {
+fn compare(
+    cell: &mut ActionCell<'_>,
+    date: &ValueType,
+    check: impl FnOnce(&mut ActionCell<'_>, Moment) -> Effect,
+) -> Effect {
     match moment(cell, date) {
         Some(moment) if moment.has_doubtful_century(cell.today) => cell.fail(DOUBTFUL_CENTURY),
         Some(moment) => check(cell, moment),
-        None => cell.fail_as_no(date),
+        None => cell.fail_as_wrong_type(date),
     }
 }
 
 #[inline]
-pub fn is_not_future(cell: &mut Target<'_>, date: &ValueType) -> Effect {
+pub fn is_not_future(cell: &mut ActionCell<'_>, date: &ValueType) -> Effect {
     compare(
         cell,
         date,
@@ -41,7 +45,7 @@ pub fn is_not_future(cell: &mut Target<'_>, date: &ValueType) -> Effect {
 
 /// `name` is the bound as the profile writes it.
 #[inline]
-pub fn is_after(cell: &mut Target<'_>, date: &ValueType, bound: Moment, name: &str) -> Effect {
+pub fn is_after(cell: &mut ActionCell<'_>, date: &ValueType, bound: Moment, name: &str) -> Effect {
     compare(cell, date, |cell, moment| match moment.instant() > bound.instant() {
         true => Effect::Kept,
         false => cell.fail(format_args!("is not after {name}")),
@@ -49,7 +53,7 @@ pub fn is_after(cell: &mut Target<'_>, date: &ValueType, bound: Moment, name: &s
 }
 
 #[inline]
-pub fn has_known_century(cell: &mut Target<'_>, format: &DateFormat) -> Effect {
+pub fn has_known_century(cell: &mut ActionCell<'_>, format: &DateFormat) -> Effect {
     match format.parse(cell.text) {
         Some(moment) if moment.has_doubtful_century(cell.today) => cell.fail(DOUBTFUL_CENTURY),
         _ => Effect::Kept,
@@ -57,7 +61,7 @@ pub fn has_known_century(cell: &mut Target<'_>, format: &DateFormat) -> Effect {
 }
 
 #[inline]
-pub fn rewrite(cell: &mut Target<'_>, from: &DateFormat, to: &DateFormat) -> Effect {
+pub fn rewrite(cell: &mut ActionCell<'_>, from: &DateFormat, to: &DateFormat) -> Effect {
     match from.parse(cell.text) {
         Some(moment) if moment.has_doubtful_century(cell.today) && to.writes_century() => cell.fail(DOUBTFUL_CENTURY),
         Some(moment) => {

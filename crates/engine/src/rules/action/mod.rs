@@ -11,7 +11,7 @@ use super::batch::CellState;
 use super::constraint::Constraint;
 use super::date::{DateFormat, Moment};
 use super::decimal::Decimal;
-use super::pattern::{Pattern, Search};
+use super::pattern::{Pattern, SearchPattern};
 use super::value::ValueType;
 
 #[derive(Clone, Debug)]
@@ -31,15 +31,15 @@ pub enum Action {
     KeepLettersAndDigits,
     EmptyIf(Pattern),
     IsAlpha,
-    /// It asks for plain digits, however many, and not for a number that arithmetic can hold.
+    /// `isNumeric`: passes a number, or plain digits even if there are too many for arithmetic.
     IsNumeric,
-    /// `isValidDate`: the test of a column's type.
+    /// `isValidDate`: the same test as for a column of this type.
     IsDate(ValueType),
-    /// `matchesRegex` and the two lengths: the test of a column's constraint.
+    /// `matchesRegex`, `isMinLength` and `isMaxLength`: the same test as for a column with this constraint.
     Holds(Constraint),
     NotFuture(ValueType),
     After(ValueType, Moment, String),
-    /// Follows the actions of a column whose dates are compared, if their century is assumed.
+    /// Added after the actions of a column whose dates are compared, if their year has two digits and no `baseYear`.
     KnownCentury(DateFormat),
     Add(Decimal),
     Multiply {
@@ -51,7 +51,7 @@ pub enum Action {
         places: Option<u8>,
     },
     Replace {
-        pattern: Box<Search>,
+        pattern: Box<SearchPattern>,
         replacement: String,
     },
     RewriteDate {
@@ -101,7 +101,7 @@ impl Action {
         }
     }
 
-    /// Whether it can make a value of none. All others pass over an empty value.
+    /// Whether the action can fill an empty value. All other actions skip empty values.
     pub fn fills(&self) -> bool {
         matches!(self, Self::Fill { .. } | Self::Join { .. } | Self::AddFields { .. } | Self::MultiplyFields { .. })
     }
@@ -109,7 +109,8 @@ impl Action {
 
 impl Step {
     pub fn run(&self, pass: &mut ColumnPass<'_>) {
-        (pass.rules, pass.visits_empty) = (self.rules, self.action.fills());
+        pass.rules = self.rules;
+        pass.visits_empty = self.action.fills();
         match &self.action {
             Action::Upper => pass.apply_then(text::upper_beyond_ascii, str::make_ascii_uppercase),
             Action::Lower => pass.apply_then(text::lower_beyond_ascii, str::make_ascii_lowercase),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::pass::{Effect, Target};
+use super::pass::{ActionCell, Effect};
 use super::text::is_blank;
 use crate::report::escape::quoted;
 use crate::rules::amount;
@@ -11,34 +11,34 @@ use crate::rules::decimal::Decimal;
 use crate::rules::value::ValueType;
 
 #[inline]
-pub fn format_integer(cell: &mut Target<'_>) -> Effect {
+pub fn format_integer(cell: &mut ActionCell<'_>) -> Effect {
     match amount::format_integer(cell.text, cell.numbers(), cell.out) {
         Ok(()) => Effect::Rewritten(CellState::Plain),
-        Err(refusal) => cell.fail(refusal),
+        Err(error) => cell.fail(error),
     }
 }
 
 #[inline]
-pub fn format_amount(cell: &mut Target<'_>, point: Option<u8>) -> Effect {
+pub fn format_amount(cell: &mut ActionCell<'_>, point: Option<u8>) -> Effect {
     if cell.state == CellState::Plain {
         return Effect::Kept;
     }
     match amount::read_amount(cell.text, point, cell.numbers()) {
         Ok(amount) => Effect::Computed(amount),
-        Err(refusal) => cell.fail(refusal),
+        Err(error) => cell.fail(error),
     }
 }
 
 #[inline]
-pub fn is_numeric(cell: &mut Target<'_>) -> Effect {
+pub fn is_numeric(cell: &mut ActionCell<'_>) -> Effect {
     if cell.numbers().parse(cell.text).is_some() || cell.text.bytes().all(|byte| byte.is_ascii_digit()) {
         return Effect::Kept;
     }
-    cell.fail_as_no(&ValueType::Decimal)
+    cell.fail_as_wrong_type(&ValueType::Decimal)
 }
 
 #[inline(always)]
-fn computed(cell: &mut Target<'_>, result: Option<Decimal>) -> Effect {
+fn computed(cell: &mut ActionCell<'_>, result: Option<Decimal>) -> Effect {
     match result {
         Some(number) => Effect::Computed(number),
         None => cell.fail("gives a result of more than 38 digits"),
@@ -46,25 +46,25 @@ fn computed(cell: &mut Target<'_>, result: Option<Decimal>) -> Effect {
 }
 
 #[inline(always)]
-fn compute(cell: &mut Target<'_>, operation: impl FnOnce(Decimal) -> Option<Decimal>) -> Effect {
+fn compute(cell: &mut ActionCell<'_>, operation: impl FnOnce(Decimal) -> Option<Decimal>) -> Effect {
     match cell.number() {
         Some(number) => computed(cell, operation(number)),
-        None => cell.fail_as_no(&ValueType::Decimal),
+        None => cell.fail_as_wrong_type(&ValueType::Decimal),
     }
 }
 
 #[inline]
-pub fn add(cell: &mut Target<'_>, addend: Decimal) -> Effect {
+pub fn add(cell: &mut ActionCell<'_>, addend: Decimal) -> Effect {
     compute(cell, |number| number.checked_add(addend))
 }
 
 #[inline]
-pub fn multiply(cell: &mut Target<'_>, factor: Decimal, places: Option<u8>) -> Effect {
+pub fn multiply(cell: &mut ActionCell<'_>, factor: Decimal, places: Option<u8>) -> Effect {
     compute(cell, |number| number.checked_mul(factor)?.rounded(places))
 }
 
 #[inline]
-pub fn divide(cell: &mut Target<'_>, divisor: Decimal, places: Option<u8>) -> Effect {
+pub fn divide(cell: &mut ActionCell<'_>, divisor: Decimal, places: Option<u8>) -> Effect {
     if !divisor.is_zero() {
         return compute(cell, |number| number.checked_div(divisor, places));
     }
@@ -75,7 +75,7 @@ pub fn divide(cell: &mut Target<'_>, divisor: Decimal, places: Option<u8>) -> Ef
 }
 
 #[inline]
-pub fn add_fields(cell: &mut Target<'_>, fields: &[usize], negate: bool) -> Effect {
+pub fn add_fields(cell: &mut ActionCell<'_>, fields: &[usize], negate: bool) -> Effect {
     let own = match own_operand(cell) {
         Ok(own) => own.unwrap_or_default(),
         Err(failed) => return failed,
@@ -86,7 +86,7 @@ pub fn add_fields(cell: &mut Target<'_>, fields: &[usize], negate: bool) -> Effe
 }
 
 #[inline]
-pub fn multiply_fields(cell: &mut Target<'_>, fields: &[usize], places: Option<u8>) -> Effect {
+pub fn multiply_fields(cell: &mut ActionCell<'_>, fields: &[usize], places: Option<u8>) -> Effect {
     let own = match own_operand(cell) {
         Ok(own) => own,
         Err(failed) => return failed,
@@ -98,18 +98,18 @@ pub fn multiply_fields(cell: &mut Target<'_>, fields: &[usize], places: Option<u
     computed(cell, product)
 }
 
-/// The cell's own number, unless the cell is blank.
+/// The cell's own number, or `None` if the cell is blank.
 #[inline(always)]
-fn own_operand(cell: &mut Target<'_>) -> Result<Option<Decimal>, Effect> {
+fn own_operand(cell: &mut ActionCell<'_>) -> Result<Option<Decimal>, Effect> {
     if cell.text.is_empty() || is_blank(cell.text) {
         return Ok(None);
     }
-    cell.number().map(Some).ok_or_else(|| cell.fail_as_no(&ValueType::Decimal))
+    cell.number().map(Some).ok_or_else(|| cell.fail_as_wrong_type(&ValueType::Decimal))
 }
 
-/// The number in another column. What is no number is left out, with a warning unless it is blank.
+/// The number in another column. A value that is not a number is left out, with a warning unless it is blank.
 #[inline(always)]
-fn operand(cell: &mut Target<'_>, index: usize) -> Option<Decimal> {
+fn operand(cell: &mut ActionCell<'_>, index: usize) -> Option<Decimal> {
     let column = &cell.columns[index];
     let number = column.number(cell.row, index);
     if number.is_none() && !is_blank(cell.row.text(index)) {

@@ -12,18 +12,18 @@ use crate::rules::fault::{Detail, Faults, RuleId};
 use crate::rules::number::NumberFormat;
 use crate::rules::value::{Value, ValueType};
 
-/// What actions may write for one batch. Cells count in 32 bits.
+/// The most text that actions may write for one batch, because cells keep offsets in 32 bits.
 const MAX_WRITTEN_BYTES: usize = 1 << 30;
 
 /// How findings name an action.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ActionRules {
     pub failure: RuleId,
-    /// For when the action falls back instead of failing.
+    /// The warning for when the action falls back instead of failing, such as by leaving the value as it is.
     pub fallback: RuleId,
 }
 
-/// The column at `index` of a grid.
+/// What an action needs to run down the column at `index` of a grid.
 pub struct ColumnPass<'a> {
     pub columns: &'a [Column],
     pub index: usize,
@@ -34,13 +34,13 @@ pub struct ColumnPass<'a> {
     pub scratch: &'a mut String,
     pub grid: &'a mut Grid,
     pub faults: &'a mut Faults,
-    /// Those of the current action.
+    /// The rules of the current action.
     pub rules: ActionRules,
     pub visits_empty: bool,
 }
 
 /// The cell that an action is applied to.
-pub struct Target<'a> {
+pub struct ActionCell<'a> {
     pub text: &'a str,
     pub state: CellState,
     pub row: Row<'a>,
@@ -56,7 +56,7 @@ pub struct Target<'a> {
 /// What an action has done to a cell.
 pub enum Effect {
     Kept,
-    /// The new text has been appended to [`Target::out`].
+    /// The new text has been appended to [`ActionCell::out`].
     Rewritten(CellState),
     Computed(Decimal),
     /// The column's later actions and rules don't apply.
@@ -65,16 +65,19 @@ pub enum Effect {
 
 impl ColumnPass<'_> {
     #[inline(always)]
-    pub(super) fn apply(&mut self, action: impl Fn(&mut Target<'_>) -> Effect) {
+    pub(super) fn apply(&mut self, action: impl Fn(&mut ActionCell<'_>) -> Effect) {
         self.apply_then(action, |_| ());
     }
 
     /// `finish` changes all new texts at once, which is faster than changing each.
     #[inline(never)]
-    pub(super) fn apply_then(&mut self, action: impl Fn(&mut Target<'_>) -> Effect, finish: impl FnOnce(&mut str)) {
+    pub(super) fn apply_then(&mut self, action: impl Fn(&mut ActionCell<'_>) -> Effect, finish: impl FnOnce(&mut str)) {
         let Self { columns, index, today, input, rules, visits_empty, .. } = *self;
-        let (grid, out, faults) = (&mut *self.grid, &mut *self.scratch, &mut *self.faults);
-        let (texts, base) = (Texts { input, written: self.written }, self.written.len());
+        let grid = &mut *self.grid;
+        let out = &mut *self.scratch;
+        let faults = &mut *self.faults;
+        let texts = Texts { input, written: self.written };
+        let base = self.written.len();
         out.clear();
         for row_index in 0..grid.len() {
             let (row, start) = (grid.row(texts, row_index), out.len());
@@ -84,7 +87,7 @@ impl ColumnPass<'_> {
             }
             let (text, state) = (texts.text(cell), cell.state);
             let effect = if base + start < MAX_WRITTEN_BYTES {
-                action(&mut Target { text, state, row, columns, index, today, out, faults, rules })
+                action(&mut ActionCell { text, state, row, columns, index, today, out, faults, rules })
             } else {
                 let message = "the actions make this record longer than the limit of 1 GiB";
                 faults.stop_at(row.place(), Failure::new(FailureKind::Limit, message));
@@ -113,7 +116,7 @@ impl ColumnPass<'_> {
     }
 }
 
-impl<'a> Target<'a> {
+impl<'a> ActionCell<'a> {
     #[inline(always)]
     pub fn column(&self) -> &'a Column {
         &self.columns[self.index]
@@ -132,7 +135,9 @@ impl<'a> Target<'a> {
     /// `detail` gets the value, and whether a message must mask it.
     #[inline(always)]
     pub fn fail_with(&mut self, detail: impl FnOnce(&str, bool) -> Detail) -> Effect {
-        let (column, row, index) = (self.column(), self.row, self.index);
+        let column = self.column();
+        let row = self.row;
+        let index = self.index;
         self.faults.add(row.place(), self.rules.failure, move || detail(row.text(index), column.is_masked(row, index)));
         Effect::Failed
     }
@@ -144,12 +149,12 @@ impl<'a> Target<'a> {
     }
 
     #[inline(always)]
-    pub fn fail_as_no(&mut self, value_type: &ValueType) -> Effect {
+    pub fn fail_as_wrong_type(&mut self, value_type: &ValueType) -> Effect {
         let numbers = self.numbers();
         self.fail_with(|text, is_masked| explain_type(value_type, text, numbers, is_masked))
     }
 
-    /// Warns of the cell at `index`, which may be another column's.
+    /// Adds a warning about the cell at `index`, which may be in another column.
     #[inline(always)]
     pub fn warn(&mut self, index: usize, complaint: impl std::fmt::Display) {
         let (column, row) = (&self.columns[index], self.row);

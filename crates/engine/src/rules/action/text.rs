@@ -1,16 +1,16 @@
 //! The actions on text.
 
-use super::pass::{Effect, Target};
+use super::pass::{ActionCell, Effect};
 use crate::report::{Failure, FailureKind};
 use crate::rules::batch::CellState;
 use crate::rules::constraint::Constraint;
 use crate::rules::identifier::is_letter_or_digit;
-use crate::rules::pattern::{Pattern, Search};
+use crate::rules::pattern::{Pattern, SearchPattern};
 use crate::rules::value::Value;
 
-/// ASCII is only copied: the caller changes its case for the whole column at once.
+/// Converts only characters beyond ASCII. The caller converts ASCII for the whole column at once.
 #[inline]
-pub fn upper_beyond_ascii(cell: &mut Target<'_>) -> Effect {
+pub fn upper_beyond_ascii(cell: &mut ActionCell<'_>) -> Effect {
     if cell.text.is_ascii() {
         cell.out.push_str(cell.text);
     } else {
@@ -23,7 +23,7 @@ pub fn upper_beyond_ascii(cell: &mut Target<'_>) -> Effect {
 
 /// As [`upper_beyond_ascii`].
 #[inline]
-pub fn lower_beyond_ascii(cell: &mut Target<'_>) -> Effect {
+pub fn lower_beyond_ascii(cell: &mut ActionCell<'_>) -> Effect {
     if cell.text.is_ascii() {
         cell.out.push_str(cell.text);
     } else {
@@ -34,7 +34,7 @@ pub fn lower_beyond_ascii(cell: &mut Target<'_>) -> Effect {
 }
 
 #[inline]
-pub fn mend_utf8(cell: &mut Target<'_>) -> Effect {
+pub fn mend_utf8(cell: &mut ActionCell<'_>) -> Effect {
     let Some(mended) = mended(cell.text) else { return Effect::Kept };
     cell.out.push_str(&mended);
     Effect::Rewritten(cell.state)
@@ -57,7 +57,7 @@ pub fn is_blank(text: &str) -> bool {
 }
 
 #[inline]
-pub fn fill(cell: &mut Target<'_>, value: &str, state: CellState) -> Effect {
+pub fn fill(cell: &mut ActionCell<'_>, value: &str, state: CellState) -> Effect {
     if !is_blank(cell.text) {
         return Effect::Kept;
     }
@@ -66,25 +66,25 @@ pub fn fill(cell: &mut Target<'_>, value: &str, state: CellState) -> Effect {
 }
 
 #[inline]
-pub fn keep_digits(cell: &mut Target<'_>) -> Effect {
+pub fn keep_digits(cell: &mut ActionCell<'_>) -> Effect {
     cell.out.extend(cell.text.bytes().filter(u8::is_ascii_digit).map(char::from));
     Effect::Rewritten(cell.state)
 }
 
 #[inline]
-pub fn keep_letters_and_digits(cell: &mut Target<'_>) -> Effect {
+pub fn keep_letters_and_digits(cell: &mut ActionCell<'_>) -> Effect {
     let is_space = |c: char| c.is_whitespace() && !c.is_control();
     cell.out.extend(cell.text.split(|c| !is_letter_or_digit(c) && !is_space(c)));
     Effect::Rewritten(cell.state)
 }
 
 #[inline]
-pub fn empty_if(cell: &mut Target<'_>, pattern: &Pattern) -> Effect {
+pub fn empty_if(cell: &mut ActionCell<'_>, pattern: &Pattern) -> Effect {
     if pattern.matches(cell.text.trim()) { Effect::Rewritten(cell.state) } else { Effect::Kept }
 }
 
 #[inline]
-pub fn is_alpha(cell: &mut Target<'_>) -> Effect {
+pub fn is_alpha(cell: &mut ActionCell<'_>) -> Effect {
     if cell.text.bytes().all(|byte| byte.is_ascii_alphabetic()) {
         return Effect::Kept;
     }
@@ -92,7 +92,7 @@ pub fn is_alpha(cell: &mut Target<'_>) -> Effect {
 }
 
 #[inline]
-pub fn holds(cell: &mut Target<'_>, constraint: &Constraint) -> Effect {
+pub fn holds(cell: &mut ActionCell<'_>, constraint: &Constraint) -> Effect {
     if constraint.holds(cell.text, &Value::Text) {
         return Effect::Kept;
     }
@@ -100,7 +100,7 @@ pub fn holds(cell: &mut Target<'_>, constraint: &Constraint) -> Effect {
 }
 
 #[inline]
-pub fn replace(cell: &mut Target<'_>, pattern: &Search, replacement: &str) -> Effect {
+pub fn replace(cell: &mut ActionCell<'_>, pattern: &SearchPattern, replacement: &str) -> Effect {
     if cell.faults.has_stopped_by(cell.row.place()) || pattern.is_too_slow_on(cell.text) {
         let message = format!(
             "replaceRegex in column {} is past the limit of work on this long value, \
@@ -116,7 +116,7 @@ pub fn replace(cell: &mut Target<'_>, pattern: &Search, replacement: &str) -> Ef
 
 /// Blank fields are left out, and so are their delimiters.
 #[inline]
-pub fn join(cell: &mut Target<'_>, fields: &[usize], delimiter: &str) -> Effect {
+pub fn join(cell: &mut ActionCell<'_>, fields: &[usize], delimiter: &str) -> Effect {
     let (row, mut state) = (cell.row, None);
     for &field in fields {
         let text = row.text(field);
@@ -130,7 +130,7 @@ pub fn join(cell: &mut Target<'_>, fields: &[usize], delimiter: &str) -> Effect 
             Some(number) => number.write(cell.out),
             None => cell.out.push_str(text),
         }
-        // A computed number on its own is still one.
+        // The result stays a plain number only if it is one computed number and nothing else.
         let is_plain = state.is_none() && (number.is_some() || row.cell(field).state == CellState::Plain);
         state = Some(if is_plain { CellState::Plain } else { CellState::AsRead });
     }

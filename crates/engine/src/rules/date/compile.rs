@@ -1,36 +1,37 @@
-//! Turns a pattern into items, and refuses the usual slips.
+//! Turns a pattern into items, and refuses common mistakes such as `YYYY` for `yyyy`.
 
-use super::item::{Item, Unit, has};
+use super::item::{PatternItem, Unit, has_any_unit};
 
-pub(super) fn compile(pattern: &str) -> Result<Vec<Item>, String> {
-    let (mut items, mut outer) = (Vec::new(), Vec::new());
-    let (mut chars, mut quoted) = (pattern.chars().peekable(), false);
+pub(super) fn compile(pattern: &str) -> Result<Vec<PatternItem>, String> {
+    let (mut items, mut enclosing) = (Vec::new(), Vec::new());
+    let mut chars = pattern.chars().peekable();
+    let mut quoted = false;
     while let Some(c) = chars.next() {
         match c {
-            '\'' if chars.next_if_eq(&'\'').is_some() => items.push(Item::Literal(c)),
+            '\'' if chars.next_if_eq(&'\'').is_some() => items.push(PatternItem::Literal(c)),
             '\'' => quoted = !quoted,
-            _ if quoted => items.push(Item::Literal(c)),
-            '[' if outer.len() >= 8 => return Err("brackets are nested too deeply".into()),
-            '[' => outer.push(std::mem::take(&mut items)),
+            _ if quoted => items.push(PatternItem::Literal(c)),
+            '[' if enclosing.len() >= 8 => return Err("brackets are nested too deeply".into()),
+            '[' => enclosing.push(std::mem::take(&mut items)),
             ']' => {
-                let section = std::mem::replace(&mut items, outer.pop().ok_or("a ']' has no '['")?);
-                items.push(Item::Optional(section));
+                let section = std::mem::replace(&mut items, enclosing.pop().ok_or("a ']' has no '['")?);
+                items.push(PatternItem::Optional(section));
             }
             '%' => return Err("'%' is strftime's; write a pattern such as dd.MM.yyyy".into()),
             _ if c.is_ascii_alphabetic() => {
                 let count = 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count();
-                items.push(letters(c, count)?);
+                items.push(item_for_letters(c, count)?);
             }
-            _ => items.push(Item::Literal(c)),
+            _ => items.push(PatternItem::Literal(c)),
         }
     }
-    let mistake = if quoted || !outer.is_empty() {
+    let mistake = if quoted || !enclosing.is_empty() {
         "a quote or bracket is not closed"
-    } else if has(&items, &[Unit::DayOfYear]) && has(&items, &[Unit::Month]) {
+    } else if has_any_unit(&items, &[Unit::DayOfYear]) && has_any_unit(&items, &[Unit::Month]) {
         "'D' is the day of the year; the day of the month is 'd'"
-    } else if has(&items, &[Unit::Minute]) && !has(&items, &[Unit::Hour, Unit::ClockHour]) {
+    } else if has_any_unit(&items, &[Unit::Minute]) && !has_any_unit(&items, &[Unit::Hour, Unit::ClockHour]) {
         "'m' is the minute; the month is 'M'"
-    } else if has(&items, &[Unit::ClockHour]) && !items.contains(&Item::HalfDay) {
+    } else if has_any_unit(&items, &[Unit::ClockHour]) && !items.contains(&PatternItem::HalfDay) {
         "'h' counts to 12 and needs 'a' for AM or PM; the hour of the day is 'H'"
     } else {
         reserve_digits(&mut items);
@@ -40,16 +41,18 @@ pub(super) fn compile(pattern: &str) -> Result<Vec<Item>, String> {
 }
 
 /// Keeps a field of varying width from taking the digits of fixed-width fields that follow it at once.
-fn reserve_digits(items: &mut [Item]) {
+fn reserve_digits(items: &mut [PatternItem]) {
     let mut following = 0_u8;
     for item in items.iter_mut().rev() {
         following = match item {
-            Item::Digits { min, max, .. } | Item::Fraction { min, max } if min == max => following.saturating_add(*min),
-            Item::Digits { reserved, .. } => {
+            PatternItem::Digits { min, max, .. } | PatternItem::Fraction { min, max } if min == max => {
+                following.saturating_add(*min)
+            }
+            PatternItem::Digits { reserved, .. } => {
                 *reserved = following;
                 0
             }
-            Item::Optional(section) => {
+            PatternItem::Optional(section) => {
                 reserve_digits(section);
                 0
             }
@@ -58,24 +61,24 @@ fn reserve_digits(items: &mut [Item]) {
     }
 }
 
-fn letters(letter: char, count: usize) -> Result<Item, String> {
+fn item_for_letters(letter: char, count: usize) -> Result<PatternItem, String> {
     let min = u8::try_from(count).unwrap_or(u8::MAX);
-    let digits = |unit, max| Item::Digits { unit, min, max, reserved: 0 };
+    let digits = |unit, max| PatternItem::Digits { unit, min, max, reserved: 0 };
     Ok(match (letter, count) {
         ('y' | 'u', 2) => digits(Unit::ShortYear, 2),
-        ('y' | 'u', 1 | 4) => Item::Digits { unit: Unit::Year, min: 4, max: 4, reserved: 0 },
+        ('y' | 'u', 1 | 4) => PatternItem::Digits { unit: Unit::Year, min: 4, max: 4, reserved: 0 },
         ('M', 1 | 2) => digits(Unit::Month, 2),
-        ('M', 3 | 4) => Item::MonthName { long: count == 4 },
+        ('M', 3 | 4) => PatternItem::MonthName { long: count == 4 },
         ('d', 1 | 2) => digits(Unit::Day, 2),
         ('D', 1..=3) => digits(Unit::DayOfYear, 3),
-        ('E', 1..=4) => Item::WeekdayName { long: count == 4 },
+        ('E', 1..=4) => PatternItem::WeekdayName { long: count == 4 },
         ('H', 1 | 2) => digits(Unit::Hour, 2),
         ('h', 1 | 2) => digits(Unit::ClockHour, 2),
         ('m', 1 | 2) => digits(Unit::Minute, 2),
         ('s', 1 | 2) => digits(Unit::Second, 2),
-        ('S', 1..=9) => Item::Fraction { min, max: min },
-        ('a', 1) => Item::HalfDay,
-        ('X' | 'x' | 'Z', 1..=3) => Item::Offset { colon: count == 3 && letter != 'Z' },
+        ('S', 1..=9) => PatternItem::Fraction { min, max: min },
+        ('a', 1) => PatternItem::HalfDay,
+        ('X' | 'x' | 'Z', 1..=3) => PatternItem::Offset { colon: count == 3 && letter != 'Z' },
         ('Y', _) => return Err("'Y' is the week-based year; the year is 'y'".into()),
         _ => {
             let run = letter.to_string().repeat(count);

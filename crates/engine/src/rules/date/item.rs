@@ -30,7 +30,7 @@ pub enum Unit {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Item {
+pub enum PatternItem {
     Literal(char),
     /// `reserved` digits belong to the items right after it, as the last two of `930` do in `Hmm`.
     Digits {
@@ -53,18 +53,18 @@ pub enum Item {
     Offset {
         colon: bool,
     },
-    Optional(Vec<Item>),
+    Optional(Vec<PatternItem>),
 }
 
-pub fn spelled(name: &str, long: bool) -> &str {
+pub fn full_or_short(name: &str, long: bool) -> &str {
     if long { name } else { &name[..3] }
 }
 
-pub fn has(items: &[Item], units: &[Unit]) -> bool {
+pub fn has_any_unit(items: &[PatternItem], units: &[Unit]) -> bool {
     items.iter().any(|item| match item {
-        Item::Digits { unit, .. } => units.contains(unit),
-        Item::MonthName { .. } => units.contains(&Unit::Month),
-        Item::Optional(items) => has(items, units),
+        PatternItem::Digits { unit, .. } => units.contains(unit),
+        PatternItem::MonthName { .. } => units.contains(&Unit::Month),
+        PatternItem::Optional(items) => has_any_unit(items, units),
         _ => false,
     })
 }

@@ -9,12 +9,12 @@ mod write;
 use std::ops::RangeInclusive;
 
 use self::compile::compile;
-use self::item::{Item, Unit, has};
+use self::item::{PatternItem, Unit, has_any_unit};
 pub use self::moment::Moment;
-use self::read::{Fields, read};
+use self::read::{DateParts, read};
 use self::write::write;
 
-/// What a pattern must be able to say.
+/// Whether a value is a date, a time of day or both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Temporal {
     Date,
@@ -25,7 +25,7 @@ pub enum Temporal {
 /// One pattern, or several of which the first that fits counts.
 #[derive(Clone, Debug)]
 pub struct DateFormat {
-    patterns: Vec<Vec<Item>>,
+    patterns: Vec<Vec<PatternItem>>,
     /// How messages name it.
     pub name: String,
     /// A year of two digits falls in the hundred years from this one.
@@ -37,18 +37,21 @@ pub struct DateFormat {
 impl DateFormat {
     /// ISO 8601, with a space or a `T` between date and time.
     pub fn iso(temporal: Temporal) -> Self {
-        let digits = |unit, width| Item::Digits { unit, min: width, max: width, reserved: 0 };
-        let dash = || Item::Literal('-');
+        let digits = |unit, width| PatternItem::Digits { unit, min: width, max: width, reserved: 0 };
+        let dash = || PatternItem::Literal('-');
         let date = vec![digits(Unit::Year, 4), dash(), digits(Unit::Month, 2), dash(), digits(Unit::Day, 2)];
-        let fraction = Item::Optional(vec![Item::Literal('.'), Item::Fraction { min: 1, max: 9 }]);
+        let fraction = PatternItem::Optional(vec![PatternItem::Literal('.'), PatternItem::Fraction { min: 1, max: 9 }]);
         let time = vec![
             digits(Unit::Hour, 2),
-            Item::Literal(':'),
+            PatternItem::Literal(':'),
             digits(Unit::Minute, 2),
-            Item::Optional(vec![Item::Literal(':'), digits(Unit::Second, 2), fraction]),
-            Item::Optional(vec![Item::Optional(vec![Item::Literal(' ')]), Item::Offset { colon: true }]),
+            PatternItem::Optional(vec![PatternItem::Literal(':'), digits(Unit::Second, 2), fraction]),
+            PatternItem::Optional(vec![
+                PatternItem::Optional(vec![PatternItem::Literal(' ')]),
+                PatternItem::Offset { colon: true },
+            ]),
         ];
-        let joined = |between| [&date[..], &[Item::Literal(between)], &time].concat();
+        let joined = |between| [&date[..], &[PatternItem::Literal(between)], &time].concat();
         let (patterns, name) = match temporal {
             Temporal::DateTime => (vec![joined('T'), joined(' ')], "yyyy-MM-dd'T'HH:mm:ss"),
             Temporal::Date => (vec![date], "yyyy-MM-dd"),
@@ -68,22 +71,22 @@ impl DateFormat {
         Self { base_year, ..self }
     }
 
-    /// Whether it can read a year whose century nothing states.
+    /// Whether the format has a two-digit year and no base year.
     pub fn assumes_century(&self) -> bool {
-        self.base_year.is_none() && self.patterns.iter().any(|items| has(items, &[Unit::ShortYear]))
+        self.base_year.is_none() && self.patterns.iter().any(|items| has_any_unit(items, &[Unit::ShortYear]))
     }
 
     /// Whether what it writes depends on the century.
     pub fn writes_century(&self) -> bool {
-        let is_weekday = |item: &Item| matches!(item, Item::WeekdayName { .. });
-        self.patterns.iter().any(|items| has(items, &[Unit::Year]) || items.iter().any(is_weekday))
+        let is_weekday = |item: &PatternItem| matches!(item, PatternItem::WeekdayName { .. });
+        self.patterns.iter().any(|items| has_any_unit(items, &[Unit::Year]) || items.iter().any(is_weekday))
     }
 
-    /// Whether every pattern has the parts of such a value.
+    /// Whether every pattern has the fields that a value of this kind needs.
     pub fn covers(&self, temporal: Temporal) -> bool {
         self.patterns.iter().all(|items| {
-            let date = has(items, &[Unit::Year, Unit::ShortYear, Unit::Month]);
-            let time = has(items, &[Unit::Hour, Unit::ClockHour]);
+            let date = has_any_unit(items, &[Unit::Year, Unit::ShortYear, Unit::Month]);
+            let time = has_any_unit(items, &[Unit::Hour, Unit::ClockHour]);
             if temporal == Temporal::Time { time } else { date }
         })
     }
@@ -92,33 +95,33 @@ impl DateFormat {
     pub fn invents_parts(&self, source: &Self) -> bool {
         let parts: [&[Unit]; 3] =
             [&[Unit::Year, Unit::ShortYear], &[Unit::Month, Unit::DayOfYear], &[Unit::Day, Unit::DayOfYear]];
-        let lacks = |units| source.patterns.iter().any(|items| !has(items, units));
-        parts.iter().any(|units| self.patterns.iter().any(|items| has(items, units)) && lacks(units))
+        let lacks = |units| source.patterns.iter().any(|items| !has_any_unit(items, units));
+        parts.iter().any(|units| self.patterns.iter().any(|items| has_any_unit(items, units)) && lacks(units))
     }
 
     #[inline]
     pub fn parse(&self, text: &str) -> Option<Moment> {
         self.patterns.iter().find_map(|items| {
-            let mut fields = Fields::default();
-            read(items, text.as_bytes(), &mut fields)?
+            let mut parts = DateParts::default();
+            read(items, text.as_bytes(), &mut parts)?
                 .is_empty()
-                .then(|| fields.resolve(self.base_year, self.has_hour_24))?
+                .then(|| parts.resolve(self.base_year, self.has_hour_24))?
         })
     }
 
-    /// If the first pattern is four, two and two digits of a date among literals: the range of bytes
-    /// at each position, and where the year, the month and the day start.
+    /// For a first pattern such as `dd.MM.yyyy`, which has only a year, a month, a day and literals: the range
+    /// of bytes allowed at each position, and where the year, the month and the day start.
     pub fn fixed_date(&self) -> Option<(Vec<RangeInclusive<u8>>, [u8; 3])> {
         let (mut ranges, mut starts) = (Vec::new(), [None; 3]);
         for item in self.patterns.first()? {
             let (part, width) = match *item {
-                Item::Literal(c) => {
+                PatternItem::Literal(c) => {
                     ranges.extend(c.encode_utf8(&mut [0; 4]).bytes().map(|byte| byte..=byte));
                     continue;
                 }
-                Item::Digits { unit: Unit::Year, .. } => (0, 4),
-                Item::Digits { unit: Unit::Month, .. } => (1, 2),
-                Item::Digits { unit: Unit::Day, .. } => (2, 2),
+                PatternItem::Digits { unit: Unit::Year, .. } => (0, 4),
+                PatternItem::Digits { unit: Unit::Month, .. } => (1, 2),
+                PatternItem::Digits { unit: Unit::Day, .. } => (2, 2),
                 _ => return None,
             };
             starts[part] = Some(u8::try_from(ranges.len()).ok()?);
@@ -129,7 +132,7 @@ impl DateFormat {
 
     /// Whether `text` has the right shape, even if it names no real day.
     pub fn has_shape(&self, text: &str) -> bool {
-        let fits = |items: &Vec<Item>| read(items, text.as_bytes(), &mut Fields::default());
+        let fits = |items: &Vec<PatternItem>| read(items, text.as_bytes(), &mut DateParts::default());
         self.patterns.iter().filter_map(fits).any(<[u8]>::is_empty)
     }
 

@@ -20,7 +20,7 @@ impl Moment {
         self.date
     }
 
-    /// Whether it is so far ahead that it may well mean the century before.
+    /// Whether the century was assumed, and the date is so far ahead that it may well mean the century before.
     pub fn has_doubtful_century(self, today: Date) -> bool {
         self.is_century_assumed && self.date.year() - MAX_YEARS_AHEAD > today.year()
     }

@@ -2,12 +2,12 @@
 
 use jiff::civil::{Date, Time};
 
-use super::item::{Item, MONTHS, Unit, WEEKDAYS, spelled};
+use super::item::{MONTHS, PatternItem, Unit, WEEKDAYS, full_or_short};
 use super::moment::Moment;
 
 /// What has been read so far.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Fields {
+pub(super) struct DateParts {
     units: [Option<u16>; Unit::Second as usize + 1],
     nanosecond: i32,
     offset_seconds: i32,
@@ -16,34 +16,34 @@ pub(super) struct Fields {
 }
 
 /// Reads `items` from the start of `text`, and returns the rest.
-pub(super) fn read<'a>(items: &[Item], mut text: &'a [u8], fields: &mut Fields) -> Option<&'a [u8]> {
+pub(super) fn read<'a>(items: &[PatternItem], mut text: &'a [u8], parts: &mut DateParts) -> Option<&'a [u8]> {
     for item in items {
         match *item {
-            Item::Literal(c) if c.is_ascii() => text = text.strip_prefix(&[c as u8])?,
-            Item::Literal(c) => text = text.strip_prefix(c.encode_utf8(&mut [0; 4]).as_bytes())?,
-            Item::Digits { unit, min, mut max, reserved } => {
+            PatternItem::Literal(c) if c.is_ascii() => text = text.strip_prefix(&[c as u8])?,
+            PatternItem::Literal(c) => text = text.strip_prefix(c.encode_utf8(&mut [0; 4]).as_bytes())?,
+            PatternItem::Digits { unit, min, mut max, reserved } => {
                 if reserved > 0 {
                     let digits =
                         text.iter().take(max.saturating_add(reserved).into()).take_while(|byte| byte.is_ascii_digit());
                     max = (digits.count() as u8).saturating_sub(reserved);
                 }
-                fields.units[unit as usize] = Some(take_digits(&mut text, min, max)? as u16);
+                parts.units[unit as usize] = Some(take_digits(&mut text, min, max)? as u16);
             }
-            Item::Fraction { min, max } => {
+            PatternItem::Fraction { min, max } => {
                 let before = text.len();
                 let value = take_digits(&mut text, min, max)?;
-                fields.nanosecond = value * 10_i32.pow(9 - (before - text.len()) as u32);
+                parts.nanosecond = value * 10_i32.pow(9 - (before - text.len()) as u32);
             }
-            Item::MonthName { long } => {
-                fields.units[Unit::Month as usize] = Some(u16::from(take_name(&mut text, &MONTHS, long)?) + 1);
+            PatternItem::MonthName { long } => {
+                parts.units[Unit::Month as usize] = Some(u16::from(take_name(&mut text, &MONTHS, long)?) + 1);
             }
-            Item::WeekdayName { long } => fields.weekday = Some(take_name(&mut text, &WEEKDAYS, long)?),
-            Item::HalfDay => fields.afternoon = Some(take_name(&mut text, &["AM", "PM"], true)? == 1),
-            Item::Offset { .. } => fields.offset_seconds = take_offset(&mut text)?,
-            Item::Optional(ref section) => {
-                let mut tried = *fields;
+            PatternItem::WeekdayName { long } => parts.weekday = Some(take_name(&mut text, &WEEKDAYS, long)?),
+            PatternItem::HalfDay => parts.afternoon = Some(take_name(&mut text, &["AM", "PM"], true)? == 1),
+            PatternItem::Offset { .. } => parts.offset_seconds = take_offset(&mut text)?,
+            PatternItem::Optional(ref section) => {
+                let mut tried = *parts;
                 if let Some(rest) = read(section, text, &mut tried) {
-                    (text, *fields) = (rest, tried);
+                    (text, *parts) = (rest, tried);
                 }
             }
         }
@@ -57,7 +57,9 @@ fn take_digits(text: &mut &[u8], min: u8, max: u8) -> Option<i32> {
     while count < max
         && let [digit @ b'0'..=b'9', rest @ ..] = *text
     {
-        (value, count, *text) = (value * 10 + i32::from(digit - b'0'), count + 1, rest);
+        value = value * 10 + i32::from(digit - b'0');
+        count += 1;
+        *text = rest;
     }
     (count >= min).then_some(value)
 }
@@ -69,9 +71,9 @@ fn take_name(text: &mut &[u8], names: &[&str], long: bool) -> Option<u8> {
         text.split_at_checked(name.len()).filter(|(start, _)| start.eq_ignore_ascii_case(name)).map(|(_, rest)| rest)
     };
     let (index, rest) =
-        (0..).zip(names).find_map(|(index, name)| Some((index, after(spelled(name, long).as_bytes())?)))?;
+        (0..).zip(names).find_map(|(index, name)| Some((index, after(full_or_short(name, long).as_bytes())?)))?;
     let ends_word = !rest.first().is_some_and(u8::is_ascii_alphabetic);
-    // The T of `SepT10` parts a date from its time.
+    // In `SepT10:00`, the T separates the date from the time and is not the end of `Sept`.
     let longer = || {
         LONGER
             .iter()
@@ -96,11 +98,11 @@ fn take_offset(text: &mut &[u8]) -> Option<i32> {
     (hours <= 18 && minutes < 60).then_some(sign * (hours * 60 + minutes) * 60)
 }
 
-impl Fields {
+impl DateParts {
     #[inline]
     pub(super) fn resolve(&self, base_year: Option<i16>, has_hour_24: bool) -> Option<Moment> {
         let get = |unit: Unit| self.units[unit as usize].map(u16::cast_signed);
-        let small = |unit, default| get(unit).map_or(default, |value| value as i8);
+        let get_or = |unit, default| get(unit).map_or(default, |value| value as i8);
         let (year, is_century_assumed) = match (get(Unit::Year), get(Unit::ShortYear), base_year) {
             (Some(year), ..) => (year, false),
             (None, Some(short), Some(base)) => (base + (short - base).rem_euclid(100), false),
@@ -109,19 +111,19 @@ impl Fields {
         };
         let date = match get(Unit::DayOfYear) {
             Some(day) => Date::new(year, 1, 1).ok()?.with().day_of_year(day).build().ok()?,
-            None => Date::new(year, small(Unit::Month, 1), small(Unit::Day, 1)).ok()?,
+            None => Date::new(year, get_or(Unit::Month, 1), get_or(Unit::Day, 1)).ok()?,
         };
         let hour = match get(Unit::ClockHour) {
             Some(hour @ 1..=12) => hour as i8 % 12 + 12 * i8::from(self.afternoon == Some(true)),
             Some(_) => return None,
-            None => small(Unit::Hour, 0),
+            None => get_or(Unit::Hour, 0),
         };
         let agrees = self.weekday.is_none_or(|day| day == date.weekday().to_monday_zero_offset().cast_unsigned())
             && self.afternoon.is_none_or(|afternoon| afternoon == (12..24).contains(&hour));
-        let (date, time) = match (hour, small(Unit::Minute, 0), get(Unit::Second), self.nanosecond) {
-            // IBM i's highest timestamp is the end of the last day that there is.
+        let (date, time) = match (hour, get_or(Unit::Minute, 0), get(Unit::Second), self.nanosecond) {
+            // IBM i's highest timestamp is 24:00:00 on 9999-12-31, which has no next day.
             (24, 0, Some(0), 0) if has_hour_24 => date.tomorrow().map_or((date, Time::MAX), |next| (next, Time::MIN)),
-            (_, minute, _, nanosecond) => (date, Time::new(hour, minute, small(Unit::Second, 0), nanosecond).ok()?),
+            (_, minute, _, nanosecond) => (date, Time::new(hour, minute, get_or(Unit::Second, 0), nanosecond).ok()?),
         };
         (agrees && year > 0).then_some(Moment { date, time, offset_seconds: self.offset_seconds, is_century_assumed })
     }

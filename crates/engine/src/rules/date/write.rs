@@ -1,14 +1,14 @@
 //! Writes a moment by a pattern's items.
 
-use super::item::{Item, MONTHS, Unit, WEEKDAYS, spelled};
+use super::item::{MONTHS, PatternItem, Unit, WEEKDAYS, full_or_short};
 use super::moment::Moment;
 
-pub(super) fn write(items: &[Item], moment: Moment, out: &mut String) {
+pub(super) fn write(items: &[PatternItem], moment: Moment, out: &mut String) {
     let Moment { date, time, offset_seconds, .. } = moment;
     for item in items {
         match *item {
-            Item::Literal(c) => out.push(c),
-            Item::Digits { unit, min, .. } => {
+            PatternItem::Literal(c) => out.push(c),
+            PatternItem::Digits { unit, min, .. } => {
                 let value = match unit {
                     Unit::Year => date.year(),
                     Unit::ShortYear => date.year() % 100,
@@ -22,22 +22,22 @@ pub(super) fn write(items: &[Item], moment: Moment, out: &mut String) {
                 };
                 push_digits(value.unsigned_abs().into(), min, out);
             }
-            Item::Fraction { max, .. } => {
+            PatternItem::Fraction { max, .. } => {
                 push_digits(time.subsec_nanosecond().unsigned_abs() / 10_u32.pow(9 - u32::from(max)), max, out);
             }
-            Item::MonthName { long } => out.push_str(spelled(MONTHS[date.month() as usize - 1], long)),
-            Item::WeekdayName { long } => {
-                out.push_str(spelled(WEEKDAYS[date.weekday().to_monday_zero_offset() as usize], long));
+            PatternItem::MonthName { long } => out.push_str(full_or_short(MONTHS[date.month() as usize - 1], long)),
+            PatternItem::WeekdayName { long } => {
+                out.push_str(full_or_short(WEEKDAYS[date.weekday().to_monday_zero_offset() as usize], long));
             }
-            Item::HalfDay => out.push_str(if time.hour() < 12 { "AM" } else { "PM" }),
-            Item::Offset { colon } => {
+            PatternItem::HalfDay => out.push_str(if time.hour() < 12 { "AM" } else { "PM" }),
+            PatternItem::Offset { colon } => {
                 let minutes = offset_seconds.unsigned_abs() / 60;
                 out.push(if offset_seconds < 0 { '-' } else { '+' });
                 push_digits(minutes / 60, 2, out);
                 out.extend(colon.then_some(':'));
                 push_digits(minutes % 60, 2, out);
             }
-            Item::Optional(ref section) => write(section, moment, out),
+            PatternItem::Optional(ref section) => write(section, moment, out),
         }
     }
 }

@@ -1,10 +1,10 @@
-//! Chooses a column's screen from its rules. Where one of them is not covered, it gets none.
+//! Chooses a column's screen from its rules. If no fast check covers all the rules, the screen passes nothing.
 
 use std::ops::{Range, RangeInclusive};
 
 use wide::u8x16;
 
-use super::{Glance, Number, Screen, Shape, WINDOW, WORD_SLOTS, digits, slot, word};
+use super::{ByteRanges, FastCheck, NumberBounds, Screen, WINDOW, WORD_SLOTS, pack_digits, pack_word, slot};
 use crate::rules::column::Column;
 use crate::rules::constraint::Constraint;
 use crate::rules::decimal::Decimal;
@@ -23,84 +23,95 @@ impl Screen {
             shortest: 1,
             longest: usize::MAX,
             passes_empty: column.rules.required.is_none(),
-            glance: Glance::Never,
+            check: FastCheck::Never,
         };
         let mut others = Vec::new();
         for &constraint in &constraints {
             match constraint {
-                // So many bytes hold at least, and at most, so many characters.
+                // A character takes one to four bytes, so these lengths in bytes guarantee the lengths in characters.
                 Constraint::MinLength(length) => screen.shortest = length.saturating_mul(4).saturating_sub(3).max(1),
                 Constraint::MaxLength(length) => screen.longest = *length,
                 other => others.push(other),
             }
         }
         let lengths = match (&column.rules.value_type, others.as_slice()) {
-            (ValueType::Boolean(None), _) => screen.words(column, BOOLEANS),
-            (ValueType::Boolean(Some(words)), _) => screen.words(column, words.iter().map(String::as_str)),
+            (ValueType::Boolean(None), _) => screen.set_words(column, BOOLEANS),
+            (ValueType::Boolean(Some(words)), _) => screen.set_words(column, words.iter().map(String::as_str)),
             (_, [.., Constraint::OneOf(allowed)]) if (1..=WORD_SLOTS / 2).contains(&allowed.texts().count()) => {
-                screen.words(column, allowed.texts())
+                screen.set_words(column, allowed.texts())
             }
-            (ValueType::String, []) => screen.with(Glance::Text, 1..=usize::MAX),
+            (ValueType::String, []) => screen.set_check(FastCheck::Text, 1..=usize::MAX),
             (ValueType::String, [Constraint::Pattern(pattern)]) => {
                 match pattern.fixed_ranges().and_then(|ranges| Some((shape(&ranges)?, ranges.len()))) {
-                    Some((shape, length)) => screen.with(Glance::Shape(shape), length..=length),
-                    None => screen.with(Glance::Pattern(Box::new(pattern.clone())), 1..=usize::MAX),
+                    Some((shape, length)) => screen.set_check(FastCheck::Shape(shape), length..=length),
+                    None => screen.set_check(FastCheck::Pattern(Box::new(pattern.clone())), 1..=usize::MAX),
                 }
             }
-            (ValueType::Email, []) => screen.with(Glance::Email, 1..=WINDOW),
+            (ValueType::Email, []) => screen.set_check(FastCheck::Email, 1..=WINDOW),
             (ValueType::Temporal(_, format), [])
                 if let Some((ranges, starts)) = format.fixed_date()
                     && let Some(shape) = shape(&ranges) =>
             {
-                screen.with(Glance::Date(shape, starts), ranges.len()..=ranges.len())
+                screen.set_check(FastCheck::Date(shape, starts), ranges.len()..=ranges.len())
             }
             (ValueType::Integer | ValueType::Decimal, _) if let Some(number) = number(column, &others) => {
-                screen.with(Glance::Number(number), 1..=15)
+                screen.set_check(FastCheck::Number(number), 1..=15)
             }
             _ => return Self::default(),
         };
-        (screen.shortest, screen.longest) = (screen.shortest.max(*lengths.start()), screen.longest.min(*lengths.end()));
+        screen.shortest = screen.shortest.max(*lengths.start());
+        screen.longest = screen.longest.min(*lengths.end());
         let passes =
             |text: &String| !text.is_empty() && screen.passes(&[text.as_bytes(), &[0; WINDOW]].concat(), text.len());
-        if !column.missing.iter().any(passes) { screen } else { Self::default() }
+        // A missing value must be emptied, so the screen may not let one through as it is.
+        if column.missing.iter().any(passes) { Self::default() } else { screen }
     }
 
-    fn with(&mut self, glance: Glance, lengths: RangeInclusive<usize>) -> RangeInclusive<usize> {
-        self.glance = glance;
+    fn set_check(&mut self, check: FastCheck, lengths: RangeInclusive<usize>) -> RangeInclusive<usize> {
+        self.check = check;
         lengths
     }
 
-    /// Those of the candidates that the rules themselves pass.
-    fn words<'a>(&mut self, column: &Column, candidates: impl IntoIterator<Item = &'a str>) -> RangeInclusive<usize> {
+    /// Makes the screen pass those `candidates` that the column's rules pass. Returns the lengths that the
+    /// check can handle.
+    fn set_words<'a>(
+        &mut self,
+        column: &Column,
+        candidates: impl IntoIterator<Item = &'a str>,
+    ) -> RangeInclusive<usize> {
         let is_plain = |text: &&str| (1..16).contains(&text.len()) && text.trim_matches(|c| c <= ' ') == *text;
         let good = candidates
             .into_iter()
             .filter(is_plain)
             .filter(|text| column.rules.first_breach(text, None, &column.numbers).is_none());
-        let words: Vec<_> = good.map(|text| word(&[text.as_bytes(), &[0; 16]].concat(), text.len())).collect();
-        let used = |multiplier| words.iter().fold(0_u64, |used, word| used | 1 << slot(*word, multiplier)).count_ones();
+        let words: Vec<_> = good.map(|text| pack_word(&[text.as_bytes(), &[0; 16]].concat(), text.len())).collect();
+        let slots_used = |multiplier| {
+            words.iter().fold(0_u64, |slots_used, word| slots_used | 1 << slot(*word, multiplier)).count_ones()
+        };
         let multipliers = (1..64_u64).map(|seed| seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1);
-        let multiplier = multipliers.max_by_key(|&multiplier| used(multiplier)).unwrap_or(1);
+        let multiplier = multipliers.max_by_key(|&multiplier| slots_used(multiplier)).unwrap_or(1);
         let mut slots = Box::new([0; WORD_SLOTS]);
         words.into_iter().for_each(|word| slots[slot(word, multiplier)] = word);
         self.shortest = 1;
-        self.with(Glance::Words(slots, multiplier), 1..=15)
+        self.set_check(FastCheck::Words(slots, multiplier), 1..=15)
     }
 }
 
-fn shape(ranges: &[RangeInclusive<u8>]) -> Option<Box<Shape>> {
+fn shape(ranges: &[RangeInclusive<u8>]) -> Option<Box<ByteRanges>> {
     let is_trimmed = *ranges.first()?.start() > b' ' && *ranges.last()?.start() > b' ';
     let at = |position: usize| ranges.get(position).cloned().unwrap_or(0..=u8::MAX);
     let lowest = u8x16::from_array(std::array::from_fn(|position| *at(position).start()));
     let range = u8x16::from_array(std::array::from_fn(|position| at(position).end() - at(position).start()));
-    (is_trimmed && ranges.len() <= 16).then(|| Box::new(Shape { lowest, range }))
+    (is_trimmed && ranges.len() <= 16).then(|| Box::new(ByteRanges { lowest, range }))
 }
 
-fn number(column: &Column, constraints: &[&Constraint]) -> Option<Box<Number>> {
+fn number(column: &Column, constraints: &[&Constraint]) -> Option<Box<NumberBounds>> {
     let is_integer = matches!(column.rules.value_type, ValueType::Integer);
-    let (mut wholes, mut max_decimals) = ([0..WHOLES_END, 0..WHOLES_END], usize::MAX);
-    // A fraction may follow any whole part but an integer's.
-    let reach = i128::from(is_integer);
+    let mut wholes = [0..WHOLES_END, 0..WHOLES_END];
+    let mut max_decimals = usize::MAX;
+    // A decimal whose whole part equals the bound's may still exceed it by its fraction, so only an integer may
+    // reach the bound.
+    let inclusive_end = i128::from(is_integer);
     for constraint in constraints {
         let (bound, side) = match constraint {
             Constraint::MaxDecimals(places) => {
@@ -112,16 +123,16 @@ fn number(column: &Column, constraints: &[&Constraint]) -> Option<Box<Number>> {
             Constraint::Minimum(Value::Number(bound), _) => (bound.negated(), 1),
             _ => return None,
         };
-        wholes[side].end = wholes[side].end.min(floor(bound) + reach);
+        wholes[side].end = wholes[side].end.min(floor(bound) + inclusive_end);
         wholes[1 - side].start = wholes[1 - side].start.max(-floor(bound));
     }
     let as_digits = |Range { start, end }: Range<i128>| {
         let [start, end] =
-            [start, end].map(|whole| digits(format!("{:016}", whole.clamp(0, WHOLES_END)).as_bytes(), 16));
+            [start, end].map(|whole| pack_digits(format!("{:016}", whole.clamp(0, WHOLES_END)).as_bytes(), 16));
         start..end
     };
     let point = if is_integer { 0xff } else { column.numbers.point() };
-    (column.numbers.implied == 0).then(|| Box::new(Number { point, max_decimals, wholes: wholes.map(as_digits) }))
+    (column.numbers.implied == 0).then(|| Box::new(NumberBounds { point, max_decimals, wholes: wholes.map(as_digits) }))
 }
 
 fn floor(number: Decimal) -> i128 {

@@ -1,9 +1,8 @@
-//! A fast path: a glance at a value that says "surely good" or "look closer".
+//! A fast path: a cheap test that says either that a value is certainly good, or that the full rules must check it.
 //!
-//! A screen never finds a fault and never explains one; whatever it doesn't pass goes through the
-//! column's rules as usual. So it may refuse any good value, but must pass no bad one, which a
-//! property test holds it to. It reads a fixed window from the value's start, past its end too, so
-//! that nothing branches on the value's length.
+//! A screen never reports a fault; whatever it doesn't pass goes through the column's rules as usual. So it may
+//! fail to pass a good value, but must never pass a bad one, which a property test checks. It reads a fixed
+//! window from the value's start, even past the value's end, so that nothing branches on the value's length.
 
 mod build;
 #[cfg(test)]
@@ -20,48 +19,50 @@ const WORD_SLOTS: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Screen {
-    /// Of values that are not empty, in bytes.
+    /// The shortest and the longest value that can pass, in bytes. An empty value goes by `passes_empty`.
     shortest: usize,
     longest: usize,
     passes_empty: bool,
-    glance: Glance,
+    check: FastCheck,
 }
 
 #[derive(Clone, Debug, Default)]
-enum Glance {
-    /// The column has rules that no glance covers.
+enum FastCheck {
+    /// The column has rules that no fast check covers.
     #[default]
     Never,
     Text,
     Pattern(Box<Pattern>),
-    Shape(Box<Shape>),
-    /// With where its year, month and day start.
-    Date(Box<Shape>, [u8; 3]),
-    /// Good values by their [`word`], each in its [`slot`] unless another has that.
+    Shape(Box<ByteRanges>),
+    /// A date's shape, and the offsets of its year, month and day.
+    Date(Box<ByteRanges>, [u8; 3]),
+    /// A hash table of good values as [`pack_word`] gives them, and the multiplier for [`slot`]. A value that
+    /// lost its slot to another is left to the rules.
     Words(Box<[u128; WORD_SLOTS]>, u64),
-    Number(Box<Number>),
+    Number(Box<NumberBounds>),
     Email,
 }
 
 /// For each of up to 16 positions, the lowest byte that may stand there and how far above it the
 /// highest is.
 #[derive(Clone, Debug)]
-struct Shape {
+struct ByteRanges {
     lowest: u8x16,
     range: u8x16,
 }
 
 #[derive(Clone, Debug)]
-struct Number {
-    /// A byte that no text holds, for an integer.
+struct NumberBounds {
+    /// The decimal separator. For an integer it is 0xff, which no UTF-8 text holds.
     point: u8,
     max_decimals: usize,
-    /// The whole parts that are within bounds whatever the fraction, as [`digits`]: for numbers
-    /// without a minus, and with one.
+    /// The whole parts that are within bounds whatever the fraction, as [`pack_digits`] gives them. The first
+    /// range is for numbers without a minus and the second for those with one; indexing avoids a branch on the
+    /// sign.
     wholes: [std::ops::Range<u128>; 2],
 }
 
-/// One bit for each byte, the first lowest.
+/// One bit for each byte, with the first byte in the lowest bit.
 #[inline(always)]
 fn bits<const LANES: usize>(window: &[u8; WINDOW], test: impl Fn(u8x16) -> u8x16) -> u64 {
     let lanes = window.as_chunks::<16>().0[..LANES].iter().rev();
@@ -85,7 +86,7 @@ fn first_16(window: &[u8]) -> u128 {
 
 /// A value of 1 to 15 bytes, and its length, as one number.
 #[inline(always)]
-fn word(window: &[u8], length: usize) -> u128 {
+fn pack_word(window: &[u8], length: usize) -> u128 {
     first_16(window) & !(u128::MAX >> (8 * (length & 15))) | length as u128
 }
 
@@ -94,63 +95,63 @@ fn slot(word: u128, multiplier: u64) -> usize {
     (((word >> 64) as u64 ^ word as u64).wrapping_mul(multiplier) >> (64 - WORD_SLOTS.ilog2())) as usize
 }
 
-/// 1 to 16 digits, a byte each, which keeps their order as numbers.
+/// Packs 1 to 16 digits into a byte each. The results compare as the numbers do.
 #[inline(always)]
-fn digits(window: &[u8], count: usize) -> u128 {
+fn pack_digits(window: &[u8], count: usize) -> u128 {
     (first_16(window) & (u128::MAX / 255 * 15)) >> (8 * (16_usize.wrapping_sub(count) & 15))
 }
 
 impl Screen {
     pub fn can_pass(&self) -> bool {
-        !matches!(self.glance, Glance::Never)
+        !matches!(self.check, FastCheck::Never)
     }
 
-    /// Whether the first `length` bytes of `rest` are surely good as they stand, with nothing to
-    /// trim. They are UTF-8.
+    /// Whether the value in the first `length` bytes of `rest` is certainly good and needs no trimming. The
+    /// value must be UTF-8.
     #[inline(always)]
     pub fn passes(&self, rest: &[u8], length: usize) -> bool {
         let Some(window) = rest.first_chunk::<WINDOW>() else { return false };
         let fits = (self.shortest <= length) & (length <= self.longest);
         let is_trimmed = || (window[0] > b' ') & rest.get(length.saturating_sub(1)).is_some_and(|last| *last > b' ');
-        let inside = !(u64::MAX << (length & 63));
-        let is_good = match &self.glance {
-            Glance::Never => false,
-            Glance::Text => is_trimmed(),
-            Glance::Pattern(pattern) => fits && is_trimmed() && pattern.matches_bytes(&rest[..length]),
-            Glance::Shape(shape) => shape.holds(window),
-            Glance::Date(shape, starts) => shape.holds(window) & is_plain_date(window, *starts),
-            Glance::Words(words, multiplier) => {
-                let word = word(window, length);
+        let value_mask = !(u64::MAX << (length & 63));
+        let is_good = match &self.check {
+            FastCheck::Never => false,
+            FastCheck::Text => is_trimmed(),
+            FastCheck::Pattern(pattern) => fits && is_trimmed() && pattern.matches_bytes(&rest[..length]),
+            FastCheck::Shape(shape) => shape.holds(window),
+            FastCheck::Date(shape, starts) => shape.holds(window) & is_plain_date(window, *starts),
+            FastCheck::Words(words, multiplier) => {
+                let word = pack_word(window, length);
                 words[slot(word, *multiplier)] == word
             }
-            Glance::Number(number) => number.holds(window, length, inside),
-            Glance::Email if length <= 32 => is_plain_email::<2>(window, inside),
-            Glance::Email => is_plain_email::<3>(window, inside),
+            FastCheck::Number(number) => number.holds(window, length, value_mask),
+            FastCheck::Email if length <= 32 => is_plain_email::<2>(window, value_mask),
+            FastCheck::Email => is_plain_email::<3>(window, value_mask),
         };
         fits & is_good | (length == 0) & self.passes_empty
     }
 }
 
-impl Shape {
+impl ByteRanges {
     #[inline(always)]
     fn holds(&self, window: &[u8; WINDOW]) -> bool {
         bits::<1>(window, |lane| within(lane, self.lowest, self.range)) == 0xffff
     }
 }
 
-impl Number {
+impl NumberBounds {
     #[inline(always)]
-    fn holds(&self, window: &[u8; WINDOW], length: usize, inside: u64) -> bool {
+    fn holds(&self, window: &[u8; WINDOW], length: usize, value_mask: u64) -> bool {
         let minus = usize::from(window[0] == b'-');
-        let others = !bits::<1>(window, |lane| between(lane, b'0', b'9')) & inside & !(minus as u64);
-        let point = (others | !inside).trailing_zeros() as usize;
+        let non_digits = !bits::<1>(window, |lane| between(lane, b'0', b'9')) & value_mask & !(minus as u64);
+        let point = (non_digits | !value_mask).trailing_zeros() as usize;
         let decimals = length.wrapping_sub(point + 1);
-        let has_good_fraction = (others & others.wrapping_sub(1) == 0)
+        let has_good_fraction = (non_digits & non_digits.wrapping_sub(1) == 0)
             & (window[point & 15] == self.point)
             & (decimals.wrapping_sub(1) < self.max_decimals);
-        let whole = digits(&window[minus..], point.wrapping_sub(minus));
+        let whole = pack_digits(&window[minus..], point.wrapping_sub(minus));
         let wholes = &self.wholes[minus];
-        (point > minus) & ((others == 0) | has_good_fraction) & (wholes.start <= whole) & (whole < wholes.end)
+        (point > minus) & ((non_digits == 0) | has_good_fraction) & (wholes.start <= whole) & (whole < wholes.end)
     }
 }
 
@@ -165,18 +166,20 @@ fn is_plain_date(window: &[u8; WINDOW], starts: [u8; 3]) -> bool {
     (century > 0) & (day > 0) & (day <= DAYS.get(usize::from(month)).copied().unwrap_or(0))
 }
 
-/// Runs of ASCII letters and digits with one sign between each two, of which one is the `@`.
+/// Whether the value is runs of ASCII letters and digits with single symbols between them, one of which is the `@`.
 #[inline(always)]
-fn is_plain_email<const LANES: usize>(window: &[u8; WINDOW], inside: u64) -> bool {
+fn is_plain_email<const LANES: usize>(window: &[u8; WINDOW], value_mask: u64) -> bool {
     let is = |byte| move |lane: u8x16| lane.simd_eq(u8x16::splat(byte));
-    let signs =
+    let symbols =
         !bits::<LANES>(window, |lane| between(lane | u8x16::splat(0x20), b'a', b'z') | between(lane, b'0', b'9'))
-            & inside;
-    let (at, dots) = (bits::<LANES>(window, is(b'@')) & inside, bits::<LANES>(window, is(b'.')));
-    let (hyphens, local_signs) =
-        (bits::<LANES>(window, is(b'-')), bits::<LANES>(window, |lane| is(b'_')(lane) | is(b'+')(lane)));
-    let (local, first_at) = (at.wrapping_sub(1) & !at, at & at.wrapping_neg());
-    let has_known_signs = signs & !(first_at | dots | hyphens | local_signs & local) == 0;
-    let are_apart = signs & (signs << 1 | 1 | !inside >> 1) == 0;
-    has_known_signs & are_apart & (dots & inside & !local != 0)
+            & value_mask;
+    let at = bits::<LANES>(window, is(b'@')) & value_mask;
+    let dots = bits::<LANES>(window, is(b'.'));
+    let hyphens = bits::<LANES>(window, is(b'-'));
+    let local_symbols = bits::<LANES>(window, |lane| is(b'_')(lane) | is(b'+')(lane));
+    let local = at.wrapping_sub(1) & !at;
+    let first_at = at & at.wrapping_neg();
+    let has_known_symbols = symbols & !(first_at | dots | hyphens | local_symbols & local) == 0;
+    let are_apart = symbols & (symbols << 1 | 1 | !value_mask >> 1) == 0;
+    has_known_symbols & are_apart & (dots & value_mask & !local != 0)
 }

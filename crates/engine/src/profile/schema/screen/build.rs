@@ -1,15 +1,16 @@
-//! Compiles a schema into a screen. A keyword that the screen doesn't know is never ignored: its
-//! subschema goes to the crate, or passes nothing.
+//! Compiles a schema into a screen. A keyword that the screen doesn't know is never ignored: its subschema is
+//! either checked by the jsonschema crate, or passes nothing.
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
 use super::node::{
-    ArrayRules, JsonScreen, MAX_PROPERTIES, Node, NodeId, ObjectRules, Part, PartValidators, Property, Treatment,
+    ArrayRules, Fallback, FallbackValidators, JsonScreen, MAX_PROPERTIES, NodeId, ObjectRules, Property, SchemaNode,
+    Treatment,
 };
 use crate::rules::column::Column;
-use crate::rules::constraint::{Allowed, Constraint, ValueRules};
+use crate::rules::constraint::{AllowedValues, Constraint, ValueRules};
 use crate::rules::decimal::Decimal;
 use crate::rules::fault::RuleId;
 use crate::rules::pattern::Pattern;
@@ -23,7 +24,7 @@ const OTHER_STRUCTURE_KEYWORDS: &str = "properties required additionalProperties
 const STRING_KEYWORDS: &str = "minLength maxLength pattern format enum const";
 const NUMBER_KEYWORDS: &str = "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf enum const";
 
-/// Each branch reads the value again.
+/// Limits `allOf` and `anyOf`, because each branch reads the value again.
 const MAX_BRANCHES: usize = 8;
 const MAX_NESTING: usize = 64;
 
@@ -35,32 +36,32 @@ fn is_among(list: &str, keyword: &str) -> bool {
 
 struct Builder<'a> {
     root: &'a Value,
-    nodes: Vec<Node>,
-    /// By the address of their subschema, so that a recursive `$ref` finds its node.
+    nodes: Vec<SchemaNode>,
+    /// The nodes by the address of their subschema, so that a recursive `$ref` finds its node.
     built: HashMap<*const Value, NodeId>,
     slots: usize,
     nesting: usize,
 }
 
 impl JsonScreen {
-    pub fn new(schema: &Value, validators: PartValidators) -> Self {
-        let nodes = vec![Node::passing(Treatment::Pass), Node::default()];
+    pub fn new(schema: &Value, validators: FallbackValidators) -> Self {
+        let nodes = vec![SchemaNode::with_treatment(Treatment::Pass), SchemaNode::default()];
         let mut builder = Builder { root: schema, nodes, built: HashMap::new(), slots: 1, nesting: 0 };
         let root = builder.node(schema);
         let array = match schema.as_object() {
-            Some(keywords) if builder.asserting(keywords).all(|keyword| is_among(ARRAY_KEYWORDS, keyword)) => {
+            Some(keywords) if builder.asserting_keywords(keywords).all(|keyword| is_among(ARRAY_KEYWORDS, keyword)) => {
                 builder.array_rules(keywords).filter(|_| allows(keywords, "array"))
             }
             _ => (*schema == true).then(ArrayRules::default),
         };
-        // The limit on backtracking is one for the whole document, so such a schema needs it whole.
+        // The limit on backtracking applies to a whole document, so an array under such a schema cannot be streamed.
         let array = array.filter(|_| !validators.cost.backtracks);
         Self { nodes: builder.nodes, root, slots: builder.slots, validators, array }
     }
 }
 
-impl Node {
-    fn passing(all: Treatment) -> Self {
+impl SchemaNode {
+    fn with_treatment(all: Treatment) -> Self {
         Self { null: all, boolean: all, number: all, string: all, array: all, object: all, ..Self::default() }
     }
 }
@@ -71,7 +72,7 @@ fn allows(keywords: &Keywords, name: &str) -> bool {
         .is_none_or(|types| types == name || types.as_array().is_some_and(|all| all.contains(&name.into())))
 }
 
-/// Whether it means the same outside its document: it has no reference, identifier or draft of its own.
+/// Whether a subschema means the same outside its document: it has no reference, identifier or draft of its own.
 fn stands_alone(schema: &Value) -> bool {
     match schema {
         Value::Object(keys) => {
@@ -83,7 +84,7 @@ fn stands_alone(schema: &Value) -> bool {
 }
 
 impl<'a> Builder<'a> {
-    fn asserting(&self, keywords: &'a Keywords) -> impl Iterator<Item = &'a str> + use<'a> {
+    fn asserting_keywords(&self, keywords: &'a Keywords) -> impl Iterator<Item = &'a str> + use<'a> {
         let is_root = self.root.as_object().is_some_and(|root| std::ptr::eq(root, keywords));
         keywords.keys().map(String::as_str).filter(move |keyword| {
             !(is_among(ANNOTATIONS, keyword)
@@ -100,14 +101,16 @@ impl<'a> Builder<'a> {
             return built;
         }
         self.nesting += 1;
-        let id = if self.asserting(keywords).eq(["$ref"]) {
-            self.target(&keywords["$ref"])
+        let id = if self.asserting_keywords(keywords).eq(["$ref"]) {
+            self.ref_target(&keywords["$ref"])
         } else {
             let id = NodeId(self.nodes.len());
-            self.nodes.push(Node::default());
+            self.nodes.push(SchemaNode::default());
             self.built.insert(schema, id);
-            let delegated =
-                || Node { part: Part { schema: schema.clone(), ..Part::default() }, ..Node::passing(Treatment::Check) };
+            let delegated = || SchemaNode {
+                fallback: Fallback { schema: schema.clone(), ..Fallback::default() },
+                ..SchemaNode::with_treatment(Treatment::Check)
+            };
             let may_delegate = !std::ptr::eq(schema, self.root) && stands_alone(schema);
             self.nodes[id.0] = self.known_node(keywords).or_else(|| may_delegate.then(delegated)).unwrap_or_default();
             id
@@ -116,12 +119,16 @@ impl<'a> Builder<'a> {
         id
     }
 
-    /// Only a plain pointer within the document, past no subschema that starts a resource of its own.
-    fn target(&mut self, reference: &Value) -> NodeId {
+    /// The node that a `$ref` leads to. Only a plain pointer within the document is followed, and not through a
+    /// subschema that has its own `$id`.
+    fn ref_target(&mut self, reference: &Value) -> NodeId {
         let pointer =
             reference.as_str().and_then(|target| target.strip_prefix('#')).filter(|pointer| !pointer.contains('%'));
-        let is_resource =
-            |pointer: &str| self.root.pointer(pointer).is_some_and(|on| on["$id"].is_string() || on["id"].is_string());
+        let is_resource = |pointer: &str| {
+            self.root
+                .pointer(pointer)
+                .is_some_and(|subschema| subschema["$id"].is_string() || subschema["id"].is_string())
+        };
         let is_plain =
             |pointer: &&str| !pointer.match_indices('/').skip(1).any(|(end, _)| is_resource(&pointer[..end]));
         pointer
@@ -130,29 +137,32 @@ impl<'a> Builder<'a> {
             .map_or(NodeId::NEVER, |target| self.node(target))
     }
 
-    /// `None` if the screen doesn't know all its keywords.
-    fn known_node(&mut self, keywords: &'a Keywords) -> Option<Node> {
+    /// Returns `None` if the screen doesn't know all of the keywords.
+    fn known_node(&mut self, keywords: &'a Keywords) -> Option<SchemaNode> {
         let lists = [ARRAY_KEYWORDS, OTHER_STRUCTURE_KEYWORDS, STRING_KEYWORDS, NUMBER_KEYWORDS];
-        self.asserting(keywords).all(|keyword| lists.iter().any(|list| is_among(list, keyword))).then_some(())?;
+        if !self.asserting_keywords(keywords).all(|keyword| lists.iter().any(|list| is_among(list, keyword))) {
+            return None;
+        }
         let has = |list| keywords.keys().any(|keyword| is_among(list, keyword));
         let treatment = |name, has_rules| match (allows(keywords, name), has_rules) {
-            (false, _) => Treatment::Refuse,
+            (false, _) => Treatment::GiveUp,
             (true, false) => Treatment::Pass,
             (true, true) => Treatment::Check,
         };
-        let (is_listed, is_integer) = (has("enum const"), !allows(keywords, "number"));
+        let has_enum = has("enum const");
+        let is_integer = !allows(keywords, "number");
         let for_scalars = |(keyword, _): &(&String, &Value)| {
             ["type", STRING_KEYWORDS, NUMBER_KEYWORDS].iter().any(|list| is_among(list, keyword))
         };
         let mut all_of = self.branches(keywords.get("allOf"))?;
-        all_of.extend(keywords.get("$ref").map(|reference| self.target(reference)));
-        Some(Node {
-            null: treatment("null", is_listed),
-            boolean: treatment("boolean", is_listed),
+        all_of.extend(keywords.get("$ref").map(|reference| self.ref_target(reference)));
+        Some(SchemaNode {
+            null: treatment("null", has_enum),
+            boolean: treatment("boolean", has_enum),
             number: if is_integer { treatment("integer", true) } else { treatment("number", has(NUMBER_KEYWORDS)) },
             string: treatment("string", has(STRING_KEYWORDS)),
-            array: treatment("array", is_listed),
-            object: treatment("object", is_listed),
+            array: treatment("array", has_enum),
+            object: treatment("object", has_enum),
             number_screen: number_rules(keywords, is_integer).map(screen).unwrap_or_default(),
             string_screen: string_rules(keywords).map(screen).unwrap_or_default(),
             string_bytes: (!has("pattern format enum const")).then(|| string_bytes(keywords)).flatten(),
@@ -160,9 +170,9 @@ impl<'a> Builder<'a> {
             properties: self.object_rules(keywords)?,
             all_of,
             any_of: self.branches(keywords.get("anyOf"))?,
-            part: Part {
+            fallback: Fallback {
                 schema: keywords.iter().filter(for_scalars).map(|(key, value)| (key, value.clone())).collect(),
-                ..Part::default()
+                ..Fallback::default()
             },
         })
     }
@@ -198,14 +208,15 @@ impl<'a> Builder<'a> {
 }
 
 impl ObjectRules {
-    /// The property's index. One that is known already keeps its node.
+    /// Returns the property's index. A property that was added before keeps its node.
     fn add(&mut self, name: &str, node: NodeId) -> Option<usize> {
         let index = *self.by_name.entry(name.as_bytes().into()).or_insert(self.known.len());
         if index == self.known.len() {
             let key = format!("{}:", Value::from(name)).into_bytes();
             let start = u128::from_le_bytes(std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)));
             self.known.push(Property {
-                start: (start, u128::MAX >> (8 * 16_usize.saturating_sub(key.len()))),
+                prefix: start,
+                prefix_mask: u128::MAX >> (8 * 16_usize.saturating_sub(key.len())),
                 key: key.into(),
                 node,
             });
@@ -248,18 +259,21 @@ fn string_rules(keywords: &Keywords) -> Option<(ValueType, Vec<Constraint>)> {
     }
     let lists = keywords.get("enum").map(|list| list.as_array().map_or(&[][..], Vec::as_slice));
     for list in lists.into_iter().chain(keywords.get("const").map(std::slice::from_ref)) {
-        let mut allowed = Allowed::default();
+        let mut allowed = AllowedValues::default();
         list.iter().filter_map(Value::as_str).for_each(|text| allowed.insert(text, value::Value::Text));
         constraints.push(Constraint::OneOf(Box::new(allowed)));
     }
-    // A screen of words tries them against the column's rules, whose types are not quite the crate's formats.
+    // A screen for an `enum` tests its values against the column types `date` and `email`, which differ
+    // slightly from the crate's formats. So a format is screened only with the two constraints on length.
     (value_type == TypeName::String || constraints.len() == 2).then(|| (ValueType::of(value_type), constraints))
 }
 
-/// A pattern for whole values, if this one is so plain that it means the same in every dialect of
-/// regular expressions. It matches printable ASCII only.
+/// Compiles a pattern of the form `^…$`, if it is so plain that it means the same in every dialect of regular
+/// expressions. The result matches printable ASCII only.
 fn whole_pattern(source: &str) -> Option<Pattern> {
-    let (mut chars, mut groups, mut in_class) = (source.strip_prefix('^')?.strip_suffix('$')?.chars(), 0, false);
+    let mut chars = source.strip_prefix('^')?.strip_suffix('$')?.chars();
+    let mut groups = 0;
+    let mut in_class = false;
     while let Some(c) = chars.next() {
         match (c, in_class) {
             ('\\', _) => _ = chars.next().filter(|next| "dw.-+*?()[]{}|/$\\".contains(*next))?,
@@ -278,7 +292,8 @@ fn whole_pattern(source: &str) -> Option<Pattern> {
 }
 
 fn number_rules(keywords: &Keywords, is_integer: bool) -> Option<(ValueType, Vec<Constraint>)> {
-    // The screen passes no number of more than 15 characters, so none lies within this of a bound.
+    // An exclusive bound becomes inclusive by moving it by 1e-20. The screen passes no number of more than 15
+    // characters, so no number falls in that gap.
     let nudge = Decimal::new(1, 20)?;
     let mut constraints = Vec::new();
     for (keyword, stated) in keywords.iter().filter(|(keyword, _)| is_among(NUMBER_KEYWORDS, keyword)) {

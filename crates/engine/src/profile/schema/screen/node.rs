@@ -12,16 +12,16 @@ use crate::format::json::{Metered, SchemaCost};
 use crate::profile::schema::formats;
 use crate::rules::screen::Screen;
 
-/// Which properties an object has had is a bit set of this width.
+/// The scanner tracks the properties that it has seen in a bit set of this width.
 pub const MAX_PROPERTIES: usize = u128::BITS as usize;
 
 pub struct JsonScreen {
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: Vec<SchemaNode>,
     pub root: NodeId,
-    /// The number of properties in all nodes, and one more for each node.
+    /// The size of a scanner's table of key order: a slot for each property, and one for the start of each object.
     pub(super) slots: usize,
-    pub(super) validators: PartValidators,
-    /// Set if the schema says nothing of an array but what each item is, and how many there may be.
+    pub(super) validators: FallbackValidators,
+    /// Set if the schema constrains only an array's items and their number, so that the array can be streamed.
     pub array: Option<ArrayRules>,
 }
 
@@ -38,16 +38,16 @@ impl NodeId {
 /// What the screen does with a value of some JSON type.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Treatment {
-    /// Gives up.
+    /// Leaves the whole document to the jsonschema crate.
     #[default]
-    Refuse,
+    GiveUp,
     Pass,
-    /// Passes it if the node's own screen does, or else its [`Part`].
+    /// Passes the value if the node's own screen does, or else if its [`Fallback`] does.
     Check,
 }
 
 #[derive(Default)]
-pub struct Node {
+pub struct SchemaNode {
     pub null: Treatment,
     pub boolean: Treatment,
     pub number: Treatment,
@@ -56,13 +56,13 @@ pub struct Node {
     pub object: Treatment,
     pub number_screen: Screen,
     pub string_screen: Screen,
-    /// If the only rules on a string are on its length: the lengths in bytes that surely keep them.
+    /// If a string has rules only on its length: the lengths in bytes that are certain to satisfy them.
     pub string_bytes: Option<RangeInclusive<usize>>,
     pub items: ArrayRules,
     pub properties: ObjectRules,
     pub all_of: Vec<NodeId>,
     pub any_of: Vec<NodeId>,
-    pub part: Part,
+    pub fallback: Fallback,
 }
 
 #[derive(Clone)]
@@ -94,38 +94,40 @@ impl Default for ObjectRules {
 }
 
 pub struct Property {
-    /// Its name as JSON, with the colon.
+    /// The property's name as a JSON string, followed by a colon.
     pub key: Box<[u8]>,
-    /// The first 16 bytes of that, and a mask of as many as it has.
-    pub start: (u128, u128),
+    /// The first 16 bytes of `key`, padded with zeros.
+    pub prefix: u128,
+    /// Has ones in the bytes of `prefix` that are not padding.
+    pub prefix_mask: u128,
     pub node: NodeId,
 }
 
-/// The keywords of a node that the crate judges, on one value alone.
+/// The keywords of a node that are left to the jsonschema crate, which checks them on that one value.
 #[derive(Default)]
-pub struct Part {
+pub struct Fallback {
     pub schema: Value,
     /// Built when it is first needed. `None` if it doesn't build.
     pub validator: OnceLock<Option<Validator<Metered>>>,
 }
 
-/// What a [`Part`] shares with the whole schema.
-pub struct PartValidators {
+/// The settings of the whole schema that each [`Fallback`] is built with.
+pub struct FallbackValidators {
     pub draft: Draft,
     pub newer_formats: BTreeSet<String>,
     pub cost: SchemaCost,
 }
 
-impl PartValidators {
-    pub(super) fn get<'a>(&self, part: &'a Part) -> Option<&'a Validator<Metered>> {
+impl FallbackValidators {
+    pub(super) fn get<'a>(&self, fallback: &'a Fallback) -> Option<&'a Validator<Metered>> {
         let build = || {
             let options = jsonschema::options_for::<Metered>().with_draft(self.draft).should_validate_formats(true);
             let options = self
                 .newer_formats
                 .iter()
                 .fold(options, |options, name| options.with_format(name, formats::check(name)));
-            options.with_pattern_options(PatternOptions::regex()).build(&part.schema).ok()
+            options.with_pattern_options(PatternOptions::regex()).build(&fallback.schema).ok()
         };
-        part.validator.get_or_init(build).as_ref()
+        fallback.validator.get_or_init(build).as_ref()
     }
 }

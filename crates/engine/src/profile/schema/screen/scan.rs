@@ -4,11 +4,11 @@ use jsonschema::json::JsonText;
 use wide::u8x16;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::node::{JsonScreen, Node, NodeId, ObjectRules, Treatment};
+use super::node::{JsonScreen, NodeId, ObjectRules, SchemaNode, Treatment};
 use crate::format::json::array::skip_space;
 use crate::format::json::{LARGE_BYTES, Meter, MeteredNode};
 
-/// Well within what the crate's parser takes.
+/// This is well below the depth that the jsonschema crate's parser accepts.
 const MAX_DEPTH: u8 = 64;
 
 /// Branches within branches multiply the times that a value is read.
@@ -18,28 +18,29 @@ const MAX_BRANCH_DEPTH: u8 = 3;
 pub struct Scanner<'a> {
     screen: &'a JsonScreen,
     /// For each property, and for the start of each object, the property that followed it last time.
-    successors: Vec<u8>,
+    next_property: Vec<u8>,
     /// Hashes of the unknown keys of the objects that are open.
-    other_keys: Vec<u64>,
+    unknown_key_hashes: Vec<u64>,
     depth: u8,
     branch_depth: u8,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(screen: &'a JsonScreen) -> Self {
-        Self { screen, successors: vec![0; screen.slots], other_keys: Vec::new(), depth: 0, branch_depth: 0 }
+        Self { screen, next_property: vec![0; screen.slots], unknown_key_hashes: Vec::new(), depth: 0, branch_depth: 0 }
     }
 
     /// The end of the value that starts at `at`, if it is well-formed, repeats no key and surely fits `node`.
     pub fn passes(&mut self, node: NodeId, text: &str, at: usize) -> Option<usize> {
-        self.other_keys.clear();
+        self.unknown_key_hashes.clear();
         (self.depth, self.branch_depth) = (0, 0);
         self.value(node, text, at)
     }
 
     #[inline(always)]
     fn value(&mut self, node: NodeId, text: &str, at: usize) -> Option<usize> {
-        let (node, bytes) = (&self.screen.nodes[node.0], text.as_bytes());
+        let node = &self.screen.nodes[node.0];
+        let bytes = text.as_bytes();
         let rest = bytes.get(at..)?;
         let (end, treatment, is_screened) = match rest.first()? {
             b'"' => {
@@ -60,26 +61,29 @@ impl<'a> Scanner<'a> {
                 ((rest.starts_with(b"true") | is_false).then_some(at + 4 + usize::from(is_false))?, node.boolean, false)
             }
             b'n' => (rest.starts_with(b"null").then_some(at + 4)?, node.null, false),
-            b'{' if node.object != Treatment::Refuse => {
+            b'{' if node.object != Treatment::GiveUp => {
                 (self.object(&node.properties, text, at + 1)?, node.object, false)
             }
-            b'[' if node.array != Treatment::Refuse => (self.array(node, text, at + 1)?, node.array, false),
+            b'[' if node.array != Treatment::GiveUp => (self.array(node, text, at + 1)?, node.array, false),
             _ => return None,
         };
         let is_good = match treatment {
-            Treatment::Refuse => false,
+            Treatment::GiveUp => false,
             Treatment::Pass => true,
-            Treatment::Check => is_screened || self.part_passes(node, text, at..end),
+            Treatment::Check => is_screened || self.fallback_passes(node, text, at..end),
         };
         (is_good && (node.all_of.is_empty() && node.any_of.is_empty() || self.branches_pass(node, text, at)))
             .then_some(end)
     }
 
     #[inline(never)]
-    fn part_passes(&self, node: &Node, text: &str, span: std::ops::Range<usize>) -> bool {
-        let (validators, literal) = (&self.screen.validators, &text[span]);
+    fn fallback_passes(&self, node: &SchemaNode, text: &str, span: std::ops::Range<usize>) -> bool {
+        let validators = &self.screen.validators;
+        let literal = &text[span];
         // A large value must wait for its share of memory first.
-        let Some(validator) = validators.get(&node.part).filter(|_| literal.len() < LARGE_BYTES) else { return false };
+        let Some(validator) = validators.get(&node.fallback).filter(|_| literal.len() < LARGE_BYTES) else {
+            return false;
+        };
         let meter = Meter::new(literal, validators.cost);
         JsonText::parse(literal.as_bytes()).is_ok_and(|value| {
             validator.is_valid(MeteredNode::root(value.root(), &meter)) && meter.exceeded().is_none()
@@ -87,13 +91,15 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(never)]
-    fn branches_pass(&mut self, node: &Node, text: &str, at: usize) -> bool {
-        let (depth, branch_depth, keys) = (self.depth, self.branch_depth, self.other_keys.len());
+    fn branches_pass(&mut self, node: &SchemaNode, text: &str, at: usize) -> bool {
+        let depth = self.depth;
+        let branch_depth = self.branch_depth;
+        let keys = self.unknown_key_hashes.len();
         let mut passes = |branch: &NodeId| {
             self.branch_depth = branch_depth + 1;
             let passes = self.value(*branch, text, at).is_some();
             (self.depth, self.branch_depth) = (depth, branch_depth);
-            self.other_keys.truncate(keys);
+            self.unknown_key_hashes.truncate(keys);
             passes
         };
         branch_depth < MAX_BRANCH_DEPTH
@@ -101,14 +107,14 @@ impl<'a> Scanner<'a> {
             && (node.any_of.is_empty() || node.any_of.iter().any(passes))
     }
 
-    /// Returns where its content starts.
+    /// Enters an array or object, and returns where its content starts.
     #[inline(always)]
     fn enter(&mut self, bytes: &[u8], at: usize) -> Option<usize> {
         self.depth += 1;
         (self.depth < MAX_DEPTH).then(|| skip_space(bytes, at))
     }
 
-    fn array(&mut self, node: &Node, text: &str, at: usize) -> Option<usize> {
+    fn array(&mut self, node: &SchemaNode, text: &str, at: usize) -> Option<usize> {
         let (bytes, mut count) = (text.as_bytes(), 0);
         let mut at = self.enter(bytes, at)?;
         while count > 0 || bytes.get(at) != Some(&b']') {
@@ -125,18 +131,21 @@ impl<'a> Scanner<'a> {
     }
 
     fn object(&mut self, rules: &ObjectRules, text: &str, at: usize) -> Option<usize> {
-        let (bytes, first_key) = (text.as_bytes(), self.other_keys.len());
-        let (mut at, mut seen, mut slot) = (self.enter(bytes, at)?, 0_u128, rules.first_slot);
+        let bytes = text.as_bytes();
+        let first_key = self.unknown_key_hashes.len();
+        let mut at = self.enter(bytes, at)?;
+        let mut seen = 0_u128;
+        let mut slot = rules.first_slot;
         if bytes.get(at) == Some(&b'}') {
             self.depth -= 1;
             return (rules.required == 0).then_some(at + 1);
         }
         loop {
             // Records mostly have their keys in one order, so the next is guessed rather than looked up.
-            let guess = usize::from(self.successors[slot]);
+            let guess = usize::from(self.next_property[slot]);
             let (index, after_colon) = match rules.known.get(guess).zip(bytes[at..].first_chunk()) {
                 Some((property, start))
-                    if u128::from_le_bytes(*start) & property.start.1 == property.start.0
+                    if u128::from_le_bytes(*start) & property.prefix_mask == property.prefix
                         && (property.key.len() <= 16 || bytes[at..].starts_with(&property.key)) =>
                 {
                     (Some(guess), at + property.key.len())
@@ -146,7 +155,8 @@ impl<'a> Scanner<'a> {
             let node = match index {
                 Some(index) if seen & 1 << index != 0 => return None,
                 Some(index) => {
-                    (seen, slot) = (seen | 1 << index, rules.first_slot + 1 + index);
+                    seen = seen | 1 << index;
+                    slot = rules.first_slot + 1 + index;
                     rules.known[index].node
                 }
                 None => rules.additional,
@@ -160,11 +170,11 @@ impl<'a> Scanner<'a> {
         }
         self.depth -= 1;
         (seen & rules.required == rules.required
-            && (self.other_keys.len() == first_key || self.are_distinct(first_key)))
+            && (self.unknown_key_hashes.len() == first_key || self.are_distinct(first_key)))
         .then_some(at + 1)
     }
 
-    /// The index of the key at `at` if it is known, and the place after its colon.
+    /// The index of the key at `at` if the schema knows it, and the offset after its colon.
     #[inline(never)]
     fn look_up_key(
         &mut self,
@@ -176,25 +186,26 @@ impl<'a> Scanner<'a> {
         let (close, is_escaped) = (bytes.get(at) == Some(&b'"')).then(|| string_end(bytes, at + 1))??;
         let unescaped = is_escaped.then(|| serde_json::from_slice::<String>(&bytes[at..=close])).transpose().ok()?;
         let name = unescaped.as_ref().map_or(&bytes[at + 1..close], String::as_bytes);
-        let (index, colon) = (rules.by_name.get(name).copied(), skip_space(bytes, close + 1));
+        let index = rules.by_name.get(name).copied();
+        let colon = skip_space(bytes, close + 1);
         match index {
-            Some(index) => self.successors[slot] = index as u8,
-            None => self.other_keys.push(xxh3_64(name)),
+            Some(index) => self.next_property[slot] = index as u8,
+            None => self.unknown_key_hashes.push(xxh3_64(name)),
         }
         (bytes.get(colon) == Some(&b':')).then_some((index, colon + 1))
     }
 
-    /// Takes the unknown keys of the object that has just ended off the stack.
+    /// Pops the unknown keys of the object that has just ended, and returns whether they all differ.
     fn are_distinct(&mut self, first: usize) -> bool {
-        let keys = &mut self.other_keys[first..];
+        let keys = &mut self.unknown_key_hashes[first..];
         keys.sort_unstable();
         let are_distinct = keys.array_windows().all(|[a, b]| a != b);
-        self.other_keys.truncate(first);
+        self.unknown_key_hashes.truncate(first);
         are_distinct
     }
 }
 
-/// The place of the quote that closes the string whose content starts at `at`, and whether it has escapes.
+/// The offset of the quote that closes the string whose content starts at `at`, and whether the string has escapes.
 #[inline(always)]
 fn string_end(bytes: &[u8], mut at: usize) -> Option<(usize, bool)> {
     let mut is_escaped = false;
@@ -236,7 +247,7 @@ fn escape_length(bytes: &[u8]) -> Option<usize> {
     }
 }
 
-/// Of the number that `bytes` start with. One with a long exponent is left to the crate.
+/// The length of the number that `bytes` start with. A number with a long exponent is left to the jsonschema crate.
 #[inline(always)]
 fn number_length(bytes: &[u8]) -> Option<usize> {
     let digits = |at: usize| {

@@ -1,16 +1,17 @@
-//! Finds the few bytes that matter to the tokenizer, 64 at a time, as bits of a mask.
+//! Finds the bytes that matter to the tokenizer (delimiter, quote, escape and line ends), 64 at a time, as bits
+//! of a mask.
 
 use wide::u8x16;
 
 const BLOCK: usize = 64;
 
-pub struct Marks<'a> {
+pub struct SpecialBytes<'a> {
     text: &'a [u8],
     wanted: [u8x16; 5],
     pub cursor: Cursor,
 }
 
-/// Where the current block starts, and its marks that have not been taken.
+/// Where the current block starts, and a bit for each of its special bytes that has not been returned yet.
 #[derive(Clone, Copy)]
 pub struct Cursor {
     block: usize,
@@ -18,31 +19,31 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// The position of the next mark, or the text's length.
+    /// The position of the next special byte, or the text's length.
     #[inline(always)]
-    pub fn next(&mut self, marks: &Marks<'_>) -> usize {
+    pub fn next(&mut self, specials: &SpecialBytes<'_>) -> usize {
         while self.mask == 0 {
-            if self.block + BLOCK >= marks.text.len() {
-                return marks.text.len();
+            if self.block + BLOCK >= specials.text.len() {
+                return specials.text.len();
             }
-            *self = marks.load(self.block + BLOCK);
+            *self = specials.load(self.block + BLOCK);
         }
         let at = self.block + self.mask.trailing_zeros() as usize;
         self.mask &= self.mask - 1;
         at
     }
 
-    /// As it was before it gave `at`, in a text of this `length`.
+    /// The cursor as it was before `next` returned `at`, in a text of this `length`.
     #[inline(always)]
     pub fn before(self, at: usize, length: usize) -> Self {
         Self { mask: self.mask | u64::from(at < length) << ((at - self.block) % BLOCK), ..self }
     }
 }
 
-impl<'a> Marks<'a> {
+impl<'a> SpecialBytes<'a> {
     pub fn new(text: &'a [u8], wanted: [u8; 5]) -> Self {
-        let marks = Self { text, wanted: wanted.map(u8x16::splat), cursor: Cursor { block: 0, mask: 0 } };
-        Self { cursor: marks.load(0), ..marks }
+        let specials = Self { text, wanted: wanted.map(u8x16::splat), cursor: Cursor { block: 0, mask: 0 } };
+        Self { cursor: specials.load(0), ..specials }
     }
 
     #[inline(always)]
@@ -57,7 +58,7 @@ impl<'a> Marks<'a> {
         self.cursor.mask == 0 && self.cursor.block + BLOCK >= self.text.len()
     }
 
-    /// Passes over every mark before `to`.
+    /// Skips every special byte before `to`.
     #[inline(always)]
     pub fn seek(&mut self, to: usize) {
         match to - self.cursor.block {
