@@ -1,6 +1,6 @@
 //! intaked watches inbound folders, validates and hashes each delivery, and files it exactly once.
 //!
-//! This library re-exports the part that checks a file from `intaked-engine`: load a [`Profile`], describe a [`Job`], and
+//! This library re-exports the file checker of `intaked-engine`: load a [`Profile`], describe a [`Job`], and
 //! [`check`] returns the same [`report::Report`] that the daemon writes.
 //!
 //! ```

@@ -9,12 +9,12 @@ use super::terminal::Exit;
 
 /// Write man pages and shell completions
 #[derive(clap::Args)]
-pub struct Generate {
+pub struct GenerateCommand {
     /// The folder to write into
     dir: PathBuf,
 }
 
-impl Generate {
+impl GenerateCommand {
     pub(super) fn run(self, mut cli: clap::Command) -> Result<Exit> {
         std::fs::create_dir_all(&self.dir)?;
         clap_mangen::generate_to(cli.clone(), &self.dir)?;

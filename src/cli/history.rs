@@ -10,13 +10,13 @@ use jiff::tz::TimeZone;
 
 use super::operator::{self, local_time, table};
 use super::terminal::{Exit, print, print_json};
-use crate::ledger::{Filter, Summary};
+use crate::ledger::{DeliverySummary, HistoryFilter};
 use intaked_engine::report::escape::{printable, shown_path, unescape_name};
 use intaked_engine::report::{Outcome, Reason, Report};
 
 /// List past deliveries, the newest first
 #[derive(clap::Args)]
-pub struct History {
+pub struct HistoryCommand {
     /// Only those of this inbound
     #[arg(long, value_name = "NAME")]
     inbound: Option<String>,
@@ -33,10 +33,10 @@ pub struct History {
     #[arg(long, value_name = "HASH")]
     sha256: Option<String>,
     /// Only those received since: a span such as 12h, a local date or time, or a timestamp
-    #[arg(long, value_parser = time, value_name = "TIME")]
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
     since: Option<Timestamp>,
     /// Only those received before
-    #[arg(long, value_parser = time, value_name = "TIME")]
+    #[arg(long, value_parser = parse_time, value_name = "TIME")]
     until: Option<Timestamp>,
     /// At most so many
     #[arg(long, short = 'n', default_value_t = 50)]
@@ -48,7 +48,7 @@ pub struct History {
 
 /// Show one delivery and its findings
 #[derive(clap::Args)]
-pub struct Show {
+pub struct ShowCommand {
     /// The delivery's id, or the start of it
     id: String,
     /// Print its report as JSON
@@ -65,7 +65,7 @@ where
         .try_map(|name| name.to_lowercase().parse())
 }
 
-fn time(text: &str) -> Result<Timestamp, String> {
+fn parse_time(text: &str) -> Result<Timestamp, String> {
     let ago = || Timestamp::now().checked_sub(humantime::parse_duration(text).ok()?).ok();
     let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
     text.parse()
@@ -75,11 +75,11 @@ fn time(text: &str) -> Result<Timestamp, String> {
         .ok_or_else(|| "write 12h, 2027-01-04, \"2027-01-04 06:30\" or 2027-01-04T06:30:00Z".into())
 }
 
-impl History {
+impl HistoryCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
         let Self { inbound, outcome, reason, file, sha256, since, until, limit, json } = self;
         let sha256 = sha256.map(|hash| hash.to_lowercase());
-        let deliveries = operator::open_ledger(config)?.1.history(&Filter {
+        let deliveries = operator::open_ledger(config)?.1.history(&HistoryFilter {
             inbound,
             outcome,
             reason,
@@ -92,7 +92,7 @@ impl History {
         if json {
             print_json(&deliveries)?;
         } else {
-            let row = |delivery: Summary| {
+            let row = |delivery: DeliverySummary| {
                 let reason = delivery.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
                 let retried = if delivery.retried_as.is_some() { ", retried" } else { "" };
                 let outcome = format!("{}{reason}{retried}", delivery.outcome);
@@ -117,10 +117,10 @@ impl History {
     }
 }
 
-impl Show {
+impl ShowCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
         let (config, ledger) = operator::open_ledger(config)?;
-        let summary = operator::find(&ledger, &self.id)?;
+        let summary = operator::find_delivery(&ledger, &self.id)?;
         let report = ledger.report(summary.id)?.context("the ledger has no report of it")?;
         let Report { delivery: Some(delivery), .. } = &report else { anyhow::bail!("its report names no delivery") };
         if self.json {
@@ -128,22 +128,25 @@ impl Show {
         }
         let paths =
             config.inbounds.iter().find(|inbound| inbound.name == delivery.inbound).map(|inbound| &inbound.paths);
-        let within =
+        let path_in =
             |folder: Option<&Path>, name: &str| shown_path(folder.unwrap_or(Path::new("")).join(unescape_name(name)));
         let dropped_hook = ledger.dropped_hook(delivery.id)?;
-        let facts = [
+        let fields = [
             ("delivery", Some(delivery.id.to_string())),
             ("inbound", Some(delivery.inbound.clone())),
             ("outcome", Some(delivery.outcome.to_string())),
             ("reason", delivery.reason.map(|reason| reason.to_string())),
             ("received", Some(local_time(delivery.received_at))),
             ("profile", report.profile.as_ref().map(|profile| profile.name.clone())),
-            ("stored as", Some(within(paths.map(|paths| paths.of(delivery.outcome)), &delivery.stored_as))),
+            ("stored as", Some(path_in(paths.map(|paths| paths.for_outcome(delivery.outcome)), &delivery.stored_as))),
             (
                 "original",
-                delivery.original.as_ref().map(|name| within(paths.and_then(|paths| paths.originals.as_deref()), name)),
+                delivery
+                    .original
+                    .as_ref()
+                    .map(|name| path_in(paths.and_then(|paths| paths.originals.as_deref()), name)),
             ),
-            ("rejected", delivery.rejected.as_ref().map(|name| within(paths.map(|paths| &*paths.quarantine), name))),
+            ("rejected", delivery.rejected.as_ref().map(|name| path_in(paths.map(|paths| &*paths.quarantine), name))),
             ("repeats", delivery.duplicate_of.map(|id| id.to_string())),
             ("retry of", delivery.retry_of.map(|id| id.to_string())),
             ("retried as", summary.retried_as.map(|id| id.to_string())),
@@ -153,10 +156,10 @@ impl Show {
                 dropped_hook.map(|hook| format!("dropped by {} at {}: {}", hook.by, local_time(hook.at), hook.reason)),
             ),
         ];
-        let facts: String = facts
+        let fields: String = fields
             .into_iter()
             .filter_map(|(label, value)| Some(format!("{label:<11} {}\n", printable(&value?))))
             .collect();
-        print(format_args!("{facts}\n{}", report.text())).map(|()| Exit::Good)
+        print(format_args!("{fields}\n{}", report.text())).map(|()| Exit::Good)
     }
 }

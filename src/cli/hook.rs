@@ -58,14 +58,14 @@ fn list(config: &Path, json: bool) -> Result<()> {
 }
 
 fn drop_hook(config: &Path, id: &str, reason: String, json: bool) -> Result<()> {
-    let decision = operator::decision(reason)?;
+    let signed = operator::signed_reason(reason)?;
     let ledger = operator::open_ledger(config)?.1;
-    let delivery = operator::find(&ledger, id)?;
+    let delivery = operator::find_delivery(&ledger, id)?;
     let dropped = DroppedHook {
         delivery: delivery.id,
         inbound: delivery.inbound,
-        by: decision.by,
-        reason: decision.reason,
+        by: signed.by,
+        reason: signed.reason,
         at: Timestamp::now(),
     };
     ensure!(ledger.drop_hook(&dropped)?, "delivery {} has no pending hook; see `intaked hook list`", delivery.id);

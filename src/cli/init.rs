@@ -13,14 +13,14 @@ use intaked_engine::report::escape::shown_path;
 
 const CONFIG: &str = include_str!("../../config/intaked.toml");
 
-/// Each file's place in the new folder, and its source in ours.
-macro_rules! shipped {
-    ($($place:literal from $source:literal),* $(,)?) => {
-        [$(($place, include_str!(concat!("../../", $source)))),*]
+/// Pairs each file's path in the new folder with its content, which is read from this repository at compile time.
+macro_rules! embedded_files {
+    ($($target:literal from $source:literal),* $(,)?) => {
+        [$(($target, include_str!(concat!("../../", $source)))),*]
     };
 }
 
-const FILES: [(&str, &str); 9] = shipped![
+const FILES: [(&str, &str); 9] = embedded_files![
     "profiles/delivery.csv-profile.json" from "config/profiles/delivery.csv-profile.json",
     "profiles/delivery.cobol-profile.json" from "config/profiles/delivery.cobol-profile.json",
     "profiles/delivery.schema.json" from "config/profiles/delivery.schema.json",
@@ -36,18 +36,18 @@ const FILES: [(&str, &str); 9] = shipped![
 ///
 /// It overwrites nothing.
 #[derive(clap::Args)]
-pub struct Init {
+pub struct InitCommand {
     /// The folder to write into; it is made if it is missing
     dir: PathBuf,
 }
 
-impl Init {
+impl InitCommand {
     pub(super) fn run(self) -> Result<Exit> {
         let config = CONFIG.replace("\"../var/", "\"var/");
         let files = FILES
             .into_iter()
             .chain([("intaked.toml", config.as_str())])
-            .map(|(place, text)| (self.dir.join(place), text));
+            .map(|(target, text)| (self.dir.join(target), text));
         for (path, _) in files.clone() {
             ensure!(path.symlink_metadata().is_err(), "{} exists already, so nothing was written", shown_path(&path));
         }
@@ -61,8 +61,8 @@ impl Init {
             .iter()
             .try_for_each(|inbound| handover::make_folders(inbound))?;
         let dir = shown_path(&self.dir);
-        let is_plain = dir.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-        let dir = if is_plain { dir } else { format!("'{}'", dir.replace('\'', r"'\''")) };
+        let is_shell_safe = dir.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+        let dir = if is_shell_safe { dir } else { format!("'{}'", dir.replace('\'', r"'\''")) };
         print(format_args!(
             "Wrote intaked.toml, profiles and samples. Next:
 

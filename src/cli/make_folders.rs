@@ -17,17 +17,17 @@ use intaked_engine::report::escape::shown_path;
 /// That folder is root's, as sshd demands of every folder above a chroot. The service makes all
 /// deeper folders itself.
 #[derive(clap::Args)]
-pub struct MakeFolders {
+pub struct MakeFoldersCommand {
     /// The service's user
     #[arg(long, value_name = "USER")]
     owner: String,
 }
 
-impl MakeFolders {
+impl MakeFoldersCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
         let config = Config::load_without_profiles(config)?;
         let owner = User::from_name(&self.owner)?.with_context(|| format!("there is no user {}", self.owner))?;
-        let paths = config.inbounds.iter().flat_map(|inbound| inbound.paths.all()).chain([&*config.state]);
+        let paths = config.inbounds.iter().flat_map(|inbound| inbound.paths.all()).chain([&*config.state_dir]);
         let is_top = |folder: &&Path| folder.parent() == Some(PACKAGE_ROOT.as_ref());
         for folder in paths.filter_map(|path| path.ancestors().find(is_top)) {
             match DirBuilder::new().mode(0o750).create(folder) {

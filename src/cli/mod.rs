@@ -1,4 +1,4 @@
-//! One file a command: arguments in, text and an exit code out.
+//! The command line, with one file for each command: arguments in, text and an exit code out.
 
 mod check;
 mod generate;
@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::terminal::complain;
+use self::terminal::print_error;
 
 /// Watches inbound folders, validates and hashes each delivery, and files it exactly once.
 #[derive(Parser)]
@@ -42,17 +42,17 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::RunCommand),
-    Validate(validate::Validate),
+    Validate(validate::ValidateCommand),
     /// List all that is wrong with the config, its profiles and its folders
     ///
     /// It changes nothing. Exit: 0 all is well, 2 something is wrong.
     Check,
-    Init(init::Init),
-    Status(status::Status),
-    History(history::History),
-    Show(history::Show),
-    Retry(retry::Retry),
-    Release(retry::Release),
+    Init(init::InitCommand),
+    Status(status::StatusCommand),
+    History(history::HistoryCommand),
+    Show(history::ShowCommand),
+    Retry(retry::RetryCommand),
+    Release(retry::ReleaseCommand),
     /// List pending hooks, or give one up
     #[command(subcommand)]
     Hook(hook::HookCommand),
@@ -60,9 +60,9 @@ enum Command {
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
     #[command(hide = true)]
-    Generate(generate::Generate),
+    Generate(generate::GenerateCommand),
     #[command(hide = true)]
-    MakeFolders(make_folders::MakeFolders),
+    MakeFolders(make_folders::MakeFoldersCommand),
 }
 
 /// Runs the command that the process's arguments name.
@@ -83,5 +83,5 @@ pub fn main() -> ExitCode {
         Command::Generate(command) => command.run(Cli::command()),
         Command::MakeFolders(command) => command.run(&config),
     };
-    ExitCode::from(result.unwrap_or_else(|error| complain(&error)) as u8)
+    ExitCode::from(result.unwrap_or_else(|error| print_error(&error)) as u8)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 
-use super::terminal::{Exit, inert_json, print};
+use super::terminal::{Exit, print, terminal_safe_json};
 use intaked_engine::Encoding;
 use intaked_engine::Framing;
 use intaked_engine::Profile;
@@ -47,7 +47,7 @@ pub enum ProfileCommand {
         #[arg(long, value_name = "FIELD")]
         chosen_by: Option<String>,
         /// The group that a value of that field chooses; by default, the field's 88 levels say
-        #[arg(long, value_name = "VALUE=GROUP", requires = "chosen_by", value_parser = choice)]
+        #[arg(long, value_name = "VALUE=GROUP", requires = "chosen_by", value_parser = parse_choice)]
         when: Vec<(String, String)>,
     },
     /// Print the JSON Schema of profiles, for editors
@@ -83,7 +83,7 @@ impl From<LanguageArg> for Language {
     }
 }
 
-fn choice(text: &str) -> Result<(String, String), &'static str> {
+fn parse_choice(text: &str) -> Result<(String, String), &'static str> {
     text.rsplit_once('=').map(|(value, group)| (value.into(), group.into())).ok_or("write it as VALUE=GROUP")
 }
 
@@ -91,20 +91,21 @@ impl ProfileCommand {
     pub(super) fn run(self) -> Result<Exit> {
         match self {
             Self::Infer { samples, encoding } => {
-                let (draft, accepts) = draft::infer(&samples, encoding).map_err(|why| anyhow!(why))?;
-                show(&draft).map(|()| if accepts { Exit::Good } else { Exit::Refused })
+                let (draft, accepts_samples) = draft::infer(&samples, encoding).map_err(|why| anyhow!(why))?;
+                print_draft(&draft).map(|()| if accepts_samples { Exit::Good } else { Exit::Refused })
             }
             Self::Import { file, from, encoding, framing, table, chosen_by, when } => {
                 let import =
                     Import { language: from.map(Into::into), encoding, framing, table, chosen_by, choices: when };
-                show(&import.run(&file).map_err(|why| anyhow!("{}: {why}", shown_path(&file)))?).map(|()| Exit::Good)
+                print_draft(&import.run(&file).map_err(|why| anyhow!("{}: {why}", shown_path(&file)))?)
+                    .map(|()| Exit::Good)
             }
             Self::Schema => print(format_args!("{:#}\n", Profile::json_schema())).map(|()| Exit::Good),
         }
     }
 }
 
-fn show(draft: &Draft) -> Result<()> {
-    print(inert_json(&draft.to_string()))?;
+fn print_draft(draft: &Draft) -> Result<()> {
+    print(terminal_safe_json(&draft.to_string()))?;
     Ok(draft.notes.iter().try_for_each(|note| writeln!(io::stderr(), "note: {}", printable(note)))?)
 }

@@ -1,5 +1,5 @@
-//! `intaked retry` and `intaked release`. Both leave a request in the ledger for whoever holds the
-//! inbound's lock. If nobody does, the command takes the lock and carries it out itself.
+//! `intaked retry` and `intaked release`. Both leave a request in the ledger for the process that holds the
+//! inbound's lock. If no process does, the command takes the lock and carries out the request itself.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::operator;
-use super::terminal::{Exit, complain, print, print_json};
+use super::terminal::{Exit, print, print_error, print_json};
 use crate::config::Config;
-use crate::daemon::{self, Mode, status};
+use crate::daemon::{self, RunMode, status};
 use crate::handover::{OpenError, RequestError};
 use crate::ledger::{Ledger, Request, RequestFailure};
 use crate::telemetry;
@@ -19,14 +19,14 @@ use intaked_engine::report::{self, DeliveryId, Outcome, Report};
 const POLL: Duration = Duration::from_millis(50);
 
 /// A daemon that takes no request in this time uses another ledger, or has stalled.
-const PATIENCE: Duration = Duration::from_secs(30);
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Check quarantined deliveries, or the rejected rows of partial ones, again
 ///
 /// A running daemon uses the profiles that it has loaded, so reload it first. Each retry is a new
 /// delivery that names the old one. Exit: 0 accepted, 1 refused again or partial, 2 not done.
 #[derive(clap::Args)]
-pub struct Retry {
+pub struct RetryCommand {
     /// Each delivery's id, or the start of it
     #[arg(required = true, value_name = "ID")]
     ids: Vec<String>,
@@ -40,7 +40,7 @@ pub struct Retry {
 /// Its report keeps the findings, and gains your name and reason. Where the profile writes an
 /// output, only a duplicate, a truncated file or one that fails its checksum can be released.
 #[derive(clap::Args)]
-pub struct Release {
+pub struct ReleaseCommand {
     /// The delivery's id, or the start of it
     id: String,
     /// Why it may pass
@@ -51,31 +51,32 @@ pub struct Release {
     json: bool,
 }
 
-impl Retry {
+impl RetryCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
-        carry_out(config, &self.ids, None, self.json)
+        run_requests(config, &self.ids, None, self.json)
     }
 }
 
-impl Release {
+impl ReleaseCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
-        carry_out(config, &[self.id], Some(&operator::decision(self.reason)?), self.json)
+        run_requests(config, &[self.id], Some(&operator::signed_reason(self.reason)?), self.json)
     }
 }
 
-fn carry_out(path: &Path, ids: &[String], release: Option<&report::Release>, json: bool) -> Result<Exit> {
+fn run_requests(path: &Path, ids: &[String], release: Option<&report::Release>, json: bool) -> Result<Exit> {
     let (config, ledger) = operator::open_ledger(path)?;
     telemetry::init(config.log)?;
     let mut worst = Exit::Good;
     for id in ids {
-        let done = request(&config, &ledger, id, release)
+        let result = submit_and_wait(&config, &ledger, id, release)
             .with_context(|| format!("cannot {} {id}", if release.is_some() { "release" } else { "retry" }));
-        worst = worst.max(done.and_then(|report| tell(&report, json)).unwrap_or_else(|error| complain(&error)));
+        worst = worst
+            .max(result.and_then(|report| print_result(&report, json)).unwrap_or_else(|error| print_error(&error)));
     }
     Ok(worst)
 }
 
-fn tell(report: &Report, json: bool) -> Result<Exit> {
+fn print_result(report: &Report, json: bool) -> Result<Exit> {
     match &report.delivery {
         _ if json => print_json(report)?,
         Some(delivery) => print(format_args!("{} as delivery {}\n{}", delivery.outcome, delivery.id, report.text()))?,
@@ -85,8 +86,8 @@ fn tell(report: &Report, json: bool) -> Result<Exit> {
     Ok(if is_accepted { Exit::Good } else { Exit::Refused })
 }
 
-fn request(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::Release>) -> Result<Report> {
-    let old = operator::find(ledger, id)?;
+fn submit_and_wait(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::Release>) -> Result<Report> {
+    let old = operator::find_delivery(ledger, id)?;
     let has_rows_to_retry = old.outcome == Outcome::Partial && release.is_none();
     ensure!(old.outcome == Outcome::Quarantined || has_rows_to_retry, RequestError::NotQuarantined(old.outcome));
     if let Some(new) = old.retried_as {
@@ -98,7 +99,8 @@ fn request(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::
         Request { id: DeliveryId::generate(), inbound: old.inbound, delivery: old.id, release: release.cloned() };
     ledger.add_request(&request)?;
     let _withdraw = scopeguard::guard((), |()| _ = ledger.drop_request(request.id));
-    let (asked, mut has_run) = (Instant::now(), false);
+    let requested_at = Instant::now();
+    let mut has_run = false;
     loop {
         if let Some(report) = ledger.report(request.id)? {
             return Ok(report);
@@ -107,16 +109,17 @@ fn request(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::
         }
         ensure!(!has_run, "it is not filed yet; see `intaked status`");
         if !status::is_watched(inbound)? {
-            let mut own = Config::load(&config.path)?;
-            own.inbounds.retain(|other: &Arc<_>| other.name == inbound.name);
-            match daemon::run(own, Mode::Requests) {
+            let mut single_inbound_config = Config::load(&config.path)?;
+            single_inbound_config.inbounds.retain(|other: &Arc<_>| other.name == inbound.name);
+            match daemon::run(single_inbound_config, RunMode::Requests) {
                 Err(OpenError::Locked(_)) => {}
-                done => has_run = done.map(|_| true)?,
+                Err(error) => return Err(error.into()),
+                Ok(_) => has_run = true,
             }
             continue;
         }
         ensure!(
-            asked.elapsed() < PATIENCE || !ledger.take_request(request.id)?,
+            requested_at.elapsed() < DAEMON_TIMEOUT || !ledger.take_request(request.id)?,
             "the daemon that holds the inbound's lock doesn't answer"
         );
         std::thread::sleep(POLL);

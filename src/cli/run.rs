@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::operator;
 use super::terminal::Exit;
 use crate::config::Config;
-use crate::daemon::{self, Mode, RunSummary};
+use crate::daemon::{self, RunMode, RunSummary};
 use crate::telemetry;
 
 /// Watch every inbound folder, and file what arrives
@@ -26,15 +26,15 @@ impl RunCommand {
         let config = Config::load(config)?;
         operator::become_service_user(&config)?;
         telemetry::init(config.log)?;
-        // A panic's message can quote the text that it was slicing.
+        // Only the location is logged, because a panic's message can quote a partner's data.
         std::panic::set_hook(Box::new(|panic| {
-            let place = panic.location().map(ToString::to_string).unwrap_or_default();
-            telemetry::Event::DaemonPanicked { place: &place }.emit();
+            let location = panic.location().map(ToString::to_string).unwrap_or_default();
+            telemetry::Event::DaemonPanicked { location: &location }.emit();
             let _ = telemetry::flush();
         }));
-        Ok(match daemon::run(config, if self.once { Mode::Once } else { Mode::Serve })? {
-            RunSummary { unfiled: true, .. } if self.once => Exit::Failed,
-            RunSummary { refused: true, .. } if self.once => Exit::Refused,
+        Ok(match daemon::run(config, if self.once { RunMode::Once } else { RunMode::Serve })? {
+            RunSummary { has_unfiled: true, .. } if self.once => Exit::Failed,
+            RunSummary { has_refused: true, .. } if self.once => Exit::Refused,
             _ => Exit::Good,
         })
     }

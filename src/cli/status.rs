@@ -11,7 +11,7 @@ use super::terminal::{Exit, print, print_json};
 use crate::daemon::status::{self, InboundStatus, UnfiledState};
 use intaked_engine::report::counted;
 
-/// A flood would scroll away what is stuck. `--json` lists all.
+/// More rows would scroll the stuck files off the screen. `--json` lists every file.
 const MAX_ROWS: usize = 50;
 
 /// Show what waits, is stuck or is overdue
@@ -19,20 +19,20 @@ const MAX_ROWS: usize = 50;
 /// It works whether or not the daemon is running. Exit 1: a fault on our side needs mending, such
 /// as a deferred delivery. A file that merely waits, is stuck or is overdue is no such fault.
 #[derive(clap::Args)]
-pub struct Status {
+pub struct StatusCommand {
     /// Print JSON, with every file
     #[arg(long)]
     json: bool,
 }
 
-impl Status {
+impl StatusCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
         let (config, ledger) = operator::open_ledger(config)?;
         let now = Timestamp::now();
         let inbounds = config
             .inbounds
             .iter()
-            .map(|inbound| status::of(inbound, &ledger, &config.state, now))
+            .map(|inbound| status::of_inbound(inbound, &ledger, &config.state_dir, now))
             .collect::<Result<Vec<_>, _>>()?;
         let exit = if inbounds.iter().any(InboundStatus::has_fault) { Exit::Refused } else { Exit::Good };
         if self.json {

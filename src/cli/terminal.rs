@@ -15,7 +15,7 @@ pub enum Exit {
     Failed,
 }
 
-pub fn complain(error: &anyhow::Error) -> Exit {
+pub fn print_error(error: &anyhow::Error) -> Exit {
     let red = anstyle::AnsiColor::Red.on_default().bold();
     let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
     let _ = writeln!(anstream::stderr(), "{red}error{red:#}: {}", lines.join("\n"));
@@ -31,15 +31,15 @@ pub fn print(text: impl std::fmt::Display) -> Result<()> {
     }
 }
 
-/// One line for a program, and indented for a person.
+/// Prints JSON: indented on a terminal, and otherwise on one line.
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     let text =
         if io::stdout().is_terminal() { serde_json::to_string_pretty(value)? } else { serde_json::to_string(value)? };
-    print(inert_json(&(text + "\n")))
+    print(terminal_safe_json(&(text + "\n")))
 }
 
-/// JSON leaves some characters bare that would steer a terminal.
-pub fn inert_json(text: &str) -> String {
+/// Escapes the characters that JSON allows unescaped, but that could control a terminal.
+pub fn terminal_safe_json(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         if c != '\n' && is_invisible(c) {

@@ -21,14 +21,14 @@ use intaked_engine::{Checked, Job, Output, Verdict};
 use intaked_engine::{Format, OutputFormat, Profile};
 
 /// A smaller file is done before a progress bar could be read.
-const PROGRESS_FROM_BYTES: u64 = 64 << 20;
+const MIN_BYTES_FOR_PROGRESS: u64 = 64 << 20;
 
 /// Check files as the daemon would, and move nothing
 ///
 /// Prints one report for each file. Exit: 0 valid, 1 invalid, 2 could not check; the worst of all
 /// files.
 #[derive(clap::Args)]
-pub struct Validate {
+pub struct ValidateCommand {
     /// A profile, a JSON Schema or a pipeline config
     #[arg(long, short, visible_alias = "schema", value_name = "FILE")]
     profile: PathBuf,
@@ -72,7 +72,7 @@ enum ReportFormat {
     Json,
 }
 
-impl Validate {
+impl ValidateCommand {
     pub(super) fn run(self) -> Result<Exit> {
         let files: Vec<_> = self.input.iter().chain(&self.files).collect();
         ensure!(
@@ -96,9 +96,10 @@ impl Validate {
                 report.fail(failure);
                 report
             });
-            // A person needs to tell files of one name apart; a report must not depend on where its file lay.
+            // Text shows the whole path, so that a reader can tell files of one name apart. JSON has only the
+            // file name, so that a report does not depend on the file's folder.
             report.file.name =
-                escape::name(if self.report == ReportFormat::Text { path.as_os_str() } else { last_name(path) });
+                escape::name(if self.report == ReportFormat::Text { path.as_os_str() } else { file_name(path) });
             if self.report == ReportFormat::Text {
                 print(report.text())?
             } else {
@@ -106,7 +107,11 @@ impl Validate {
             }
             worst = worst.max(report.status);
         }
-        Ok([Exit::Good, Exit::Refused, Exit::Failed][worst as usize])
+        Ok(match worst {
+            Status::Valid => Exit::Good,
+            Status::Invalid => Exit::Refused,
+            Status::Error => Exit::Failed,
+        })
     }
 
     fn check(&self, profile: &Profile, path: &Path) -> Result<Report> {
@@ -123,17 +128,20 @@ impl Validate {
             .collect();
         let create = |path: &Option<PathBuf>| {
             path.as_ref()
-                .map(|path| Target::create(path, &inputs).with_context(|| format!("cannot write {}", shown_path(path))))
+                .map(|path| {
+                    OutputFile::create(path, &inputs).with_context(|| format!("cannot write {}", shown_path(path)))
+                })
                 .transpose()
         };
-        let (mut output, mut rejected) = (create(&self.output)?, create(&self.rejected)?);
+        let mut output = create(&self.output)?;
+        let mut rejected = create(&self.rejected)?;
         ensure!(
             output.as_ref().zip(rejected.as_ref()).is_none_or(|(a, b)| a.path != b.path || a.temporary.is_none()),
             "--output and --rejected name the same file"
         );
 
         let progress = AtomicU64::new(0);
-        let mut job = Job::new((!is_stdin).then(|| last_name(path)), jiff::ZonedDateTime::now().date());
+        let mut job = Job::new((!is_stdin).then(|| file_name(path)), jiff::ZonedDateTime::now().date());
         job.size = metadata.is_file().then_some(metadata.len());
         job.progress = Some(&progress);
         job.format = self.input_format.to_possible_value().and_then(|name| name.get_name().parse::<Format>().ok());
@@ -144,10 +152,10 @@ impl Validate {
                 Some(ending) if ending == "csv" => OutputFormat::Csv,
                 _ => profile.output_format().unwrap_or(OutputFormat::Csv),
             };
-            Output { name: escape::name(last_name(path)), format, sink: &mut target.file }
+            Output { name: escape::name(file_name(path)), format, sink: &mut target.file }
         });
         let Checked { mut report, verdict } = with_progress(metadata.len(), &progress, || {
-            // Standard input may be a file of which the shell has read a part.
+            // Standard input is always read as a stream: even if it is a file, the shell may have read a part of it.
             if metadata.is_file() && !is_stdin {
                 intaked_engine::check(profile, &mut file, job)
             } else {
@@ -155,12 +163,16 @@ impl Validate {
             }
         });
 
-        // With neither, the bad rows would be nowhere.
+        // A file with bad rows gets an output only together with `--rejected`, so that no row is silently lost.
         let keeps_output =
             matches!(verdict, Verdict::Accept | Verdict::Partial) || verdict == Verdict::BadRows && rejected.is_some();
-        rejected.filter(|_| report.status != Status::Error).map(Target::keep).transpose()?;
+        if let Some(rejected) = rejected
+            && report.status != Status::Error
+        {
+            rejected.persist()?;
+        }
         match output {
-            Some(output) if keeps_output => output.keep()?,
+            Some(output) if keeps_output => output.persist()?,
             Some(output) => {
                 report.output = None;
                 let advice = if verdict == Verdict::BadRows { "; add --rejected FILE to split its rows" } else { "" };
@@ -176,17 +188,18 @@ impl Validate {
     }
 }
 
-fn last_name(path: &Path) -> &std::ffi::OsStr {
+fn file_name(path: &Path) -> &std::ffi::OsStr {
     path.file_name().unwrap_or(path.as_os_str())
 }
 
 fn with_progress<T>(size: u64, progress: &AtomicU64, work: impl FnOnce() -> T) -> T {
-    if size < PROGRESS_FROM_BYTES || !io::stderr().is_terminal() {
+    if size < MIN_BYTES_FOR_PROGRESS || !io::stderr().is_terminal() {
         return work();
     }
     let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left")
         .unwrap_or(ProgressStyle::default_bar());
-    let (bar, (_working, done)) = (ProgressBar::new(size).with_style(style), mpsc::channel::<()>());
+    let bar = ProgressBar::new(size).with_style(style);
+    let (sender, done) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
             while done.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
@@ -194,27 +207,29 @@ fn with_progress<T>(size: u64, progress: &AtomicU64, work: impl FnOnce() -> T) -
             }
             bar.finish_and_clear();
         });
-        let _working = _working;
+        // Dropping the sender stops the progress thread, even if `work` panics.
+        let _stop_on_drop = sender;
         work()
     })
 }
 
 /// A file that appears whole or not at all.
-struct Target {
+struct OutputFile {
     path: PathBuf,
     file: File,
-    /// `None` for a pipe or device, which is written as it is.
+    /// `None` for a pipe or device, which is written directly.
     temporary: Option<TempPath>,
 }
 
-impl Target {
+impl OutputFile {
     fn create(path: &Path, inputs: &[Metadata]) -> Result<Self> {
         let existing = path.metadata().ok();
         let is_same = |other: &Metadata| {
             existing.as_ref().is_some_and(|own| (own.dev(), own.ino()) == (other.dev(), other.ino()))
         };
         ensure!(!inputs.iter().any(|input| input.is_file() && is_same(input)), "it is an input of this command");
-        // `/dev/stdout` may lead to a log that is being appended to.
+        // `/dev/stdout` may be redirected to a log that is being appended to, so the open stream is used
+        // rather than the path.
         for stream in [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()] {
             let file = File::from(stream?);
             if is_same(&file.metadata()?) {
@@ -227,7 +242,7 @@ impl Target {
         let path = std::path::absolute(path)?;
         let path = path
             .canonicalize()
-            .or_else(|_| path.with_file_name("").canonicalize().map(|folder| folder.join(last_name(&path))))?;
+            .or_else(|_| path.with_file_name("").canonicalize().map(|folder| folder.join(file_name(&path))))?;
         let mode = existing.map_or(0o666, |existing| existing.mode() & 0o777);
         let mut builder = tempfile::Builder::new();
         let (file, temporary) = builder
@@ -239,7 +254,7 @@ impl Target {
         Ok(Self { path, file, temporary: Some(temporary) })
     }
 
-    fn keep(self) -> Result<()> {
+    fn persist(self) -> Result<()> {
         self.temporary
             .map_or(Ok(()), |temporary| temporary.persist(&self.path))
             .with_context(|| format!("cannot write {}", shown_path(&self.path)))

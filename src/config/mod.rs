@@ -15,24 +15,25 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use self::expect::Expectation;
-use self::names::{Glob, Names};
+use self::names::{Glob, NameRules};
 pub use self::timeout::with_timeout;
 use intaked_engine::Profile;
 use intaked_engine::report::Outcome;
 
-/// The one folder in which the packaged service may write. It is root's: see `cli::make_folders`.
+/// The only folder under which the packaged service may write. Root owns it; see `cli::make_folders`.
 pub const PACKAGE_ROOT: &str = "/srv/intaked";
 
-/// Unless `settle` is set: for a file that is known to be closed, and for one that is not.
+/// The default of `settle` for a file that is known to be closed.
 const SETTLE: Duration = Duration::from_secs(2);
+/// The default of `settle` for a file that is empty, or that a writer may still have open.
 const CAUTIOUS_SETTLE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub struct Config {
     pub path: PathBuf,
-    pub state: PathBuf,
+    pub state_dir: PathBuf,
     pub log: Log,
-    pub metrics: Option<SocketAddr>,
+    pub metrics_address: Option<SocketAddr>,
     pub inbounds: Vec<Arc<Inbound>>,
 }
 
@@ -95,10 +96,10 @@ pub struct Paths {
 pub struct Inbound {
     pub name: String,
     pub paths: Paths,
-    /// The first that matches counts. One with no glob matches all.
-    pub routes: Vec<(Option<Glob>, Arc<Profile>)>,
+    /// The first route that matches a file's name chooses its profile.
+    pub routes: Vec<Route>,
     pub expectations: Vec<Expectation>,
-    pub names: Names,
+    pub name_rules: NameRules,
     pub settle: Option<Duration>,
     pub rescan: Duration,
     pub stuck_after: Duration,
@@ -114,12 +115,19 @@ pub struct Inbound {
 }
 
 #[derive(Clone, Debug)]
+pub struct Route {
+    /// `None` matches every file.
+    pub glob: Option<Glob>,
+    pub profile: Arc<Profile>,
+}
+
+#[derive(Clone, Debug)]
 pub struct Hooks {
     pub on_accepted: Option<Vec<String>>,
     pub on_quarantined: Option<Vec<String>>,
     pub timeout: Duration,
-    /// Where they run: the config's folder.
-    pub folder: PathBuf,
+    /// The folder of the config file.
+    pub working_dir: PathBuf,
 }
 
 impl Paths {
@@ -132,7 +140,7 @@ impl Paths {
     }
 
     /// The folder that holds a delivery with this outcome, and its report.
-    pub fn of(&self, outcome: Outcome) -> &std::path::Path {
+    pub fn for_outcome(&self, outcome: Outcome) -> &std::path::Path {
         if outcome == Outcome::Quarantined { &self.quarantine } else { &self.accepted }
     }
 }
@@ -141,13 +149,13 @@ impl Inbound {
     pub fn profile(&self, path: &OsStr) -> Option<&Profile> {
         self.routes
             .iter()
-            .find(|(glob, _)| glob.as_ref().is_none_or(|glob| glob.matches(path)))
-            .map(|(_, profile)| &**profile)
+            .find(|route| route.glob.as_ref().is_none_or(|glob| glob.matches(path)))
+            .map(|route| &*route.profile)
     }
 
-    /// How long a file must stay unchanged. It is `doubtful` if it is empty, or if a writer
-    /// could have it open unseen.
-    pub fn settle(&self, doubtful: bool) -> Duration {
+    /// How long a file must stay unchanged before it is claimed. A file is `doubtful` if it is empty, or if a
+    /// writer could have it open without our seeing that.
+    pub fn settle_time(&self, doubtful: bool) -> Duration {
         self.settle.unwrap_or(if doubtful { CAUTIOUS_SETTLE } else { SETTLE })
     }
 }
@@ -160,7 +168,8 @@ impl Hooks {
 
 #[cfg(test)]
 impl Config {
-    /// One inbound, `a`, with these further keys. Its folders don't exist, and it has no routes.
+    /// A config with one inbound, `a`, whose table also has the TOML lines in `keys`. The inbound's folders
+    /// don't exist, and it has no routes.
     pub fn for_test(keys: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("intaked.toml");

@@ -1,4 +1,4 @@
-//! What a name in an inbound folder stands for.
+//! Classifies the names in an inbound folder. A *companion* is a marker or checksum file that goes with a delivery.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
@@ -8,21 +8,21 @@ use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobMatcher};
 
-/// Names that clients upload under, besides those that start with a dot.
-const TEMPORARY_ENDINGS: [&str; 8] =
+/// Suffixes that clients give a file while they upload it. A name that starts with a dot is temporary too.
+const TEMPORARY_SUFFIXES: [&str; 8] =
     [".tmp", ".part", ".partial", ".filepart", ".crdownload", ".writing", "._copying_", "~"];
 
-/// What systems leave lying about, and nobody will ever rename: files, then the folders that file
-/// servers and Hadoop jobs keep for themselves.
-const LITTER: &str = ".ds_store|thumbs.db|desktop.ini|.gitkeep|.gitignore|.keep|.directory|.bashrc|.bash_logout|\
+/// Names that other systems create and never rename: first files, then the folders that file servers and
+/// Hadoop jobs keep for themselves.
+const SYSTEM_NAMES: &str = ".ds_store|thumbs.db|desktop.ini|.gitkeep|.gitignore|.keep|.directory|.bashrc|.bash_logout|\
     .bash_history|.profile|lost+found|@eadir|@tmp|@recycle|@recently-snapshot|#recycle|#snapshot|~snapshot|\
     $recycle.bin|system volume information|__macosx|_temporary|_spark_metadata";
-const LITTER_STARTS: [&str; 6] = ["._", "~$", ".~lock.", ".intaked", "_started_", "_committed_"];
+const SYSTEM_PREFIXES: [&str; 6] = ["._", "~$", ".~lock.", ".intaked", "_started_", "_committed_"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NameKind {
     Delivery,
-    /// An upload under way. It is never taken, but reported if it is abandoned.
+    /// An upload in progress. The file is never claimed, but is reported if the upload is abandoned.
     Temporary,
     Marker,
     Checksum,
@@ -30,26 +30,26 @@ pub enum NameKind {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Names {
+pub struct NameRules {
     pub ignore: Vec<Glob>,
     pub marker: Option<Template>,
     pub checksum: Option<Template>,
 }
 
-impl Names {
-    /// `path` starts at the inbound folder.
-    pub fn class(&self, path: &OsStr) -> NameKind {
+impl NameRules {
+    /// `path` is relative to the inbound folder.
+    pub fn classify(&self, path: &OsStr) -> NameKind {
         let name = split(path).1.to_ascii_lowercase();
         let is_companion =
-            |template: &Option<Template>| template.as_ref().is_some_and(|template| template.variable(path).is_some());
-        // Companions first: `.done` is a fine name for a marker.
+            |template: &Option<Template>| template.as_ref().is_some_and(|template| template.captured(path).is_some());
+        // Companions are tested first, because a marker such as `.done` would otherwise count as temporary.
         if is_companion(&self.marker) {
             NameKind::Marker
         } else if is_companion(&self.checksum) {
             NameKind::Checksum
-        } else if is_litter(&name) || self.ignore.iter().any(|glob| glob.matches(path)) {
+        } else if is_system_name(&name) || self.ignore.iter().any(|glob| glob.matches(path)) {
             NameKind::Ignored
-        } else if name.starts_with(b".") || TEMPORARY_ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes())) {
+        } else if name.starts_with(b".") || TEMPORARY_SUFFIXES.iter().any(|suffix| name.ends_with(suffix.as_bytes())) {
             NameKind::Temporary
         } else {
             NameKind::Delivery
@@ -58,20 +58,20 @@ impl Names {
 }
 
 /// `name` is in lower case.
-fn is_litter(name: &[u8]) -> bool {
-    static NAMES: LazyLock<HashSet<&[u8]>> = LazyLock::new(|| LITTER.split('|').map(str::as_bytes).collect());
+fn is_system_name(name: &[u8]) -> bool {
+    static NAMES: LazyLock<HashSet<&[u8]>> = LazyLock::new(|| SYSTEM_NAMES.split('|').map(str::as_bytes).collect());
     let is_hadoop_checksum = name.starts_with(b".") && name.ends_with(b".crc");
-    NAMES.contains(name) || LITTER_STARTS.iter().any(|start| name.starts_with(start.as_bytes())) || is_hadoop_checksum
+    NAMES.contains(name) || SYSTEM_PREFIXES.iter().any(|start| name.starts_with(start.as_bytes())) || is_hadoop_checksum
 }
 
-/// The folders of a path with their final slash, and its last name.
+/// Splits `a/b/c.csv` into `a/b/` and `c.csv`.
 pub fn split(path: &OsStr) -> (&[u8], &[u8]) {
     let bytes = path.as_bytes();
     bytes.split_at(memchr::memrchr(b'/', bytes).map_or(0, |slash| slash + 1))
 }
 
-/// A glob in any letter case. One with a slash is held against the whole path, any other against
-/// the last name.
+/// A case-insensitive glob. It is matched against the whole path if it contains a slash, and otherwise
+/// against the file name.
 #[derive(Clone, Debug)]
 pub struct Glob(GlobMatcher);
 
@@ -91,66 +91,67 @@ impl Glob {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Variable {
+enum Placeholder {
     Name,
     Stem,
-    /// The template is one name, for all files of a folder.
+    /// The template is a fixed name, such as `READY`, which serves all files of a folder.
     None,
 }
 
-/// How a companion is named after its file, such as `{name}.done`. Its own letters match in either case.
+/// How a companion is named after its file, such as `{name}.done`. The literal text is case-insensitive.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Template {
     before: String,
-    variable: Variable,
+    placeholder: Placeholder,
     after: String,
 }
 
 impl Template {
     pub fn new(source: &str) -> Result<Self, String> {
-        let (variable, (before, after)) = match (source.split_once("{name}"), source.split_once("{stem}")) {
-            (Some(around), _) => (Variable::Name, around),
-            (_, Some(around)) => (Variable::Stem, around),
-            _ => (Variable::None, (source, "")),
+        let (placeholder, (before, after)) = match (source.split_once("{name}"), source.split_once("{stem}")) {
+            (Some(around), _) => (Placeholder::Name, around),
+            (_, Some(around)) => (Placeholder::Stem, around),
+            _ => (Placeholder::None, (source, "")),
         };
         let literal = [before, after].concat();
         if literal.is_empty() || literal.len() > 64 || literal.contains(['{', '}', '/', '*', '\0']) {
             return Err("write a name with {name} or {stem} in it once, such as \"{name}.done\"".into());
         }
-        Ok(Self { before: before.to_owned(), variable, after: after.to_owned() })
+        Ok(Self { before: before.to_owned(), placeholder, after: after.to_owned() })
     }
 
-    pub fn is_one_name(&self) -> bool {
-        self.variable == Variable::None
+    pub fn is_fixed_name(&self) -> bool {
+        self.placeholder == Placeholder::None
     }
 
     /// The companion of the file at `path`.
     pub fn apply(&self, path: &OsStr) -> OsString {
         let (folders, name) = split(path);
-        let variable = match self.variable {
-            Variable::Name => name,
-            Variable::Stem => Path::new(path).file_stem().unwrap_or_default().as_bytes(),
-            Variable::None => &[],
+        let placeholder = match self.placeholder {
+            Placeholder::Name => name,
+            Placeholder::Stem => Path::new(path).file_stem().unwrap_or_default().as_bytes(),
+            Placeholder::None => &[],
         };
-        OsString::from_vec([folders, self.before.as_bytes(), variable, self.after.as_bytes()].concat())
+        OsString::from_vec([folders, self.before.as_bytes(), placeholder, self.after.as_bytes()].concat())
     }
 
     /// A companion's path as [`Template::apply`] spells it.
-    pub fn respell(&self, companion: &OsStr) -> Option<OsString> {
-        let parts = [split(companion).0, self.before.as_bytes(), self.variable(companion)?, self.after.as_bytes()];
+    pub fn canonical_spelling(&self, companion: &OsStr) -> Option<OsString> {
+        let parts = [split(companion).0, self.before.as_bytes(), self.captured(companion)?, self.after.as_bytes()];
         Some(OsString::from_vec(parts.concat()))
     }
 
-    /// How the paths of the files that `companion` belongs to start.
-    pub fn owners_start(&self, companion: &OsStr) -> Option<OsString> {
-        Some(OsString::from_vec([split(companion).0, self.variable(companion)?].concat()))
+    /// The prefix shared by the paths of all files that `companion` belongs to.
+    pub fn owner_prefix(&self, companion: &OsStr) -> Option<OsString> {
+        Some(OsString::from_vec([split(companion).0, self.captured(companion)?].concat()))
     }
 
-    fn variable<'a>(&self, companion: &'a OsStr) -> Option<&'a [u8]> {
+    /// The text that stands for `{name}` or `{stem}` in `companion`. `None` if the name does not match the template.
+    fn captured<'a>(&self, companion: &'a OsStr) -> Option<&'a [u8]> {
         let (before, rest) = split(companion).1.split_at_checked(self.before.len())?;
-        let (variable, after) = rest.split_at(rest.len().checked_sub(self.after.len())?);
+        let (placeholder, after) = rest.split_at(rest.len().checked_sub(self.after.len())?);
         let fits =
             before.eq_ignore_ascii_case(self.before.as_bytes()) && after.eq_ignore_ascii_case(self.after.as_bytes());
-        (fits && variable.is_empty() == self.is_one_name()).then_some(variable)
+        (fits && placeholder.is_empty() == self.is_fixed_name()).then_some(placeholder)
     }
 }

@@ -98,10 +98,11 @@ impl TryFrom<String> for DurationSpec {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        // The bound keeps every sum of a time and a span in range.
+        // The upper bound keeps a timestamp plus a duration from overflowing.
         let century = Duration::from_hours(100 * 366 * 24);
-        let span = humantime::parse_duration(&text).ok().filter(|span| *span <= century);
-        span.map(Self)
+        let duration = humantime::parse_duration(&text).ok().filter(|duration| *duration <= century);
+        duration
+            .map(Self)
             .ok_or_else(|| format!("'{text}' is no length of time such as \"500ms\", \"2s\", \"12h\" or \"30d\""))
     }
 }

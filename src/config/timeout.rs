@@ -5,12 +5,12 @@ use std::time::Duration;
 
 const LIMIT: Duration = Duration::from_secs(3);
 
-/// Does `work` on a thread of its own, and leaves that behind if it takes too long. So one
-/// inbound's mount cannot keep the others from starting.
+/// Runs `work` on its own thread, and abandons that thread if it takes too long. One inbound's dead mount
+/// then cannot keep the other inbounds from starting.
 pub fn with_timeout<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> std::io::Result<T> {
-    let (done, result) = mpsc::channel();
-    std::thread::Builder::new().spawn(move || done.send(work()))?;
-    result
+    let (sender, receiver) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || sender.send(work()))?;
+    receiver
         .recv_timeout(LIMIT)
         .map_err(|_| std::io::Error::new(std::io::ErrorKind::TimedOut, "its folders don't answer"))
 }

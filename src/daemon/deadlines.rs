@@ -1,5 +1,6 @@
-//! Judges each `[[inbound.expect]]` against the ledger. It is told the time, and remembers in the
-//! ledger how far it got, so a deadline that passed while the daemon was down is judged too.
+//! Checks the deadlines of each `[[inbound.expect]]` against the ledger. The caller passes in the time. A
+//! cursor in the ledger records the progress, so a deadline that passed while the daemon was down is checked
+//! too.
 
 use std::io;
 
@@ -11,15 +12,15 @@ use crate::ledger::{DeadlineCursor, Ledger};
 use crate::telemetry::{self, Deadline, Event};
 use intaked_engine::report::escape::unescape_name;
 
-/// After a long time down, so many deadlines are judged in one go.
-const MAX_AT_ONCE: usize = 1000;
+/// After a long downtime, at most this many deadlines are checked in one call.
+const MAX_DEADLINES_PER_CHECK: usize = 1000;
 
 #[derive(Debug, Default)]
 pub struct DeadlineStatus {
-    /// The first deadline that is not judged yet.
+    /// The first deadline that has not been checked yet.
     pub next: Option<Timestamp>,
     pub overdue: usize,
-    /// A deadline has passed, and its verdict waits for a file that came in time.
+    /// A deadline has passed, but a file that arrived in time is still being filed, and may meet it.
     pub awaits_filing: bool,
 }
 
@@ -33,29 +34,31 @@ pub struct DeadlineCheck<'a> {
 
 impl DeadlineCheck<'_> {
     pub fn check_all(&self, emit: &mut dyn FnMut(Event<'_>)) -> io::Result<DeadlineStatus> {
-        let (mut standing, name) = (DeadlineStatus::default(), &self.inbound.name);
+        let mut status = DeadlineStatus::default();
+        let name = &self.inbound.name;
         for expectation in &self.inbound.expectations {
-            let stored = self.ledger.judged(name, &expectation.key())?;
-            // Events go first, so a crash can repeat one but never lose it. While the log has
-            // stalled, the same deadlines are judged again and again, for the metrics alone.
+            let stored = self.ledger.deadline_cursor(name, &expectation.key())?;
+            // Events are logged before the cursor is stored, so a crash can repeat an event but never lose
+            // it. While the log is stalled the cursor stays, and the same deadlines are checked repeatedly to
+            // keep the metrics current.
             let can_log = telemetry::check_log().is_ok();
-            let judged = self.advance(expectation, stored, &mut |event| {
+            let cursor = self.advance(expectation, stored, &mut |event| {
                 if can_log {
                     emit(event);
                 }
             })?;
-            if stored != Some(judged) && (stored.is_none() || can_log && telemetry::flush().is_ok()) {
-                self.ledger.set_deadline_cursor(name, &expectation.key(), judged)?;
+            if stored != Some(cursor) && (stored.is_none() || can_log && telemetry::flush().is_ok()) {
+                self.ledger.set_deadline_cursor(name, &expectation.key(), cursor)?;
             }
-            let next = expectation.deadlines_after(judged.until).next();
-            standing.overdue += usize::from(judged.overdue_since.is_some());
-            standing.awaits_filing |= next.is_some_and(|due| due <= self.now && self.is_being_filed(expectation, due));
-            standing.next = standing.next.into_iter().chain(next).min();
+            let next = expectation.deadlines_after(cursor.until).next();
+            status.overdue += usize::from(cursor.overdue_since.is_some());
+            status.awaits_filing |= next.is_some_and(|due| due <= self.now && self.is_being_filed(expectation, due));
+            status.next = [status.next, next].into_iter().flatten().min();
         }
-        Ok(standing)
+        Ok(status)
     }
 
-    /// How an expectation stands now. It writes nothing.
+    /// Checks the deadlines that have passed since `stored`, and returns the new cursor without storing it.
     pub fn advance(
         &self,
         expectation: &Expectation,
@@ -63,46 +66,53 @@ impl DeadlineCheck<'_> {
         emit: &mut dyn FnMut(Event<'_>),
     ) -> io::Result<DeadlineCursor> {
         let Self { inbound, ledger, now, .. } = *self;
-        // A new expectation has no past.
-        let mut judged = stored.unwrap_or(DeadlineCursor { until: now, overdue_since: None, spent_through: 0 });
-        // The clock has been set back, so the deadlines since then are yet to come.
-        (judged.until, judged.overdue_since) = (judged.until.min(now), judged.overdue_since.filter(|due| *due <= now));
+        // A new expectation starts now, so earlier deadlines are not reported.
+        let mut cursor = stored.unwrap_or(DeadlineCursor { until: now, overdue_since: None, spent_through: 0 });
+        // If the clock has been set back, the deadlines after `now` have yet to come.
+        cursor.until = cursor.until.min(now);
+        cursor.overdue_since = cursor.overdue_since.filter(|due| *due <= now);
 
         let deadline = |due| Deadline { inbound: &inbound.name, glob: expectation.glob.source(), due };
-        let first_in_time = |due, until, spent_through| {
+        let first_timely_delivery = |due, until, spent_through| {
             let matches = |name: &str| expectation.glob.matches(&unescape_name(name));
-            ledger.first_in_time(&inbound.name, expectation.opens(due)..=until, spent_through, matches)
+            ledger.first_timely_delivery(&inbound.name, expectation.window_start(due)..=until, spent_through, matches)
         };
-        let passed = expectation.deadlines_after(judged.until).take_while(|due| *due <= now).take(MAX_AT_ONCE);
-        for due in passed.map(Some).chain([None]) {
-            if let Some(missed) = judged.overdue_since
-                && let Some(late) = first_in_time(missed, due.unwrap_or(now), judged.spent_through)?
+        let passed =
+            expectation.deadlines_after(cursor.until).take_while(|due| *due <= now).take(MAX_DEADLINES_PER_CHECK);
+        // Ends the overdue state if a delivery for the missed deadline has arrived by `until`.
+        let report_late = |cursor: &mut DeadlineCursor, until, emit: &mut dyn FnMut(Event<'_>)| -> io::Result<()> {
+            if let Some(missed) = cursor.overdue_since
+                && let Some(late) = first_timely_delivery(missed, until, cursor.spent_through)?
             {
                 if let Some(report) = &ledger.report(late.id)? {
                     emit(Event::DeliveryLate { deadline: deadline(missed), report });
                 }
-                judged.overdue_since = None;
+                cursor.overdue_since = None;
             }
-            let Some(due) = due else { break };
-            let mut met_by = first_in_time(due, due, judged.spent_through)?;
+            Ok(())
+        };
+        for due in passed {
+            report_late(&mut cursor, due, emit)?;
+            let mut met_by = first_timely_delivery(due, due, cursor.spent_through)?;
             if met_by.is_none() {
                 if self.is_being_filed(expectation, due) {
-                    break;
+                    return Ok(cursor);
                 }
-                // It may have been filed while the folders were looked at.
-                met_by = first_in_time(due, due, judged.spent_through)?;
+                // The file may have been filed while `is_being_filed` read the folders.
+                met_by = first_timely_delivery(due, due, cursor.spent_through)?;
             }
             match met_by {
-                Some(delivery) if delivery.received_at > due => judged.spent_through = ledger.last_sequence()?,
+                Some(delivery) if delivery.received_at > due => cursor.spent_through = ledger.last_sequence()?,
                 Some(_) => {}
                 None => {
                     emit(Event::DeliveryMissing(deadline(due)));
-                    judged.overdue_since.get_or_insert(due);
+                    cursor.overdue_since.get_or_insert(due);
                 }
             }
-            judged.until = due;
+            cursor.until = due;
         }
-        Ok(judged)
+        report_late(&mut cursor, now, emit)?;
+        Ok(cursor)
     }
 
     /// Whether a file that came by `due` is still settling, queued or being checked.

@@ -16,9 +16,9 @@ use crate::telemetry::{self, metrics};
 
 /// Clients that never finish must not use up the descriptors that filing needs.
 const MAX_CONNECTIONS: usize = 64;
-const CONNECTION_TIME: Duration = Duration::from_secs(5);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Serves until it is dropped.
+/// The HTTP server, which runs until this value is dropped.
 pub struct Server(JoinHandle<()>);
 
 impl Server {
@@ -44,9 +44,9 @@ async fn serve(listener: TcpListener) {
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                 Ok((stream, _)) => {
-                    let service = service_fn(async |request| Ok::<_, Infallible>(answer(&request)));
+                    let service = service_fn(async |request| Ok::<_, Infallible>(respond(&request)));
                     let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-                    connections.spawn(tokio::time::timeout(CONNECTION_TIME, connection));
+                    connections.spawn(tokio::time::timeout(CONNECTION_TIMEOUT, connection));
                 }
                 // Out of descriptors, most likely; trying again at once would spin.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
@@ -55,7 +55,7 @@ async fn serve(listener: TcpListener) {
     }
 }
 
-fn answer<B>(request: &Request<B>) -> Response<String> {
+fn respond<B>(request: &Request<B>) -> Response<String> {
     const TEXT: &str = "text/plain; charset=utf-8";
     let (status, content_type, body) = match request.uri().path() {
         "/metrics" => match metrics::encode() {
@@ -63,15 +63,15 @@ fn answer<B>(request: &Request<B>) -> Response<String> {
             Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
         },
         "/healthz" => {
-            let trouble = |(name, health): (String, metrics::Health)| match health {
+            let problem = |(name, health): (String, metrics::Health)| match health {
                 metrics::Health { unavailable: true, .. } => Some(format!("{name} is unavailable\n")),
                 metrics::Health { deferred: 1.., .. } => Some(format!("{name} has deferred deliveries\n")),
                 _ => None,
             };
             let log = telemetry::check_log().err().map(|stalled| format!("{stalled}\n"));
-            match metrics::health().into_iter().filter_map(trouble).chain(log).collect::<String>() {
-                troubles if troubles.is_empty() => (StatusCode::OK, TEXT, "ok\n".to_owned()),
-                troubles => (StatusCode::SERVICE_UNAVAILABLE, TEXT, troubles),
+            match metrics::health().into_iter().filter_map(problem).chain(log).collect::<String>() {
+                problems if problems.is_empty() => (StatusCode::OK, TEXT, "ok\n".to_owned()),
+                problems => (StatusCode::SERVICE_UNAVAILABLE, TEXT, problems),
             }
         }
         _ => (StatusCode::NOT_FOUND, TEXT, "try /metrics or /healthz\n".to_owned()),

@@ -1,4 +1,4 @@
-//! The tokio shell: scheduling, signals, reload, systemd, deadlines and hooks.
+//! The asynchronous layer: scheduling, signals, reload, systemd, deadlines and hooks.
 //!
 //! One thread schedules, and never touches a file system that could hang: all such work runs on
 //! blocking threads, so one inbound's dead mount holds up no other.
@@ -18,4 +18,4 @@ mod unfiled;
 mod unfinished;
 
 pub use self::service::run;
-pub use self::shared::{Mode, RunSummary};
+pub use self::shared::{RunMode, RunSummary};

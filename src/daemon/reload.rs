@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::runner::Handle;
+use super::runner::RunnerHandle;
 use super::service::Daemon;
-use super::shared::blocking;
+use super::shared::run_blocking;
 use super::{http, systemd};
 use crate::config::{Config, Inbound, with_timeout};
 use crate::handover;
@@ -14,7 +14,7 @@ impl Daemon {
     pub(super) async fn reload(&mut self) {
         systemd::reloading();
         match self.try_reload().await {
-            Ok(()) => Event::DaemonReloaded { inbounds: self.inbounds.len() }.emit(),
+            Ok(()) => Event::DaemonReloaded { inbounds: self.runners.len() }.emit(),
             Err(cause) => Event::DaemonReloadFailed { cause: &cause }.emit(),
         }
         systemd::ready();
@@ -22,45 +22,46 @@ impl Daemon {
 
     async fn try_reload(&mut self) -> Result<(), String> {
         let path = self.config.path.clone();
-        let config = blocking(move || Config::load(&path)).await.map_err(|problems| problems.summary())?;
-        if config.state != self.config.state || config.log.format != self.config.log.format {
+        let config = run_blocking(move || Config::load(&path)).await.map_err(|problems| problems.summary())?;
+        if config.state_dir != self.config.state_dir || config.log.format != self.config.log.format {
             return Err("a change of state or log.format needs a restart".into());
         }
-        let moves_http = config.metrics != self.config.metrics;
+        let address_changed = config.metrics_address != self.config.metrics_address;
         let http = config
-            .metrics
-            .filter(|_| moves_http)
+            .metrics_address
+            .filter(|_| address_changed)
             .map(http::Server::bind)
             .transpose()
             .map_err(|error| error.to_string())?;
 
-        // An inbound with another name or other folders is a new one, as its work folder may differ.
+        // An inbound whose name or folders have changed counts as a new one, because its work folder may differ.
         let is_same = |a: &Inbound, b: &Inbound| a.name == b.name && a.paths == b.paths;
-        let goes = |handle: &Handle| !config.inbounds.iter().any(|new| is_same(new, &handle.inbound));
+        let is_removed = |handle: &RunnerHandle| !config.inbounds.iter().any(|new| is_same(new, &handle.inbound));
         let (kept, new): (Vec<_>, Vec<_>) =
-            config.inbounds.iter().cloned().partition(|new| self.inbounds.iter().any(|old| is_same(new, &old.inbound)));
-        // No await lies between this test and the stop, so none can take up work in between.
-        if let Some(busy) = self.inbounds.iter().find(|handle| goes(handle) && handle.is_busy()) {
+            config.inbounds.iter().cloned().partition(|new| self.runners.iter().any(|old| is_same(new, &old.inbound)));
+        // There is no await between this test and the stop, so no runner can claim a file in between.
+        if let Some(busy) = self.runners.iter().find(|handle| is_removed(handle) && handle.is_busy()) {
             return Err(format!(
                 "the inbound {} has unfinished deliveries, which would be abandoned; see `intaked status`",
                 busy.inbound.name
             ));
         }
-        let going: Vec<_> = self
-            .inbounds
-            .extract_if(.., |handle| goes(handle))
+        let stopping: Vec<_> = self
+            .runners
+            .extract_if(.., |handle| is_removed(handle))
             .map(|handle| (Arc::clone(&handle.inbound), handle.stop()))
             .collect();
-        let mut gone = Vec::new();
-        for (inbound, task) in going {
+        let mut removed = Vec::new();
+        for (inbound, task) in stopping {
             let _ = task.await;
-            gone.push(inbound);
+            removed.push(inbound);
         }
 
-        let (shared, remade) = (self.shared.clone(), kept.clone());
-        let opened = blocking(move || {
-            // One whose mount hangs is in service already, and says so itself.
-            remade
+        let shared = self.shared.clone();
+        let kept_inbounds = kept.clone();
+        let opened = run_blocking(move || {
+            // A timeout is ignored: a kept inbound whose mount hangs is running already, and reports that itself.
+            kept_inbounds
                 .into_iter()
                 .try_for_each(|inbound| with_timeout(move || handover::make_folders(&inbound)).unwrap_or(Ok(())))?;
             shared.open_all(&new)
@@ -68,18 +69,20 @@ impl Daemon {
         let filers = match opened.await {
             Ok(filers) => filers,
             Err(error) => {
-                self.inbounds.extend(gone.into_iter().map(|inbound| Handle::start(&self.shared, inbound, None)));
+                self.runners
+                    .extend(removed.into_iter().map(|inbound| RunnerHandle::start(&self.shared, inbound, None)));
                 return Err(error.to_string());
             }
         };
-        for handle in &mut self.inbounds {
+        for handle in &mut self.runners {
             if let Some(new) = kept.iter().find(|new| new.name == handle.inbound.name) {
                 handle.configure(Arc::clone(new));
             }
         }
-        self.inbounds
-            .extend(filers.into_iter().map(|(inbound, opened)| Handle::start(&self.shared, inbound, Some(opened))));
-        if moves_http {
+        self.runners.extend(
+            filers.into_iter().map(|(inbound, opened)| RunnerHandle::start(&self.shared, inbound, Some(opened))),
+        );
+        if address_changed {
             self.http = http;
         }
         telemetry::set_level(config.log.level);

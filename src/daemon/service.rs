@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit};
 
-use super::runner::Handle;
-use super::shared::{GRACE, Mode, RunSummary, Shared, blocking};
+use super::runner::RunnerHandle;
+use super::shared::{RunMode, RunSummary, SHUTDOWN_GRACE, Shared, run_blocking};
 use super::signals::Signals;
 use super::{hooks, http, systemd};
 use crate::config::{Config, Inbound};
 use crate::handover::{self, OpenError};
 use crate::ledger::Ledger;
-use crate::telemetry::{self, Event, Unfiled};
-use crate::watch::Events;
+use crate::telemetry::{self, Event, UnfiledDetails};
+use crate::watch::FolderWatcher;
 
 /// How often the ledger is asked for operators' requests.
 const REQUEST_POLL: Duration = Duration::from_millis(500);
@@ -21,47 +21,50 @@ const REQUEST_POLL: Duration = Duration::from_millis(500);
 pub struct Daemon {
     pub config: Config,
     pub shared: Shared,
-    pub inbounds: Vec<Handle>,
+    pub runners: Vec<RunnerHandle>,
     pub http: Option<http::Server>,
 }
 
-/// Returns an error only if it cannot start.
-pub fn run(config: Config, mode: Mode) -> Result<RunSummary, OpenError> {
-    // A batch holds a few descriptors for each file. Failing this, a large batch is deferred.
-    let most = rustix::process::getrlimit(Resource::Nofile).maximum;
-    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+/// Runs the daemon until it is stopped or, in a single run, done. Returns an error only if the daemon cannot start.
+pub fn run(config: Config, mode: RunMode) -> Result<RunSummary, OpenError> {
+    // A batch holds a few descriptors for each file, so the limit is raised. If that fails, a large batch is deferred.
+    let hard_limit = rustix::process::getrlimit(Resource::Nofile).maximum;
+    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: hard_limit, maximum: hard_limit });
 
-    let ledger = Arc::new(Ledger::open(&config.state)?);
+    let ledger = Arc::new(Ledger::open(&config.state_dir)?);
     ledger.verify()?;
-    let events = (mode == Mode::Serve).then(|| Arc::new(Events::new()));
-    let shared = Shared { mode, ledger, state: config.state.as_path().into(), events, stop: Arc::default() };
+    let watcher = (mode == RunMode::Serve).then(|| Arc::new(FolderWatcher::new()));
+    let shared = Shared { mode, ledger, state_dir: config.state_dir.as_path().into(), watcher, stop: Arc::default() };
     let signals = Signals::listen(&shared.stop)?;
     let filers = shared.open_all(&config.inbounds)?;
 
-    let has_orphans = mode != Mode::Requests
+    let has_orphans = mode != RunMode::Requests
         && report_orphans(filers.iter().filter(|(_, opened)| opened.is_ok()).map(|(inbound, _)| &**inbound), &config);
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8192).build()?;
     let summary = runtime.block_on(async {
-        let http = config.metrics.filter(|_| mode == Mode::Serve).map(http::Server::bind).transpose()?;
-        let inbounds =
-            filers.into_iter().map(|(inbound, opened)| Handle::start(&shared, inbound, Some(opened))).collect();
-        Ok(Daemon { config, shared, inbounds, http }.serve(&signals).await)
+        let http = config.metrics_address.filter(|_| mode == RunMode::Serve).map(http::Server::bind).transpose()?;
+        let runners =
+            filers.into_iter().map(|(inbound, opened)| RunnerHandle::start(&shared, inbound, Some(opened))).collect();
+        Ok(Daemon { config, shared, runners, http }.serve(&signals).await)
     });
     // A thread that hangs on a dead mount must not keep the process alive.
     runtime.shutdown_background();
     let is_logged = telemetry::flush().is_ok();
-    summary.map(|summary: RunSummary| RunSummary { unfiled: summary.unfiled || has_orphans || !is_logged, ..summary })
+    summary.map(|summary: RunSummary| RunSummary {
+        has_unfiled: summary.has_unfiled || has_orphans || !is_logged,
+        ..summary
+    })
 }
 
-/// Returns whether there are any.
+/// Logs each entry that no configured inbound would resume, and returns whether there is any.
 fn report_orphans<'a>(inbounds: impl Iterator<Item = &'a Inbound>, config: &Config) -> bool {
-    let mut told = std::collections::HashSet::new();
+    let mut reported = std::collections::HashSet::new();
     for inbound in inbounds {
         for (entry, cause) in
-            handover::orphans(inbound, &config.inbounds).iter().filter(|(entry, _)| told.insert(entry.id()))
+            handover::orphans(inbound, &config.inbounds).iter().filter(|(entry, _)| reported.insert(entry.id()))
         {
-            Event::DeliveryStuck(Unfiled {
+            Event::DeliveryStuck(UnfiledDetails {
                 inbound: &inbound.name,
                 file: entry.name(),
                 size: entry.size(),
@@ -71,27 +74,28 @@ fn report_orphans<'a>(inbounds: impl Iterator<Item = &'a Inbound>, config: &Conf
             .emit();
         }
     }
-    !told.is_empty()
+    !reported.is_empty()
 }
 
 impl Daemon {
     async fn serve(mut self, signals: &Signals) -> RunSummary {
-        let is_service = self.shared.mode == Mode::Serve;
-        if is_service {
-            Event::DaemonReady { inbounds: self.inbounds.len() }.emit();
+        let is_serving = self.shared.mode == RunMode::Serve;
+        if is_serving {
+            Event::DaemonReady { inbounds: self.runners.len() }.emit();
             systemd::ready();
         }
         let mut summary = RunSummary::default();
         let work = async {
-            if !is_service {
+            if !is_serving {
                 self.pass_on_requests().await;
-                while let Some(inbound) = self.inbounds.last_mut() {
-                    summary.add(inbound.finish().await);
-                    self.inbounds.pop();
+                while let Some(runner) = self.runners.last_mut() {
+                    summary.add(runner.finish().await);
+                    self.runners.pop();
                 }
                 return;
             }
-            // One timer for the whole loop, as reloads in quick succession would keep restarting a new one.
+            // One timer serves the whole loop. Reloads in quick succession would keep restarting a timer made
+            // inside it.
             let mut poll = tokio::time::interval(REQUEST_POLL);
             poll.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
             loop {
@@ -103,11 +107,11 @@ impl Daemon {
         };
         tokio::select! {
             () = work => {}
-            () = systemd::keep_alive(), if is_service => {}
-            () = signals.stop.notified() => summary.unfiled = true,
+            () = systemd::keep_alive(), if is_serving => {}
+            () = signals.stop.notified() => summary.has_unfiled = true,
         }
-        let stopping: Vec<_> = self.inbounds.into_iter().map(Handle::stop).collect();
-        if is_service {
+        let stopping: Vec<_> = self.runners.into_iter().map(RunnerHandle::stop).collect();
+        if is_serving {
             systemd::stopping();
         }
         let all_stopped = async {
@@ -115,8 +119,8 @@ impl Daemon {
                 let _ = task.await;
             }
         };
-        let _ = tokio::time::timeout(GRACE, all_stopped).await;
-        if is_service {
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, all_stopped).await;
+        if is_serving {
             Event::DaemonStopped.emit();
         }
         summary
@@ -124,20 +128,22 @@ impl Daemon {
 
     /// Passes on what operators' commands have left in the ledger.
     async fn pass_on_requests(&self) {
-        let (ledger, inbounds) = (Arc::clone(&self.shared.ledger), self.config.inbounds.clone());
-        // A command that serves its own request has the operator's terminal for a log.
-        let logs_drops = self.shared.mode != Mode::Requests;
-        let (requests, with_dropped_hooks) = blocking(move || {
-            let is_ours = |name: &str| logs_drops && inbounds.iter().any(|inbound| inbound.name == name);
-            (ledger.open_requests().unwrap_or_default(), hooks::log_dropped(&ledger, is_ours).unwrap_or_default())
+        let ledger = Arc::clone(&self.shared.ledger);
+        let inbounds = self.config.inbounds.clone();
+        // When `retry` or `release` carries out its own request, its log is the operator's terminal. Dropped
+        // hooks are left for the daemon to log.
+        let logs_dropped_hooks = self.shared.mode != RunMode::Requests;
+        let (requests, with_dropped_hooks) = run_blocking(move || {
+            let is_ours = |name: &str| logs_dropped_hooks && inbounds.iter().any(|inbound| inbound.name == name);
+            (ledger.pending_requests().unwrap_or_default(), hooks::log_dropped(&ledger, is_ours).unwrap_or_default())
         })
         .await;
-        let handle = |name: &str| self.inbounds.iter().find(|handle| handle.inbound.name == name);
+        let handle = |name: &str| self.runners.iter().find(|handle| handle.inbound.name == name);
         for request in requests {
             if let Some(handle) = handle(&request.inbound) {
                 handle.request(request);
             }
         }
-        with_dropped_hooks.iter().filter_map(|name| handle(name)).for_each(Handle::run_hooks);
+        with_dropped_hooks.iter().filter_map(|name| handle(name)).for_each(RunnerHandle::run_hooks);
     }
 }

@@ -17,7 +17,8 @@ impl Signals {
     pub fn listen(stop: &Arc<AtomicBool>) -> io::Result<Arc<Self>> {
         // SIGXFSZ is caught so that a limit on file sizes fails a write, as a full disk does.
         let mut received = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;
-        let (signals, stop) = (Arc::<Self>::default(), Arc::clone(stop));
+        let signals = Arc::<Self>::default();
+        let stop = Arc::clone(stop);
         let listening = Arc::clone(&signals);
         std::thread::Builder::new().name("signals".into()).spawn(move || {
             for signal in &mut received {

@@ -1,4 +1,4 @@
-//! How an inbound stands: what is unfiled, overdue or pending.
+//! The status of an inbound: what is unfiled, overdue or pending.
 
 use std::io;
 use std::path::Path;
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::deadlines::DeadlineCheck;
-use super::unfiled::{self, Survey, UnfiledFile};
+use super::unfiled::{self, UnfiledFile, UnfiledListing};
 pub use super::unfiled::{UnfiledState, is_watched};
 use crate::config::Inbound;
 use crate::ledger::{Ledger, PendingHook};
@@ -19,7 +19,7 @@ const MAX_HOOKS: u32 = 100;
 #[serde(rename_all = "camelCase")]
 pub struct InboundStatus {
     pub name: String,
-    /// Whether some intaked holds its lock.
+    /// Whether any intaked process holds the inbound's lock.
     pub watched: bool,
     /// Why its folders cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -29,7 +29,7 @@ pub struct InboundStatus {
     pub overdue: Vec<Overdue>,
     #[serde(rename = "owedHooks")]
     pub pending_hooks: Vec<PendingHook>,
-    /// The number of filed deliveries whose event the log has not taken yet.
+    /// The number of filed deliveries whose event has not been logged yet.
     pub unlogged: usize,
 }
 
@@ -49,12 +49,19 @@ impl InboundStatus {
     }
 }
 
-pub fn of(inbound: &Arc<Inbound>, ledger: &Ledger, state: &Path, now: Timestamp) -> io::Result<InboundStatus> {
-    let Survey { is_watched, unavailable, files } = unfiled::survey(inbound, state, now);
-    let (judge, mut overdue) = (DeadlineCheck { inbound, ledger, now, unfiled: &|| &files }, Vec::new());
+pub fn of_inbound(
+    inbound: &Arc<Inbound>,
+    ledger: &Ledger,
+    state_dir: &Path,
+    now: Timestamp,
+) -> io::Result<InboundStatus> {
+    let UnfiledListing { is_watched, unavailable, files } = unfiled::list(inbound, state_dir, now);
+    let check = DeadlineCheck { inbound, ledger, now, unfiled: &|| &files };
+    let mut overdue = Vec::new();
     for expectation in &inbound.expectations {
-        let judged = judge.advance(expectation, ledger.judged(&inbound.name, &expectation.key())?, &mut |_| ())?;
-        overdue.extend(judged.overdue_since.map(|due| Overdue { glob: expectation.glob.source().to_owned(), due }));
+        let cursor =
+            check.advance(expectation, ledger.deadline_cursor(&inbound.name, &expectation.key())?, &mut |_| ())?;
+        overdue.extend(cursor.overdue_since.map(|due| Overdue { glob: expectation.glob.source().to_owned(), due }));
     }
     Ok(InboundStatus {
         name: inbound.name.clone(),

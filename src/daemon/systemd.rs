@@ -1,4 +1,4 @@
-//! Tells systemd how we are. Without a `NOTIFY_SOCKET`, all of this does nothing.
+//! Reports the daemon's state to systemd. Without a `NOTIFY_SOCKET`, all of this does nothing.
 
 use std::time::Duration;
 
@@ -7,9 +7,9 @@ use sd_notify::NotifyState;
 use crate::telemetry::metrics::{self, Health};
 use intaked_engine::report::counted;
 
-const STATUS_EVERY: Duration = Duration::from_secs(5);
+const STATUS_INTERVAL: Duration = Duration::from_secs(5);
 
-/// A message that is lost shows in systemd's own time-outs, and there is no more to do about it.
+/// Errors are ignored: a lost message shows up as a timeout in systemd, and we can do nothing else about it.
 fn notify(states: &[NotifyState<'_>]) {
     let _ = sd_notify::notify(states);
 }
@@ -26,14 +26,14 @@ pub fn stopping() {
     notify(&[NotifyState::Stopping]);
 }
 
-/// Runs on the scheduler's own thread, so the watchdog starves if that is blocked.
+/// Pings the watchdog from the scheduler's own thread, so that systemd notices if that thread is blocked.
 pub async fn keep_alive() {
-    let every = sd_notify::watchdog_enabled().map_or(STATUS_EVERY, |limit| STATUS_EVERY.min(limit / 3));
+    let interval = sd_notify::watchdog_enabled().map_or(STATUS_INTERVAL, |limit| STATUS_INTERVAL.min(limit / 3));
     if std::env::var_os("NOTIFY_SOCKET").is_none() {
         std::future::pending::<()>().await;
     }
     loop {
-        tokio::time::sleep(every).await;
+        tokio::time::sleep(interval).await;
         notify(&[NotifyState::Watchdog, NotifyState::Status(&status())]);
     }
 }

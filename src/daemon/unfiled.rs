@@ -1,5 +1,5 @@
-//! What an inbound has not filed, and why, worked out from its folders and the daemon's notes. So
-//! it is the same whether or not a daemon runs.
+//! What an inbound has not filed, and why. This is worked out from the folders and the daemon's notes, so it
+//! is available whether or not a daemon runs.
 
 use std::io;
 use std::path::Path;
@@ -36,48 +36,56 @@ pub struct UnfiledFile {
     pub since: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery: Option<DeliveryId>,
-    /// When its upload ended, if it now waits for nothing but our own work.
+    /// When the upload ended. `None` unless the file now waits only for our own work.
     #[serde(skip)]
     pub arrived_at: Option<Timestamp>,
-    /// A fault of ours holds it up. Its state doesn't say so once it is stuck too.
+    /// Whether a fault on our side holds the file up. `state` does not show that once the file is also stuck.
     #[serde(skip)]
     pub is_deferred: bool,
 }
 
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct UnfiledListing {
     /// Whether some intaked holds the inbound's lock.
     pub is_watched: bool,
     /// Why its folders cannot be read.
     pub unavailable: Option<String>,
-    /// The worst first.
+    /// Stuck files come first, then deferred ones, then waiting ones.
     pub files: Vec<UnfiledFile>,
 }
 
-pub fn survey(inbound: &Arc<Inbound>, state: &Path, now: Timestamp) -> Survey {
-    let own = Arc::clone(inbound);
-    let look = move || {
-        let mut survey = Survey::default();
-        // A file moves from the inbound to the work folder, so in this order none is missed.
-        let looked = [survey.add_waiting(&own, now), survey.add_claimed(&own, now)];
-        Survey { unavailable: looked.into_iter().find_map(Result::err).map(|error| error.to_string()), ..survey }
+pub fn list(inbound: &Arc<Inbound>, state_dir: &Path, now: Timestamp) -> UnfiledListing {
+    let job_inbound = Arc::clone(inbound);
+    let read_folders = move || {
+        let mut listing = UnfiledListing::default();
+        // A file moves from the inbound to the work folder, so reading them in this order misses no file.
+        let results = [listing.add_waiting(&job_inbound, now), listing.add_claimed(&job_inbound, now)];
+        UnfiledListing {
+            unavailable: results.into_iter().find_map(Result::err).map(|error| error.to_string()),
+            ..listing
+        }
     };
-    let mut survey = with_timeout(look)
-        .unwrap_or_else(|silence| Survey { unavailable: Some(silence.to_string()), ..Survey::default() });
-    // The daemon knows of faults and writers, and has a clock that nobody can set.
-    let notes = notes::read(state, &inbound.name);
-    for file in &mut survey.files {
-        if let Some(note) = notes.get(&file.file).filter(|note| survey.is_watched || note.deferred) {
+    let mut listing = with_timeout(read_folders).unwrap_or_else(|timeout| UnfiledListing {
+        unavailable: Some(timeout.to_string()),
+        ..UnfiledListing::default()
+    });
+    // The daemon's notes take precedence, because the daemon knows of faults and writers, and measures waits
+    // on a monotonic clock.
+    let notes = notes::read(state_dir, &inbound.name);
+    for file in &mut listing.files {
+        if let Some(note) = notes.get(&file.file).filter(|note| listing.is_watched || note.deferred) {
             file.state = match (note.stuck, note.deferred) {
                 (true, _) => UnfiledState::Stuck,
                 (_, true) => file.state.min(UnfiledState::Deferred),
                 _ => file.state,
             };
-            (file.cause, file.arrived_at, file.is_deferred) = (note.cause.clone(), None, note.deferred);
+            file.cause = note.cause.clone();
+            file.arrived_at = None;
+            file.is_deferred = note.deferred;
         }
     }
-    survey.files.sort_by_key(|file| (file.state, file.delivery.is_none()));
-    survey
+    listing.files.sort_by_key(|file| (file.state, file.delivery.is_none()));
+    listing
 }
 
 fn age(since: Timestamp, now: Timestamp) -> Duration {
@@ -91,21 +99,24 @@ impl UnfiledFile {
     }
 }
 
-impl Survey {
-    /// A tracker that is shown one scan, and then a probe of each file, knows what the daemon's does.
+impl UnfiledListing {
+    /// Gives a new tracker one listing and one probe of each file, which brings it to the same state as the
+    /// daemon's tracker.
     fn add_waiting(&mut self, inbound: &Arc<Inbound>, now: Timestamp) -> io::Result<()> {
         self.is_watched = is_watched(inbound)?;
         let folder = InboundFolder::open(&inbound.paths.inbound)?;
-        let (mut tracker, start) = (Tracker::new(Arc::clone(inbound)), Instant::now());
-        tracker.scanned(scan::folder(inbound, &folder.dir)?, start);
-        for name in tracker.due(start + inbound.settle(true)).cloned().collect::<Vec<_>>() {
-            let observation = scan::name(&folder, &name, true);
+        let mut tracker = Tracker::new(Arc::clone(inbound));
+        let start = Instant::now();
+        tracker.apply_listing(scan::list_folder(inbound, &folder.dir)?, start);
+        for name in tracker.due(start + inbound.settle_time(true)).cloned().collect::<Vec<_>>() {
+            let observation = scan::look_up(&folder, &name, true);
             let unchanged_for =
                 observation.map_or(Duration::ZERO, |observation| age(observation.stamp.changed_at(), now));
-            tracker.saw(name, observation, start + unchanged_for.min(inbound.settle(true)));
+            tracker.observe(name, observation, start + unchanged_for.min(inbound.settle_time(true)));
         }
         for waiting in tracker.waiting() {
-            let (name, stamp) = (waiting.name, waiting.stamp);
+            let name = waiting.name;
+            let stamp = waiting.stamp;
             let cause = if !self.is_watched && tracker.is_ready(name) { NO_DAEMON.into() } else { tracker.cause(name) };
             let file = UnfiledFile::new(inbound, now, escape::name(name), stamp.size, stamp.changed_at(), cause);
             self.files.push(UnfiledFile { arrived_at: tracker.arrived_at(name), ..file });

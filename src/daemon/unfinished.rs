@@ -1,23 +1,23 @@
-//! One inbound's claimed deliveries that were set back, and when each is tried again.
+//! One inbound's claimed deliveries that were postponed, and when each is tried again.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use crate::config::Inbound;
 use crate::handover::{Delay, Entry};
-use crate::telemetry::{Event, Unfiled};
+use crate::telemetry::{Event, UnfiledDetails};
 use crate::watch::{BATCH_BYTES, BATCH_FILES, Lane, Name, back_off};
 use intaked_engine::report::DeliveryId;
 use intaked_engine::report::escape::unescape_name;
 
-/// A file that keeps bringing the daemon down gets another try this seldom, and after a reload.
-const SUSPECT_WAIT: Duration = Duration::from_hours(1);
+/// How long a file whose check keeps crashing the daemon waits for its next attempt. A reload ends the wait.
+const CRASH_LOOP_WAIT: Duration = Duration::from_hours(1);
 
 pub struct DelayedEntry {
-    /// `None` while the hand-over has it.
+    /// `None` while the hand-over works on the entry.
     entry: Option<Entry>,
     due: Instant,
-    delays: u32,
+    failed_attempts: u32,
     pub since: Instant,
     pub name: String,
     pub size: u64,
@@ -27,23 +27,23 @@ pub struct DelayedEntry {
 }
 
 #[derive(Default)]
-pub struct Unfinished {
+pub struct DelayedEntries {
     pub delayed: BTreeMap<DeliveryId, DelayedEntry>,
 }
 
 impl DelayedEntry {
-    pub fn unfiled<'a>(&'a self, inbound: &'a str, id: DeliveryId) -> Unfiled<'a> {
-        Unfiled { inbound, file: &self.name, size: self.size, id: Some(id), cause: &self.cause }
+    pub fn unfiled<'a>(&'a self, inbound: &'a str, id: DeliveryId) -> UnfiledDetails<'a> {
+        UnfiledDetails { inbound, file: &self.name, size: self.size, id: Some(id), cause: &self.cause }
     }
 }
 
-impl Unfinished {
+impl DelayedEntries {
     pub fn add(&mut self, inbound: &Inbound, entry: Entry, now: Instant) {
         let id = entry.id();
         let delayed = self.delayed.entry(id).or_insert_with(|| DelayedEntry {
             entry: None,
             due: now,
-            delays: 0,
+            failed_attempts: 0,
             since: now,
             name: entry.name().to_owned(),
             size: 0,
@@ -51,21 +51,26 @@ impl Unfinished {
             is_deferred: false,
             is_stuck: false,
         });
-        delayed.delays += u32::from(!matches!(entry.delay, Delay::Queued | Delay::Large));
+        if !matches!(entry.delay, Delay::Queued | Delay::Large) {
+            delayed.failed_attempts += 1;
+        }
         let (wait, is_fault) = match entry.delay {
             Delay::Queued | Delay::Large => (Duration::ZERO, false),
-            Delay::Unsettled { doubtful } => (inbound.settle(doubtful).max(back_off(0)), false),
-            Delay::Fault(_) | Delay::Gone => (back_off(delayed.delays), true),
-            Delay::Suspect => (SUSPECT_WAIT, true),
+            Delay::Unsettled { doubtful } => (inbound.settle_time(doubtful).max(back_off(0)), false),
+            Delay::Fault(_) | Delay::Gone => (back_off(delayed.failed_attempts), true),
+            Delay::CrashLoop => (CRASH_LOOP_WAIT, true),
         };
-        (delayed.due, delayed.size, delayed.cause) = (now + wait, entry.size(), entry.delay.cause().to_owned());
+        delayed.due = now + wait;
+        delayed.size = entry.size();
+        delayed.cause = entry.delay.cause().to_owned();
         delayed.entry = Some(entry);
-        if is_fault && !std::mem::replace(&mut delayed.is_deferred, true) {
+        if is_fault && !delayed.is_deferred {
+            delayed.is_deferred = true;
             Event::DeliveryDeferred(delayed.unfiled(&inbound.name, id)).emit();
         }
     }
 
-    /// Of the entries that were given out, those that have not come back are done.
+    /// Forgets each entry in `given` that the hand-over has not returned, as that entry is done.
     pub fn forget_finished(&mut self, given: &[DeliveryId]) {
         for id in given {
             if self.delayed.get(id).is_some_and(|delayed| delayed.entry.is_none()) {
@@ -74,16 +79,18 @@ impl Unfinished {
         }
     }
 
-    /// While the folder is opened again, which reads them anew.
+    /// Drops the entries before the folder is opened again, because recovery reads them from the disk anew.
     pub fn drop_entries(&mut self) {
-        self.delayed.values_mut().for_each(|delayed| delayed.entry = None);
+        for delayed in self.delayed.values_mut() {
+            delayed.entry = None;
+        }
     }
 
     pub fn names(&self) -> HashSet<Name> {
         self.delayed.values().map(|delayed| unescape_name(&delayed.name).into()).collect()
     }
 
-    /// Those that may be tried next: in an ordered inbound, only the oldest.
+    /// The entries that may be tried next. In an ordered inbound, that is only the oldest.
     fn eligible(&self, ordered: bool) -> impl Iterator<Item = &DelayedEntry> {
         self.delayed.values().take(if ordered { 1 } else { usize::MAX }).filter(|delayed| delayed.entry.is_some())
     }
@@ -93,7 +100,8 @@ impl Unfinished {
         let mut due = delayed
             .filter(|delayed| delayed.due <= now)
             .filter_map(|delayed| delayed.entry.take_if(|entry| Lane::of(entry.batch_bytes()) == lane));
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while batch.len() < BATCH_FILES
             && bytes <= BATCH_BYTES
             && let Some(entry) = due.next()
@@ -104,17 +112,19 @@ impl Unfinished {
         batch
     }
 
-    /// Those that are due already wait for a lane, not for the clock.
+    /// When the next entry becomes due. Entries that are due already are left out, as they wait for a free lane.
     pub fn next_due(&self, ordered: bool, now: Instant) -> Option<Instant> {
         self.eligible(ordered).map(|delayed| delayed.due).filter(|due| *due > now).min()
     }
 
     pub fn retry_faults(&mut self, now: Instant) {
-        self.delayed.values_mut().filter(|delayed| delayed.is_deferred).for_each(|delayed| delayed.due = now);
+        for delayed in self.delayed.values_mut().filter(|delayed| delayed.is_deferred) {
+            delayed.due = now;
+        }
     }
 
-    /// Whether one may yet be filed by mere waiting.
+    /// Whether some entry may yet be filed if we only wait.
     pub fn is_settling(&self, ordered: bool) -> bool {
-        self.eligible(ordered).any(|delayed| !delayed.is_deferred && delayed.delays < 3)
+        self.eligible(ordered).any(|delayed| !delayed.is_deferred && delayed.failed_attempts < 3)
     }
 }

@@ -1,5 +1,5 @@
-//! The second step: hashes and validates the claimed file in one read, and makes sure that it
-//! stood still meanwhile.
+//! The second step: hashes and validates the claimed file in one read, and confirms that the file did not
+//! change meanwhile.
 
 use std::fs::File;
 use std::io::{self, Seek};
@@ -10,40 +10,41 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::checksum;
-use super::entry::{Delay, Entry, MAX_CRASHES};
+use super::entry::{Delay, Entry, MAX_CRASHES, SyncAttempt};
 use super::task::Handover;
 use super::ticket::{Destination, EntryFile, PartKind, Staged, TicketLine};
-use super::truncation::UnconfirmedFile;
+use super::truncation::UnvouchedFile;
 use crate::ledger::LineEnd;
-use crate::spool::{InboundFolder, Stat, Syncs, Writer};
+use crate::spool::{InboundFolder, PendingSyncs, Stat, WriterStatus};
 use crate::watch::{BATCH_BYTES, Lane};
 use intaked_engine::Archive;
 use intaked_engine::report::{Failure, FailureKind, Finding, Reason, Report, escape};
 use intaked_engine::{Job, Output, RejectedRows, Tail, Verdict};
 use intaked_engine::{OutputFormat, Profile};
 
-/// Rejected rows can take a hundred times the size of their file. Past this or that size, they are
-/// written only once it is known that they will be kept.
-const EAGER_REJECTED_BYTES: u64 = 16 << 20;
+/// Rejected rows can take a hundred times the size of their file. The first pass writes at most this many
+/// bytes of them, or the file's size if that is larger. If they need more and are to be kept, a second pass
+/// writes them all.
+const FIRST_PASS_REJECTED_BYTES: u64 = 16 << 20;
 
-/// Entries found at the start are checked one at a time, so that a crash points at one of them.
-static ALONE: Mutex<()> = Mutex::new(());
+/// Entries found at start-up are checked one at a time, so that a crash can be blamed on one of them.
+static RECOVERY_CHECK: Mutex<()> = Mutex::new(());
 
-/// A check that stands.
+/// A claimed file, with the result of its check.
 pub struct CheckedFile {
     pub report: Report,
-    /// Why it is to be quarantined, duplicates aside.
+    /// Why the file is to be quarantined. Duplicates are detected later.
     pub reason: Option<Reason>,
     pub file: File,
     pub stat: Stat,
-    pub writer: Writer,
-    /// Staged already.
+    pub writer: WriterStatus,
+    /// The files that the check has written, under their staged names.
     pub output: Option<StagedOutput>,
     pub line_end: Option<LineEnd>,
 }
 
 impl CheckedFile {
-    pub(super) fn new(entry: &Entry, file: File, stat: Stat, writer: Writer) -> Self {
+    pub(super) fn new(entry: &Entry, file: File, stat: Stat, writer: WriterStatus) -> Self {
         let report = Report::new(entry.ticket.name.clone(), stat.stamp.size);
         Self { report, reason: None, file, stat, writer, output: None, line_end: None }
     }
@@ -52,7 +53,7 @@ impl CheckedFile {
 /// What to validate.
 #[derive(Clone, Copy)]
 pub enum Validation<'a> {
-    /// The whole file, which may unpack to so many bytes.
+    /// The whole file, which may unpack to at most `max_size` bytes.
     File {
         max_size: u64,
     },
@@ -67,46 +68,49 @@ pub struct StagedOutput {
 
 impl Handover<'_> {
     pub(super) fn check(&mut self, entry: &mut Entry) -> Result<CheckedFile, Delay> {
-        let Some(crashes) = entry.crashes else { return self.check_now(entry) };
+        let Some(crashes) = entry.crashes else { return self.check_unguarded(entry) };
         if crashes >= MAX_CRASHES {
-            // It gets another chance after a long wait or at the next start, as the cause may have
-            // been mended, or may have been power cuts.
-            let _ = entry.append(&TicketLine::Suspected, &mut Syncs::default());
+            // The file gets another attempt after a long wait or at the next start. The cause may have been
+            // fixed by then, or the crashes may have been power cuts.
+            let _ = entry.append(&TicketLine::CrashLoop, &mut PendingSyncs::default());
             entry.crashes = Some(0);
-            return Err(Delay::Suspect);
+            return Err(Delay::CrashLoop);
         }
         // The wait is bounded, as another inbound's mount may hang.
-        let _alone = ALONE.try_lock_for(Duration::from_secs(10));
-        // These need only outlive the process, so they are not synced. On a full disk they fail,
-        // and the check goes ahead without them.
-        let _ = entry.append(&TicketLine::Checking, &mut Syncs::default());
-        let checked = self.check_now(entry);
-        let _ = entry.append(&TicketLine::Checked, &mut Syncs::default());
+        let _only_check = RECOVERY_CHECK.try_lock_for(Duration::from_secs(10));
+        // These ticket lines need only survive a crash of the process, so they are not synced. On a full disk
+        // they cannot be written, and the check goes ahead without them.
+        let _ = entry.append(&TicketLine::Checking, &mut PendingSyncs::default());
+        let checked = self.check_unguarded(entry);
+        let _ = entry.append(&TicketLine::Checked, &mut PendingSyncs::default());
         entry.crashes = None;
         checked
     }
 
-    fn check_now(&mut self, entry: &mut Entry) -> Result<CheckedFile, Delay> {
-        if let Some((partial, original)) = entry.ticket.rows_of() {
+    fn check_unguarded(&mut self, entry: &mut Entry) -> Result<CheckedFile, Delay> {
+        if let Some((partial, original)) = entry.ticket.rows_retry() {
             return self.check_rejected_rows(entry, partial, original);
         }
-        let (file, stat) = entry.work.read(entry.claimed(EntryFile::File))?;
+        let (file, stat) = entry.work.read(entry.file_name(EntryFile::File))?;
         let writer = entry.confirm_settled(&self.filer.folder, &file, stat)?;
         let mut checked = CheckedFile::new(entry, file, stat, writer);
         self.check_content(entry, &mut checked)?;
-        // A release cannot make an output of a file that its profile refuses.
-        let stands_despite_release = checked.reason.filter(|_| checked.output.is_some());
-        self.check_wholeness(entry, &mut checked)?;
+        // A release overrides every reason but one: if the profile writes an output, a file that the profile
+        // refuses has no output to publish.
+        let reason_despite_release = checked.reason.filter(|_| checked.output.is_some());
+        self.check_integrity(entry, &mut checked)?;
         checked.writer = entry.confirm_unchanged(&self.filer.folder, &checked)?;
         if entry.ticket.is_release() {
-            checked.reason = stands_despite_release;
+            checked.reason = reason_despite_release;
         }
         Ok(checked)
     }
 
     fn check_content(&mut self, entry: &Entry, checked: &mut CheckedFile) -> Result<(), Delay> {
-        let (inbound, path) = (&self.filer.inbound, escape::unescape_name(&entry.ticket.name));
-        let (size, max_size) = (checked.stat.stamp.size, inbound.max_size);
+        let inbound = &self.filer.inbound;
+        let path = escape::unescape_name(&entry.ticket.name);
+        let size = checked.stat.stamp.size;
+        let max_size = inbound.max_size;
         match inbound.profile(&path) {
             _ if size > max_size => {
                 let message = format!("the file has {size} bytes, more than the limit of max_size ({max_size})");
@@ -114,9 +118,10 @@ impl Handover<'_> {
                 checked.reason = Some(Reason::Oversized);
             }
             Some(profile) => {
-                // Only unpacking shows how large an archive is. Among small files, it gets a small limit.
-                let is_on_trial = self.lane == Lane::Small && Archive::split(path.as_bytes()).0.is_some();
-                let limit = if is_on_trial { max_size.min(BATCH_BYTES) } else { max_size };
+                // Only unpacking shows how large an archive is. In the small lane an archive gets a small
+                // limit, and moves to the large lane if it exceeds that.
+                let is_small_lane_archive = self.lane == Lane::Small && Archive::split(path.as_bytes()).0.is_some();
+                let limit = if is_small_lane_archive { max_size.min(BATCH_BYTES) } else { max_size };
                 self.validate(entry, profile, checked, Validation::File { max_size: limit })?;
                 if limit < max_size
                     && checked.report.error.as_ref().is_some_and(|error| error.kind == FailureKind::Limit)
@@ -136,23 +141,24 @@ impl Handover<'_> {
         Ok(())
     }
 
-    /// Whether all that was sent has arrived. If not, that is the reason, whatever else is wrong.
-    fn check_wholeness(&mut self, entry: &Entry, checked: &mut CheckedFile) -> io::Result<()> {
-        let (path, stamp) = (escape::unescape_name(&entry.ticket.name), checked.stat.stamp);
+    /// Checks that the upload is complete and undamaged. A failure here replaces any other reason for quarantine.
+    fn check_integrity(&mut self, entry: &Entry, checked: &mut CheckedFile) -> io::Result<()> {
+        let path = escape::unescape_name(&entry.ticket.name);
+        let stamp = checked.stat.stamp;
         let Some(actual) = checked.report.file.sha256.clone() else { return Ok(()) };
         let mut refuse = |reason, keyword, message: String| {
             checked.report.add_first(Finding::on_file(keyword, message));
             checked.reason = Some(reason);
         };
-        if let Some(file) = UnconfirmedFile::read(&self.filer.inbound, &path, &checked.file, stamp.size)? {
+        if let Some(file) = UnvouchedFile::read(&self.filer.inbound, &path, &checked.file, stamp.size)? {
             if let Some(evidence) = file.evidence(entry.ticket.expects_line_end) {
                 let message = format!("the upload seems to have broken off: {evidence}; send the file again");
                 refuse(Reason::Truncated, "truncated", message);
             }
             checked.line_end = Some(LineEnd { profile: file.profile.path(), is_present: file.tail == Tail::LineEnd });
         }
-        if entry.came_with(EntryFile::Checksum) {
-            match checksum::read(entry.work.read(entry.claimed(EntryFile::Checksum))?.0, &path)? {
+        if entry.has_companion(EntryFile::Checksum) {
+            match checksum::read(entry.work.read(entry.file_name(EntryFile::Checksum))?.0, &path)? {
                 Some(stated) if stated == actual => {}
                 Some(stated) => {
                     let message = format!(
@@ -163,17 +169,19 @@ impl Handover<'_> {
                 None => refuse(Reason::Checksum, "checksum", "the checksum file holds no SHA-256 for this file".into()),
             }
         }
-        if let Some(Some(synced_as)) =
-            entry.synced_as.as_ref().filter(|_| entry.ticket.file.stamp.is_same_content(stamp))
-            && *synced_as != actual
+        if let Some(SyncAttempt { sha256: Some(earlier_sha256) }) = &entry.sync_attempt
+            && entry.ticket.file.stamp.is_same_content(stamp)
+            && *earlier_sha256 != actual
         {
-            let message = format!("the disk failed to store the file, which had the hash {synced_as}; send it again");
+            let message =
+                format!("the disk failed to store the file, which had the hash {earlier_sha256}; send it again");
             refuse(Reason::Checksum, "checksum", message);
         }
         Ok(())
     }
 
-    /// Runs the engine, which leaves its output staged. A fault that is not the file's is an error.
+    /// Runs the engine, which writes its output under staged names. A failure that is not the file's fault is
+    /// returned as an error.
     pub(super) fn validate(
         &mut self,
         entry: &Entry,
@@ -181,10 +189,11 @@ impl Handover<'_> {
         checked: &mut CheckedFile,
         validation: Validation<'_>,
     ) -> io::Result<Verdict> {
-        let mode = self.mode_of_own(checked.stat);
-        let mut create =
-            |place, role: PartKind| self.folders.get(place)?.create(&Staged::from(role).name(entry.id()), mode);
-        // Rows can be filed only as an output, even if the profile no longer writes one.
+        let mode = self.mode_for_own_files(checked.stat);
+        let mut create = |destination, kind: PartKind| {
+            self.folders.get(destination)?.create(&Staged::from(kind).name(entry.id()), mode)
+        };
+        // Retried rows can be filed only as an output, so they get one even if the profile no longer writes any.
         let is_rows_only = matches!(validation, Validation::RejectedRows(_));
         if let Some(format) = profile.output_format().or(is_rows_only.then_some(OutputFormat::Csv)) {
             checked.output = Some(StagedOutput {
@@ -193,11 +202,11 @@ impl Handover<'_> {
                 rejected: create(Destination::Quarantine, PartKind::Rejected)?,
             });
         }
-        let eager_bytes = EAGER_REJECTED_BYTES.max(checked.stat.stamp.size);
-        let mut verdict = self.run_engine(entry, profile, checked, validation, eager_bytes)?;
+        let first_pass_limit = FIRST_PASS_REJECTED_BYTES.max(checked.stat.stamp.size);
+        let mut verdict = self.run_engine(entry, profile, checked, validation, first_pass_limit)?;
         if let Some(StagedOutput { rows, rejected, .. }) =
             checked.output.as_mut().filter(|_| verdict == Verdict::Partial)
-            && rejected.metadata()?.len() >= eager_bytes
+            && rejected.metadata()?.len() >= first_pass_limit
         {
             for file in [rows, rejected] {
                 file.set_len(0).and_then(|()| file.rewind())?;
@@ -241,7 +250,7 @@ impl Handover<'_> {
             }
             Validation::RejectedRows(rows) => intaked_engine::check_rejected(profile, &mut checked.file, rows, job),
         };
-        // The panic's own message could quote the file.
+        // The panic's message could quote the file's content, so it is left out of the error.
         let result = catch_unwind(AssertUnwindSafe(check));
         let intaked_engine::Checked { report, verdict } =
             result.map_err(|_| io::Error::other("the check panicked, which is a bug in intaked"))??;
@@ -249,37 +258,40 @@ impl Handover<'_> {
         Ok(verdict)
     }
 
-    /// The mode of what we write beside a delivery. It quotes the delivery, so it is no more open.
-    pub(super) fn mode_of_own(&self, delivered: Stat) -> u32 {
+    /// The mode of reports and outputs. They quote the delivery, so nobody may read them who may not read the
+    /// delivered file.
+    pub(super) fn mode_for_own_files(&self, delivered: Stat) -> u32 {
         self.filer.inbound.mode.map_or(0o600 | delivered.mode & 0o044, |mode| mode & 0o666)
     }
 }
 
 impl Entry {
-    pub(super) fn came_with(&self, claimed: EntryFile) -> bool {
-        self.ticket.companions.iter().any(|(other, _)| *other == claimed)
+    pub(super) fn has_companion(&self, companion: EntryFile) -> bool {
+        self.ticket.companions.iter().any(|(other, _)| *other == companion)
     }
 
-    fn confirm_settled(&mut self, inbound: &InboundFolder, file: &File, stat: Stat) -> Result<Writer, Delay> {
-        let (writer, before) = (inbound.writer(&self.work, file), std::mem::replace(&mut self.settled, stat.stamp));
-        if writer == Writer::Open || !before.is_same_content(stat.stamp) {
-            return Err(Delay::Unsettled { doubtful: writer == Writer::Unknown || stat.stamp.size == 0 });
+    fn confirm_settled(&mut self, inbound: &InboundFolder, file: &File, stat: Stat) -> Result<WriterStatus, Delay> {
+        let writer = inbound.writer(&self.work, file);
+        let before = std::mem::replace(&mut self.settled, stat.stamp);
+        if writer == WriterStatus::Open || !before.is_same_content(stat.stamp) {
+            return Err(Delay::Unsettled { doubtful: writer == WriterStatus::Unknown || stat.stamp.size == 0 });
         }
         Ok(writer)
     }
 
-    /// Whether the file is still what was read. Its change time counts too, as nobody can set that back.
+    /// Fails if the file has changed since the check read it. The ctime is compared too, because a sender
+    /// cannot set it back.
     pub(super) fn confirm_unchanged(
         &mut self,
         inbound: &InboundFolder,
         checked: &CheckedFile,
-    ) -> Result<Writer, Delay> {
+    ) -> Result<WriterStatus, Delay> {
         let stat = Stat::of(&checked.file)?;
         let writer = self.confirm_settled(inbound, &checked.file, stat)?;
         if stat.stamp == checked.stat.stamp {
             Ok(writer)
         } else {
-            Err(Delay::Unsettled { doubtful: writer == Writer::Unknown })
+            Err(Delay::Unsettled { doubtful: writer == WriterStatus::Unknown })
         }
     }
 }

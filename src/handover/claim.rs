@@ -1,8 +1,9 @@
 //! The first step: moves a file and its companions into the work folder, which frees their names
 //! for the next upload.
 //!
-//! The tickets of a whole batch are durable before the first rename, and files go before their
-//! companions. So recovery can always finish a claim, and a marker never outlives its files.
+//! The tickets of a whole batch are durable before the first rename, and files are moved before their
+//! companions. Recovery can therefore always finish a claim, and a marker never stays in the inbound after
+//! its files have left.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -14,12 +15,12 @@ use jiff::Timestamp;
 use super::checksum;
 use super::entry::{Delay, Entry};
 use super::filer::Filer;
-use super::folders::work_folders;
+use super::folders::{Origin, work_folders};
 use super::state::EntryState;
 use super::task::Handover;
 use super::ticket::{EntryFile, SourceFile, Ticket, TicketLine, VERSION};
-use super::truncation::UnconfirmedFile;
-use crate::spool::{Dir, FileKind, Writer};
+use super::truncation::UnvouchedFile;
+use crate::spool::{Dir, FileKind, WriterStatus};
 use crate::watch::{ClaimResult, Lane, ReadyFile, SettledFile};
 use intaked_engine::report::{DeliveryId, escape};
 
@@ -33,15 +34,15 @@ impl From<io::Error> for ClaimResult {
 }
 
 impl From<&SettledFile> for SourceFile {
-    fn from(seen: &SettledFile) -> Self {
-        Self { path: escape::name(&seen.name), stamp: seen.stamp }
+    fn from(settled: &SettledFile) -> Self {
+        Self { path: escape::name(&settled.name), stamp: settled.stamp }
     }
 }
 
 impl Filer {
     pub(super) fn recover(&self) -> io::Result<Vec<Entry>> {
         let mut handover = Handover::new(self, Lane::Large);
-        handover.folders.work(false, &mut handover.syncs)?;
+        handover.folders.work(Origin::Inbound, &mut handover.syncs)?;
         handover.syncs.run()?;
         let mut entries = Vec::new();
         for work in work_folders(&self.inbound)? {
@@ -56,7 +57,7 @@ impl Filer {
                 decision.reservation = Some(handover.reserve_planned(ticket, &decision.plan));
             }
         }
-        decided.extend(handover.complete_claims(undecided)?);
+        decided.extend(handover.recover_claims(undecided)?);
         decided.sort_by_key(Entry::id);
         Ok(decided)
     }
@@ -64,57 +65,63 @@ impl Filer {
 
 impl Entry {
     fn marker(&self) -> Option<&str> {
-        self.ticket.companions.iter().find(|(claimed, _)| *claimed == EntryFile::Marker).map(|(_, take)| &*take.path)
+        self.ticket
+            .companions
+            .iter()
+            .find(|(entry_file, _)| *entry_file == EntryFile::Marker)
+            .map(|(_, source)| &*source.path)
     }
 }
 
 impl Handover<'_> {
     pub(super) fn claim(&mut self, batch: Vec<ReadyFile>) -> Vec<Entry> {
-        let work = self.folders.work(false, &mut self.syncs).map_err(|error| error.to_string());
-        let (mut left, mut ticketed) = (Vec::new(), Vec::new());
+        let work = self.folders.work(Origin::Inbound, &mut self.syncs).map_err(|error| error.to_string());
+        let (mut not_claimed, mut ticketed) = (Vec::new(), Vec::new());
         for ready in batch {
             match work.clone().map_err(ClaimResult::Failed).and_then(|work| self.write_ticket(&ready, &work)) {
                 Ok(entry) => ticketed.push((ready, entry)),
-                Err(returned) => left.push((ready, returned)),
+                Err(refusal) => not_claimed.push((ready, refusal)),
             }
         }
-        let markers = |left: &[(ReadyFile, ClaimResult)]| -> HashSet<_> {
-            left.iter().filter_map(|(ready, _)| Some(escape::name(&ready.marker.as_ref()?.name))).collect()
+        let markers = |not_claimed: &[(ReadyFile, ClaimResult)]| -> HashSet<_> {
+            not_claimed.iter().filter_map(|(ready, _)| Some(escape::name(&ready.marker.as_ref()?.name))).collect()
         };
         let ticketed_entries = ticketed.iter_mut().map(|(_, entry)| entry);
-        let synced = self.leave_markers(ticketed_entries, &markers(&left)).map_err(|error| error.to_string());
+        let synced = self.leave_markers(ticketed_entries, &markers(&not_claimed)).map_err(|error| error.to_string());
 
-        let (mut claimed, mut untaken) = (Vec::new(), Vec::new());
+        let (mut claimed, mut unused_entries) = (Vec::new(), Vec::new());
         for (ready, entry) in ticketed {
-            let is_behind = self.filer.inbound.ordered && !left.is_empty();
-            let take = |()| Ok(!is_behind && self.take(&entry, EntryFile::File, &entry.ticket.file)?);
-            match synced.clone().map_err(ClaimResult::Failed).and_then(take) {
-                Ok(true) => {
-                    self.done.returned.push((ready, ClaimResult::Claimed));
-                    claimed.push(entry);
-                }
-                refused => {
-                    left.push((ready, refused.err().unwrap_or(ClaimResult::Changed)));
-                    untaken.push(entry);
-                }
+            let is_behind = self.filer.inbound.ordered && !not_claimed.is_empty();
+            let is_claimed = match &synced {
+                Err(cause) => Err(ClaimResult::Failed(cause.clone())),
+                Ok(()) if is_behind => Ok(false),
+                Ok(()) => self.claim_file(&entry, EntryFile::File, &entry.ticket.file).map_err(ClaimResult::from),
+            };
+            if let Ok(true) = is_claimed {
+                self.result.claim_results.push((ready, ClaimResult::Claimed));
+                claimed.push(entry);
+            } else {
+                not_claimed.push((ready, is_claimed.err().unwrap_or(ClaimResult::Changed)));
+                unused_entries.push(entry);
             }
         }
-        if !untaken.is_empty() {
-            claimed = self.all(claimed, |handover, claimed| handover.leave_markers(claimed, &markers(&left)));
+        if !unused_entries.is_empty() {
+            claimed = self
+                .step_together(claimed, |handover, claimed| handover.leave_markers(claimed, &markers(&not_claimed)));
         }
-        for entry in untaken {
-            match entry.has_claimed(EntryFile::File) {
+        for entry in unused_entries {
+            match entry.has_file(EntryFile::File) {
                 Ok(false) => _ = entry.discard(),
-                // The rename may have happened all the same; resuming finds out.
+                // The rename may have happened despite the error. Resuming the entry finds out.
                 _ => self.postpone(entry, Delay::Unsettled { doubtful: false }),
             }
         }
-        self.done.returned.append(&mut left);
-        self.each(claimed, |handover, entry| handover.take_companions(entry))
+        self.result.claim_results.append(&mut not_claimed);
+        self.step_each(claimed, |handover, entry| handover.claim_companions(entry))
     }
 
-    /// Strikes these markers from the tickets, and syncs. A marker must stay for as long as one of
-    /// its files does, or that file would wait for ever.
+    /// Removes the markers in `staying` from the tickets, and runs the pending syncs. A marker must stay in
+    /// the inbound for as long as one of its files does, or that file would wait for ever.
     fn leave_markers<'e>(
         &mut self,
         entries: impl IntoIterator<Item = &'e mut Entry>,
@@ -122,33 +129,43 @@ impl Handover<'_> {
     ) -> io::Result<()> {
         let mut result = Ok(());
         for entry in entries.into_iter().filter(|entry| entry.marker().is_some_and(|marker| staying.contains(marker))) {
-            entry.ticket.companions.retain(|(claimed, _)| *claimed != EntryFile::Marker);
+            entry.ticket.companions.retain(|(entry_file, _)| *entry_file != EntryFile::Marker);
             result = result.and(entry.append(&TicketLine::Claim(&entry.ticket), &mut self.syncs));
         }
         result.and(self.syncs.run())
     }
 
-    /// At the start: finishes each claim that has moved a file, and drops the tickets of the rest.
-    fn complete_claims(&mut self, entries: Vec<Entry>) -> io::Result<Vec<Entry>> {
-        let mut begun = HashSet::new();
+    /// At start-up: finishes each claim that has moved a file, and deletes the tickets of the others.
+    fn recover_claims(&mut self, entries: Vec<Entry>) -> io::Result<Vec<Entry>> {
+        let mut begun_markers = HashSet::new();
         for entry in &entries {
-            begun.extend(entry.has_claimed(EntryFile::File)?.then(|| entry.marker().map(String::from)).flatten());
-        }
-        let (mut claimed, mut untaken) = (Vec::new(), Vec::new());
-        for entry in entries {
-            if entry.marker().is_some_and(|marker| begun.contains(marker)) && !entry.has_claimed(EntryFile::File)? {
-                // If this fails, the file stays where a scan finds it.
-                let _ = self.take(&entry, EntryFile::File, &entry.ticket.file);
+            if entry.has_file(EntryFile::File)?
+                && let Some(marker) = entry.marker()
+            {
+                begun_markers.insert(marker.to_owned());
             }
-            if entry.has_claimed(EntryFile::File)? { claimed.push(entry) } else { untaken.push(entry) }
         }
-        // A power cut can undo a claim and keep what was staged on another disk. Such parts are
-        // only litter, so one that stays must not stop the start.
-        untaken.iter().for_each(|entry| _ = self.clear_staged(entry));
-        self.leave_markers(&mut claimed, &untaken.iter().filter_map(Entry::marker).map(String::from).collect())?;
-        untaken.iter().try_for_each(Entry::discard)?;
-        // Resuming tries again, and reports what fails.
-        claimed.iter().for_each(|entry| _ = self.take_companions(entry));
+        let (mut claimed, mut unused_entries) = (Vec::new(), Vec::new());
+        for entry in entries {
+            if entry.marker().is_some_and(|marker| begun_markers.contains(marker))
+                && !entry.has_file(EntryFile::File)?
+            {
+                // If this fails, the file stays where a scan finds it.
+                let _ = self.claim_file(&entry, EntryFile::File, &entry.ticket.file);
+            }
+            if entry.has_file(EntryFile::File)? { claimed.push(entry) } else { unused_entries.push(entry) }
+        }
+        // A power cut can undo a claim but keep the parts that were staged on another disk. Such leftovers
+        // are harmless, so a failure to remove them must not stop the start-up.
+        for entry in &unused_entries {
+            let _ = self.clear_staged(entry);
+        }
+        self.leave_markers(&mut claimed, &unused_entries.iter().filter_map(Entry::marker).map(String::from).collect())?;
+        unused_entries.iter().try_for_each(Entry::discard)?;
+        // An error is ignored here, because resuming the entry tries again and reports it.
+        for entry in &claimed {
+            let _ = self.claim_companions(entry);
+        }
         Ok(claimed)
     }
 
@@ -156,13 +173,14 @@ impl Handover<'_> {
         if self.filer.is_stopping() {
             return Err(ClaimResult::Changed);
         }
-        if let Some(seen) = ready.checksum.as_ref().filter(|_| ready.doubts_checksum) {
-            // DeadlineCursor where it lies, so that a new checksum file can still join it.
-            let stated = checksum::read(self.open(seen)?, &ready.file.name)?;
+        if let Some(settled) = ready.checksum.as_ref().filter(|_| ready.checksum_may_be_stale) {
+            // The file is compared while it is still in the inbound, so that a newer checksum file can still
+            // arrive for it.
+            let stated = checksum::read(self.open(settled)?, &ready.file.name)?;
             if ready.file.stamp.size <= self.filer.inbound.max_size
                 && stated != Some(intaked_engine::hash(self.open(&ready.file)?, &self.filer.stop)?)
             {
-                return Err(ClaimResult::Mismatched);
+                return Err(ClaimResult::ChecksumMismatch);
             }
         }
         let companions = [(EntryFile::Checksum, &ready.checksum), (EntryFile::Marker, &ready.marker)];
@@ -174,86 +192,89 @@ impl Handover<'_> {
             file: (&ready.file).into(),
             companions: companions
                 .into_iter()
-                .filter_map(|(claimed, seen)| Some((claimed, seen.as_ref()?.into())))
+                .filter_map(|(entry_file, settled)| Some((entry_file, settled.as_ref()?.into())))
                 .collect(),
             retry: None,
-            expects_line_end: self.hold_if_suspect(ready)?,
+            expects_line_end: self.hold_if_truncated(ready)?,
         };
         Ok(Entry::create(ticket, work, &mut self.syncs)?)
     }
 
-    fn open(&self, seen: &SettledFile) -> Result<File, ClaimResult> {
-        match self.filer.folder.dir.parent_of(&seen.name).and_then(|(folder, name)| folder.read(name)) {
+    fn open(&self, settled: &SettledFile) -> Result<File, ClaimResult> {
+        match self.filer.folder.dir.parent_of(&settled.name).and_then(|(folder, name)| folder.read(name)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Err(ClaimResult::Changed),
             opened => Ok(opened?.0),
         }
     }
 
-    /// Leaves a file that seems cut off where its sender can resume it. For any other, returns
-    /// whether the check is to take a missing final line end as a sign of that.
-    fn hold_if_suspect(&self, ready: &ReadyFile) -> Result<bool, ClaimResult> {
-        let (inbound, SettledFile { name, stamp }) = (&self.filer.inbound, &ready.file);
-        if ready.is_abandoned || !UnconfirmedFile::may_be_suspect(inbound, name, stamp.size) {
+    /// Refuses to claim a file that seems truncated, so that its sender can resume the upload. For any other
+    /// file, returns whether the check is to treat a missing final line end as truncation.
+    fn hold_if_truncated(&self, ready: &ReadyFile) -> Result<bool, ClaimResult> {
+        let inbound = &self.filer.inbound;
+        let SettledFile { name, stamp } = &ready.file;
+        if ready.is_abandoned || !UnvouchedFile::may_be_truncated(inbound, name, stamp.size) {
             return Ok(ready.is_abandoned);
         }
-        let Some(file) = UnconfirmedFile::read(inbound, name, &self.open(&ready.file)?, stamp.size)? else {
+        let Some(file) = UnvouchedFile::read(inbound, name, &self.open(&ready.file)?, stamp.size)? else {
             return Ok(false);
         };
         let sender_ends_lines = file.sender_ends_lines(self.filer)?;
         match file.evidence(sender_ends_lines) {
-            Some(evidence) if self.filer.waits_for_senders => Err(ClaimResult::Suspect(evidence)),
+            Some(evidence) if self.filer.waits_for_resume => Err(ClaimResult::MaybeTruncated(evidence)),
             _ => Ok(sender_ends_lines),
         }
     }
 
     /// Moves one file into the entry, if it is still the one that the ticket names.
-    pub(super) fn take(&mut self, entry: &Entry, claimed: EntryFile, take: &SourceFile) -> io::Result<bool> {
-        let path = escape::unescape_name(&take.path);
-        let (folder, name) = match self.folders.origin(entry.ticket.retry.is_some())?.parent_of(&path) {
+    pub(super) fn claim_file(&mut self, entry: &Entry, entry_file: EntryFile, source: &SourceFile) -> io::Result<bool> {
+        let path = escape::unescape_name(&source.path);
+        let (folder, name) = match self.folders.origin(entry.ticket.origin())?.parent_of(&path) {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(false),
             found => found?,
         };
-        // Any checksum file will do: it is held against the bytes, whatever its stamp.
+        // A checksum file may have changed since the ticket was written, because the check compares it with
+        // the file's bytes anyway.
         if !folder.stat(name)?.is_some_and(|stat| {
-            stat.kind == FileKind::File && (stat.stamp == take.stamp || claimed == EntryFile::Checksum)
+            stat.kind == FileKind::File && (stat.stamp == source.stamp || entry_file == EntryFile::Checksum)
         }) {
             return Ok(false);
         }
-        // Held across the rename, so that no other file can get its inode number.
-        let held = (claimed == EntryFile::File).then(|| folder.read(name)).transpose()?;
-        let has_writer = |file| self.filer.folder.writer(&folder, file) == Writer::Open;
-        if held.as_ref().is_some_and(|(file, stat)| stat.stamp != take.stamp || has_writer(file)) {
+        // The file stays open across the rename, so that no other file can get its inode number.
+        let open_file = (entry_file == EntryFile::File).then(|| folder.read(name)).transpose()?;
+        let has_writer = |file| self.filer.folder.writer(&folder, file) == WriterStatus::Open;
+        if open_file.as_ref().is_some_and(|(file, stat)| stat.stamp != source.stamp || has_writer(file)) {
             return Ok(false);
         }
-        let target = entry.claimed(claimed);
+        let target = entry.file_name(entry_file);
         folder.rename(name, &entry.work, &target)?;
         self.syncs.add_folder(&folder);
         self.syncs.add_folder(&entry.work);
-        // A rename takes whatever has the name by then. Another upload settles afresh in the
-        // check; anything that is no file goes back.
+        // The rename moves whatever has the name at that moment. If that is a newer upload, the check notices
+        // and waits for it to settle. Anything that is not a regular file is moved back.
         if entry.work.stat(&target)?.is_some_and(|stat| stat.kind != FileKind::File) {
             return entry.work.rename(&target, &folder, name).map(|()| false);
         }
         Ok(true)
     }
 
-    pub(super) fn take_companions(&mut self, entry: &Entry) -> io::Result<()> {
-        for (claimed, take) in &entry.ticket.companions {
-            if !entry.has_claimed(*claimed)? {
-                self.take(entry, *claimed, take)?;
+    pub(super) fn claim_companions(&mut self, entry: &Entry) -> io::Result<()> {
+        for (entry_file, source) in &entry.ticket.companions {
+            if !entry.has_file(*entry_file)? {
+                self.claim_file(entry, *entry_file, source)?;
             }
         }
         Ok(())
     }
 
     pub(super) fn complete_claim(&mut self, entry: &Entry) -> Result<(), Delay> {
-        // The file itself is taken only at the start: later, the tracker may have given it out again.
-        if !entry.has_claimed(EntryFile::File)? {
+        // Only recovery at start-up may claim the file itself. Later, the tracker may have given the same
+        // file to another task.
+        if !entry.has_file(EntryFile::File)? {
             return Err(Delay::Gone);
         }
         // The renames of an earlier try may not have been synced.
         self.syncs.add_folder(&entry.work);
-        self.syncs.add_folder(&self.folders.origin(entry.ticket.retry.is_some())?);
-        Ok(self.take_companions(entry)?)
+        self.syncs.add_folder(&self.folders.origin(entry.ticket.origin())?);
+        Ok(self.claim_companions(entry)?)
     }
 }

@@ -1,5 +1,5 @@
-//! Decides whether a delivery is a duplicate, and finds names that are free for its parts.
-//! Both hold in memory from here until the delivery is in the ledger.
+//! Decides whether a delivery is a duplicate, and finds free names for its parts. The delivery's hash and
+//! names are reserved in memory from here until the delivery is in the ledger.
 
 use std::io::{self, ErrorKind};
 
@@ -7,8 +7,8 @@ use intaked_engine::report::{DeliveryId, Outcome, Report, escape};
 use jiff::Timestamp;
 
 use super::entry::Entry;
-use super::names::{Naming, delivery_in};
-use super::reservation::Reservation;
+use super::names::{PartNames, delivery_of_report};
+use super::reservation::{InFlightDelivery, Reservation};
 use super::task::Handover;
 use super::ticket::{Destination, PartKind, Plan, Ticket};
 use crate::config::Duplicates;
@@ -22,85 +22,93 @@ pub struct Duplicate {
 }
 
 impl Handover<'_> {
-    /// Reserves again what a plan from before the start had reserved.
+    /// After a restart, reserves the names and the hash of a plan that was read from its ticket.
     pub(super) fn reserve_planned(&self, ticket: &Ticket, plan: &Plan) -> Reservation {
         let mut reservation = Reservation::new(ticket.id, &self.filer.in_flight);
         for part in &plan.parts {
-            reservation.promise(part.folder, escape::unescape_name(&part.path));
+            reservation.reserve_name(part.folder, escape::unescape_name(&part.path));
         }
-        let is_accepted = ticket.rows_of().is_none()
+        let is_accepted = ticket.rows_retry().is_none()
             && plan.report.delivery.as_ref().is_some_and(|delivery| delivery.outcome != Outcome::Quarantined);
         if let Some(sha256) = plan.report.file.sha256.clone().filter(|_| is_accepted) {
-            self.filer.in_flight.0.lock().insert(ticket.id, (ticket.name.clone(), sha256));
+            self.filer.in_flight.lock().insert(ticket.id, InFlightDelivery { name: ticket.name.clone(), sha256 });
         }
         reservation
     }
 
-    /// For a delivery that is otherwise to be accepted. Unless it is refused, it is in flight
-    /// from now on, until its [`Reservation`] is dropped.
+    /// Looks for an earlier delivery with the same bytes as one that would otherwise be accepted. Unless the
+    /// new delivery is refused, it counts as in flight until its [`Reservation`] is dropped.
     pub(super) fn find_duplicate(&self, entry: &Entry, report: &Report) -> io::Result<Option<Duplicate>> {
-        let (inbound, ledger, name) = (&self.filer.inbound, &self.filer.ledger, &entry.ticket.name);
-        let (Some(sha256), None) = (&report.file.sha256, entry.ticket.rows_of()) else { return Ok(None) };
+        let inbound = &self.filer.inbound;
+        let ledger = &self.filer.ledger;
+        let name = &entry.ticket.name;
+        let (Some(sha256), None) = (&report.file.sha256, entry.ticket.rows_retry()) else { return Ok(None) };
         let since = Timestamp::now().checked_sub(inbound.duplicate_window).unwrap_or(Timestamp::UNIX_EPOCH);
-        // Held throughout, so that of two equal files one is the first.
-        let mut in_flight = self.filer.in_flight.0.lock();
-        let flying = || in_flight.iter().rev();
-        // "Nothing today" looks the same every day.
-        let twin = match flying().find(|(_, (_, other))| other == sha256) {
-            _ if report.records.total == 0 => None,
-            Some((id, _)) => Some(*id),
-            None => ledger.last_accepted_with(&inbound.name, sha256, since)?,
+        // The lock is held throughout, so that of two equal files exactly one counts as the first.
+        let mut in_flight = self.filer.in_flight.lock();
+        let same_bytes = if report.records.total == 0 {
+            // A file with no records has the same bytes every day, and is not a duplicate.
+            None
+        } else if let Some((id, _)) = in_flight.iter().rfind(|(_, other)| other.sha256 == *sha256) {
+            Some(*id)
+        } else {
+            ledger.last_accepted_with(&inbound.name, sha256, since)?
         };
-        let is_released = entry.ticket.is_release();
-        let repeat = match (twin, inbound.duplicates) {
+        let duplicate = match (same_bytes, inbound.duplicates) {
             (None, _) => None,
-            (Some(of), policy) if is_released || policy == Duplicates::Accept => {
-                Some(Duplicate { of, is_refused: false })
-            }
+            (Some(of), _) if entry.ticket.is_release() => Some(Duplicate { of, is_refused: false }),
+            (Some(of), Duplicates::Accept) => Some(Duplicate { of, is_refused: false }),
             (Some(of), Duplicates::AnyName) => Some(Duplicate { of, is_refused: true }),
-            (Some(of), _) => {
-                let flying =
-                    flying().find(|(_, (other, _))| other == name).map(|(id, (_, sha256))| (*id, Some(sha256.clone())));
-                let namesake = flying
-                    .or(ledger.last_accepted_as(&inbound.name, name, since)?)
-                    .filter(|(_, other)| other.as_ref() == Some(sha256));
-                Some(namesake.map_or(Duplicate { of, is_refused: false }, |(of, _)| Duplicate { of, is_refused: true }))
+            (Some(of), Duplicates::SameName) => {
+                let recorded = ledger.last_accepted_as(&inbound.name, name, since)?;
+                let last_of_name = match in_flight.iter().rfind(|(_, other)| other.name == *name) {
+                    Some((id, other)) => Some((*id, Some(other.sha256.clone()))),
+                    None => recorded,
+                };
+                match last_of_name {
+                    Some((id, Some(other))) if other == *sha256 => Some(Duplicate { of: id, is_refused: true }),
+                    _ => Some(Duplicate { of, is_refused: false }),
+                }
             }
         };
-        if !repeat.is_some_and(|repeat| repeat.is_refused) {
-            in_flight.insert(entry.id(), (name.clone(), sha256.clone()));
+        if !duplicate.is_some_and(|duplicate| duplicate.is_refused) {
+            in_flight.insert(entry.id(), InFlightDelivery { name: name.clone(), sha256: sha256.clone() });
         }
-        Ok(repeat)
+        Ok(duplicate)
     }
 
-    /// For parts that lie together: the delivered name if it is free, and else one with the id in it.
+    /// Reserves names for parts that share a destination: the delivered name if it is free, and otherwise a
+    /// name with the delivery's id in it.
     pub(super) fn choose_name<'n>(
         &mut self,
-        plain: Naming<'n>,
+        plain: PartNames<'n>,
         parts: &[(PartKind, Destination)],
         reservation: &mut Reservation,
-    ) -> io::Result<Naming<'n>> {
-        let (with_id, kept) = (plain.clone().with_id(reservation.id), reservation.names.len());
-        for naming in plain.is_usable().then_some(plain).into_iter().chain([with_id.clone(), with_id.flat()]) {
+    ) -> io::Result<PartNames<'n>> {
+        let with_id = plain.clone().with_id(reservation.id);
+        let reserved_before = reservation.names.len();
+        let candidates = [plain.is_usable().then_some(plain), Some(with_id.clone()), Some(with_id.flat())];
+        for naming in candidates.into_iter().flatten() {
             if self.reserve(&naming, parts, reservation)? {
                 return Ok(naming);
             }
-            reservation.release_names(kept);
+            reservation.release_names(reserved_before);
         }
         Err(io::Error::other("no name is free for it, not even the one with its id"))
     }
 
     fn reserve(
         &mut self,
-        naming: &Naming<'_>,
+        naming: &PartNames<'_>,
         parts: &[(PartKind, Destination)],
         reservation: &mut Reservation,
     ) -> io::Result<bool> {
-        let mut left = Vec::new();
-        for &(role, place) in parts {
-            let (root, path) = (self.folders.get(place)?, naming.path(role));
-            // Promised before it is looked at, so that a name is never free to two at once.
-            if !reservation.promise(root.identity(), path.clone()) {
+        let mut leftovers = Vec::new();
+        for &(kind, destination) in parts {
+            let root = self.folders.get(destination)?;
+            let path = naming.path(kind);
+            // The name is reserved before the stat, so that two deliveries can never both find it free.
+            if !reservation.reserve_name(root.identity(), path.clone()) {
                 return Ok(false);
             }
             let (folder, name) = match root.parent_of(&path) {
@@ -108,23 +116,24 @@ impl Handover<'_> {
                 Err(error) if error.kind() == ErrorKind::NotADirectory => return Ok(false),
                 found => found?,
             };
-            match (folder.stat(name)?, role) {
+            match (folder.stat(name)?, kind) {
                 (None, _) => {}
                 (Some(stat), PartKind::Report | PartKind::Checksum) if stat.kind == FileKind::File => {
-                    left.push((role, folder, name.to_owned()))
+                    leftovers.push((kind, folder, name.to_owned()))
                 }
                 (Some(_), _) => return Ok(false),
             }
         }
-        // A consumer has taken the file and left what lay beside it, which moves aside.
-        let old = match left.iter().find(|(role, ..)| *role == PartKind::Report) {
-            Some((_, folder, name)) => delivery_in(folder, name)?.map(|old| old.id),
-            None if left.is_empty() => return Ok(true),
+        // A consumer has taken an earlier file of this name, and left its report or checksum file behind.
+        // Those leftovers are renamed with the earlier delivery's id.
+        let earlier = match leftovers.iter().find(|(kind, ..)| *kind == PartKind::Report) {
+            Some((_, folder, name)) => delivery_of_report(folder, name)?.map(|earlier| earlier.id),
+            None if leftovers.is_empty() => return Ok(true),
             None => Some(DeliveryId::generate()),
         };
-        let Some(old) = old else { return Ok(false) };
-        for (role, folder, name) in left {
-            match folder.rename(&name, &folder, naming.clone().flat().with_id(old).path(role)) {
+        let Some(earlier) = earlier else { return Ok(false) };
+        for (kind, folder, name) in leftovers {
+            match folder.rename(&name, &folder, naming.clone().flat().with_id(earlier).path(kind)) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
                 _ => {}

@@ -5,28 +5,28 @@ use std::sync::Arc;
 
 use super::state::{Decision, Durability, EntryState};
 use super::ticket::{EntryFile, Plan, Staged, Ticket, TicketLine, VERSION};
-use crate::spool::{Dir, FileStamp, Syncs};
+use crate::spool::{Dir, FileStamp, PendingSyncs};
 use crate::watch::BATCH_BYTES;
 use intaked_engine::report::DeliveryId;
 use intaked_engine::report::escape::shown_path;
 
-/// After so many checks that never ended, the file is to blame.
+/// After this many checks that ended in a crash of the daemon, the file is taken to be the cause.
 pub(super) const MAX_CRASHES: u32 = 3;
 
 /// Why an entry is not filed yet.
 #[derive(Clone, Debug)]
 pub enum Delay {
-    /// It has not had its turn.
+    /// The entry has not had its turn.
     Queued,
-    /// It is an archive that unpacks to too much to be filed among small files.
+    /// The file is an archive that unpacks to too much for the small lane.
     Large,
-    /// It has changed or has a writer, and settles afresh where it lies.
+    /// The file has changed or has a writer, and must settle again in the work folder.
     Unsettled { doubtful: bool },
-    /// A fault of ours.
+    /// A fault on our side, such as a full disk.
     Fault(String),
-    /// Checking it has brought the daemon down, again and again.
-    Suspect,
-    /// Its file is not there.
+    /// Checking the file has crashed the daemon [`MAX_CRASHES`] times.
+    CrashLoop,
+    /// The entry's file is not in the work folder.
     Gone,
 }
 
@@ -42,10 +42,17 @@ impl Delay {
             Self::Queued | Self::Large => "it is claimed, and waits for its turn",
             Self::Unsettled { .. } => "it was written to after it was claimed",
             Self::Fault(cause) => cause,
-            Self::Suspect => "the daemon has ended three times while checking it, perhaps for want of memory",
+            Self::CrashLoop => "the daemon has ended three times while checking it, perhaps for want of memory",
             Self::Gone => "its ticket cannot be removed from the work folder",
         }
     }
+}
+
+/// A sync of the claimed file that has begun, and may have failed. See [`TicketLine::Syncing`].
+#[derive(Debug)]
+pub(super) struct SyncAttempt {
+    /// The hash that the file had before the sync. An oversized file has none.
+    pub sha256: Option<String>,
 }
 
 #[derive(Debug)]
@@ -55,13 +62,13 @@ pub struct Entry {
     pub(super) state: EntryState,
     /// The claimed file as it was when it had settled.
     pub(super) settled: FileStamp,
-    /// Whether some step may have been taken in part.
+    /// Whether an earlier attempt may have left a step half done.
     pub(super) is_resumed: bool,
-    /// For an entry found at the start: how many checks of it never ended.
+    /// How many checks of the file ended in a crash. `None` unless the entry was found at start-up.
     pub(super) crashes: Option<u32>,
-    /// Set once a sync of the claimed file has begun, with the hash that the file had then.
-    pub(super) synced_as: Option<Option<String>>,
-    /// It has been set back as [`Delay::Large`].
+    /// Set once a sync of the claimed file has begun.
+    pub(super) sync_attempt: Option<SyncAttempt>,
+    /// Whether the entry has ever been postponed with [`Delay::Large`].
     pub(super) is_large: bool,
     pub delay: Delay,
 }
@@ -71,7 +78,7 @@ impl Entry {
         self.ticket.id
     }
 
-    /// The path under which it was delivered, as reports write it.
+    /// The path under which the file was delivered, as reports write it.
     pub fn name(&self) -> &str {
         &self.ticket.name
     }
@@ -84,19 +91,19 @@ impl Entry {
         self.ticket.received_at
     }
 
-    /// When its upload ended, as the change times of the file and its companions tell.
+    /// When the upload ended, judged by the ctimes of the file and its companions.
     pub fn arrived_at(&self) -> jiff::Timestamp {
         let Ticket { file, companions, retry, received_at, .. } = &self.ticket;
-        let changes = companions.iter().map(|(_, take)| take).chain([file]).map(|take| take.stamp.changed_at());
+        let changes = companions.iter().map(|(_, source)| source).chain([file]).map(|source| source.stamp.changed_at());
         changes.max().filter(|changed| retry.is_none() && changed < received_at).unwrap_or(*received_at)
     }
 
-    /// The size that counts towards a batch.
+    /// The size that counts towards a batch. An archive that proved large counts as too large for the small lane.
     pub fn batch_bytes(&self) -> u64 {
         if self.is_large { self.size().max(BATCH_BYTES + 1) } else { self.size() }
     }
 
-    fn of(ticket: Ticket, work: &Arc<Dir>) -> Self {
+    fn new(ticket: Ticket, work: &Arc<Dir>) -> Self {
         Self {
             settled: ticket.file.stamp,
             ticket,
@@ -104,23 +111,24 @@ impl Entry {
             state: EntryState::Claimed,
             is_resumed: false,
             crashes: None,
-            synced_as: None,
+            sync_attempt: None,
             is_large: false,
             delay: Delay::Queued,
         }
     }
 
-    pub(super) fn create(ticket: Ticket, work: &Arc<Dir>, syncs: &mut Syncs) -> io::Result<Self> {
-        let entry = Self::of(ticket, work);
-        let name = entry.claimed(EntryFile::Ticket);
+    pub(super) fn create(ticket: Ticket, work: &Arc<Dir>, syncs: &mut PendingSyncs) -> io::Result<Self> {
+        let entry = Self::new(ticket, work);
+        let name = entry.file_name(EntryFile::Ticket);
         let file = work.create(&name, 0o600)?;
-        let written = work.write(&name, &file, &line(&TicketLine::Claim(&entry.ticket))?);
+        let written = work.write(&name, &file, &encode_line(&TicketLine::Claim(&entry.ticket))?);
         written.inspect_err(|_| _ = work.remove(&name))?;
         syncs.add_file(work, file);
         Ok(entry)
     }
 
-    /// All entries of a work folder, oldest first, and the names of the tickets that hold none.
+    /// Returns all entries of a work folder, oldest first, and the names of the tickets that a crash left
+    /// without a complete first line.
     pub(super) fn read_all(work: &Arc<Dir>) -> io::Result<(Vec<Self>, Vec<String>)> {
         let mut names = Vec::new();
         work.list(|name| names.extend(name.into_string().ok().filter(|name| name.ends_with(".ticket"))))?;
@@ -130,7 +138,7 @@ impl Entry {
             match Self::read(work, &name) {
                 Ok(Some(entry)) => entries.push(entry),
                 Ok(None) => torn.push(name),
-                // A running daemon has dropped it since.
+                // A running daemon has removed the ticket since the listing.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => return Err(error),
             }
@@ -141,14 +149,15 @@ impl Entry {
     fn read(work: &Arc<Dir>, name: &str) -> io::Result<Option<Self>> {
         let mut bytes = Vec::new();
         work.read(name)?.0.read_to_end(&mut bytes)?;
-        // A line that a crash tore is no JSON. One that is JSON but doesn't parse is a later version's.
+        // A line that a crash cut short is not JSON, and is skipped. A line that is JSON but no known
+        // `TicketLine` was written by a later version.
         let mut lines = bytes
             .split(|&byte| byte == b'\n')
             .filter(|line| serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok())
             .map(|line| serde_json::from_slice::<TicketLine<Ticket, Plan>>(line).ok());
         let mut entry = match lines.next() {
-            Some(Some(TicketLine::Claim(ticket))) if (1..=VERSION).contains(&ticket.version) => Self::of(ticket, work),
-            // Nothing is moved before its ticket is whole.
+            Some(Some(TicketLine::Claim(ticket))) if (1..=VERSION).contains(&ticket.version) => Self::new(ticket, work),
+            // No file is moved before its ticket is complete, so this ticket has no entry.
             None if work.stat(name.replace(".ticket", ".file"))?.is_none() => return Ok(None),
             _ => {
                 let path = shown_path(work.path().join(name));
@@ -166,11 +175,11 @@ impl Entry {
             match line {
                 TicketLine::Checking => crashes += 1,
                 TicketLine::Checked => crashes = 0,
-                TicketLine::Suspected => crashes = MAX_CRASHES - 1,
+                TicketLine::CrashLoop => crashes = MAX_CRASHES - 1,
                 TicketLine::Claim(ticket) => entry.ticket = ticket,
-                TicketLine::Syncing(sha256) => entry.synced_as = Some(sha256),
+                TicketLine::Syncing(sha256) => entry.sync_attempt = Some(SyncAttempt { sha256 }),
                 TicketLine::Plan(plan) => {
-                    // After a kill, what we read may be in the page cache only.
+                    // After a kill, the plan that we read may be in the page cache only.
                     let durability = Durability::Written;
                     let decision = Decision { plan, durability, reservation: None, published_parts: None };
                     entry.state = EntryState::Decided(Box::new(decision));
@@ -178,43 +187,44 @@ impl Entry {
                 TicketLine::Withdrawn => entry.state = EntryState::Claimed,
             }
         }
-        (entry.is_resumed, entry.crashes) = (true, Some(crashes));
+        entry.is_resumed = true;
+        entry.crashes = Some(crashes);
         Ok(Some(entry))
     }
 
-    pub(super) fn claimed(&self, claimed: EntryFile) -> String {
-        Staged::Claimed(claimed).name(self.ticket.id)
+    pub(super) fn file_name(&self, entry_file: EntryFile) -> String {
+        Staged::Claimed(entry_file).name(self.ticket.id)
     }
 
-    pub(super) fn has_claimed(&self, claimed: EntryFile) -> io::Result<bool> {
-        Ok(self.work.stat(self.claimed(claimed))?.is_some())
+    pub(super) fn has_file(&self, entry_file: EntryFile) -> io::Result<bool> {
+        Ok(self.work.stat(self.file_name(entry_file))?.is_some())
     }
 
-    pub(super) fn append(&self, new: &TicketLine<&Ticket, &Plan>, syncs: &mut Syncs) -> io::Result<()> {
-        let name = self.claimed(EntryFile::Ticket);
+    pub(super) fn append(&self, line: &TicketLine<&Ticket, &Plan>, syncs: &mut PendingSyncs) -> io::Result<()> {
+        let name = self.file_name(EntryFile::Ticket);
         let file = self.work.open_to_append(&name)?;
-        self.work.write(&name, &file, &line(new)?)?;
+        self.work.write(&name, &file, &encode_line(line)?)?;
         syncs.add_file(&self.work, file);
         Ok(())
     }
 
     /// Appends and syncs a line on its own.
-    pub(super) fn note(&self, new: &TicketLine<&Ticket, &Plan>) -> io::Result<()> {
-        let mut syncs = Syncs::default();
-        self.append(new, &mut syncs).and_then(|()| syncs.run())
+    pub(super) fn append_and_sync(&self, line: &TicketLine<&Ticket, &Plan>) -> io::Result<()> {
+        let mut syncs = PendingSyncs::default();
+        self.append(line, &mut syncs).and_then(|()| syncs.run())
     }
 
-    /// Removes the entry. The ticket goes last, so that nothing is ever left without one.
+    /// Removes the entry. The ticket goes last, so that no file is ever left in the work folder without a ticket.
     pub(super) fn discard(&self) -> io::Result<()> {
-        let companions = self.ticket.companions.iter().map(|(claimed, _)| *claimed);
+        let companions = self.ticket.companions.iter().map(|(entry_file, _)| *entry_file);
         companions
             .chain([EntryFile::File, EntryFile::Ticket])
-            .try_for_each(|claimed| self.work.remove(self.claimed(claimed)))
+            .try_for_each(|entry_file| self.work.remove(self.file_name(entry_file)))
     }
 }
 
-/// A line starts with its line end too, which parts it from a torn one before it.
-fn line(line: &TicketLine<&Ticket, &Plan>) -> io::Result<Vec<u8>> {
+/// Each line also starts with a newline, which separates it from a line that a crash cut short.
+fn encode_line(line: &TicketLine<&Ticket, &Plan>) -> io::Result<Vec<u8>> {
     let mut bytes = vec![b'\n'];
     serde_json::to_writer(&mut bytes, line)?;
     bytes.push(b'\n');

@@ -1,4 +1,4 @@
-//! What files one inbound's deliveries, and the tasks that it takes.
+//! The [`Filer`], which files one inbound's deliveries, and the tasks that it runs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,16 +12,17 @@ use crate::ledger::{Ledger, Request};
 use crate::spool::InboundFolder;
 use crate::watch::{ClaimResult, ReadyFile};
 
-/// All that filing one inbound's deliveries takes.
+/// Everything that is needed to file one inbound's deliveries.
 #[derive(Clone)]
 pub struct Filer {
     pub inbound: Arc<Inbound>,
     /// The inbound folder, locked.
     pub folder: Arc<InboundFolder>,
-    /// Whether a file that seems cut off waits for its sender, rather than being quarantined at once.
-    pub waits_for_senders: bool,
+    /// Whether a file that seems truncated waits for its sender to resume the upload, rather than being
+    /// quarantined at once.
+    pub waits_for_resume: bool,
     pub(super) ledger: Arc<Ledger>,
-    /// Once set, whatever is under way is left for the next start.
+    /// Once this is set, work in progress is left for the next start.
     pub(super) stop: Arc<AtomicBool>,
     pub(super) in_flight: Arc<InFlight>,
 }
@@ -35,11 +36,11 @@ pub enum Task {
 /// What became of a [`Task`].
 #[derive(Default)]
 pub struct TaskResult {
-    pub returned: Vec<(ReadyFile, ClaimResult)>,
+    pub claim_results: Vec<(ReadyFile, ClaimResult)>,
     pub filed: Vec<Outcome>,
-    /// Each has its delay, and is to be resumed.
+    /// The entries to be resumed later. The `delay` of each says why.
     pub unfinished: Vec<Entry>,
-    /// Some events have been left in the ledger, as the log could not take them.
+    /// Whether some events were stored in the ledger, because the log could not be written.
     pub has_unlogged: bool,
 }
 

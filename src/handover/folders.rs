@@ -1,4 +1,4 @@
-//! An inbound's folders. Each task opens them anew, so one that was replaced is noticed.
+//! An inbound's folders. Each task opens them again, so that a replaced folder is noticed.
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ticket::Destination;
+use super::ticket::{Destination, Ticket};
 use crate::config::{Inbound, Paths};
-use crate::spool::{Dir, InboundFolder, Stat, Syncs};
+use crate::spool::{Dir, InboundFolder, PendingSyncs, Stat};
 use intaked_engine::report::escape::shown_path;
 
 pub(super) const WORK_PREFIX: &str = ".intaked-work-";
@@ -36,17 +36,17 @@ pub fn lock(inbound: &Inbound) -> Result<InboundFolder, OpenError> {
     Err(OpenError::Locked(inbound.paths.inbound.clone()))
 }
 
-pub(super) fn configured(paths: &Paths) -> impl Iterator<Item = &Path> {
+pub(super) fn configured_folders(paths: &Paths) -> impl Iterator<Item = &Path> {
     let work_parent = paths.work.as_deref().and_then(Path::parent);
     [Some(&*paths.inbound), Some(&paths.accepted), Some(&paths.quarantine), paths.originals.as_deref(), work_parent]
         .into_iter()
         .flatten()
 }
 
-/// Only at the start and on a reload: a folder that vanishes later may be a mount that dropped
-/// out, and files must not pile up underneath it.
+/// Creates the configured folders. Call this only at start-up and on a reload: a folder that vanishes later
+/// may be a mount that dropped out, and files must not pile up underneath the mount point.
 pub fn make_folders(inbound: &Inbound) -> io::Result<()> {
-    configured(&inbound.paths).try_for_each(Dir::make)
+    configured_folders(&inbound.paths).try_for_each(Dir::make)
 }
 
 pub(super) fn check_mount(inbound: &Dir, work: &Dir) -> io::Result<()> {
@@ -61,18 +61,19 @@ fn work_name(inbound: &Inbound) -> OsString {
     format!("{WORK_PREFIX}{}", inbound.name).into()
 }
 
-/// A partner who owns the folder above can rename ours away, and put their own in its place.
-pub(super) fn own(work: Arc<Dir>) -> io::Result<Arc<Dir>> {
-    check_private(work.path(), work.own_stat()?).map(|()| work)
+/// Fails unless the work folder is ours. A partner who owns the parent folder can rename our work folder, and
+/// put their own in its place.
+pub(super) fn require_private(work: Arc<Dir>) -> io::Result<Arc<Dir>> {
+    check_private(work.path(), work.stat_self()?).map(|()| work)
 }
 
 pub(super) fn check_private(work: &Path, Stat { owner, mode, .. }: Stat) -> io::Result<()> {
-    let us = rustix::process::geteuid().as_raw();
-    if owner == us && mode & 0o722 == WORK_MODE {
+    let our_uid = rustix::process::geteuid().as_raw();
+    if owner == our_uid && mode & 0o722 == WORK_MODE {
         return Ok(());
     }
     Err(io::Error::other(format!(
-        "the work folder {} has owner {owner} and mode {mode:04o}; it must have owner {us}, and mode 0700 or \
+        "the work folder {} has owner {owner} and mode {mode:04o}; it must have owner {our_uid}, and mode 0700 or \
          another that lets nobody else write; on a CIFS mount, set uid and dir_mode",
         shown_path(work)
     )))
@@ -81,73 +82,97 @@ pub(super) fn check_private(work: &Path, Stat { owner, mode, .. }: Stat) -> io::
 /// The work folders that exist, at every place where this inbound may have had one.
 pub fn work_folders(inbound: &Inbound) -> io::Result<Vec<Arc<Dir>>> {
     let Paths { inbound: path, quarantine, work, .. } = &inbound.paths;
-    let open = |path: PathBuf| match Dir::open(path.parent()?)
-        .and_then(|parent| parent.child(path.file_name().unwrap_or_default()))
-    {
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
-        opened => Some(opened.and_then(own)),
+    let open = |path: PathBuf| {
+        let name = path.file_name().unwrap_or_default();
+        match Dir::open(path.parent()?).and_then(|parent| parent.child(name)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            opened => Some(opened.and_then(require_private)),
+        }
     };
     let defaults = [quarantine.join(work_name(inbound)), path.join(work_name(inbound))];
-    let [in_quarantine, in_path] = defaults.clone().map(open);
-    // Where we have no need of one, a partner's imitation is none of our business.
+    let [in_quarantine, in_inbound] = defaults.clone().map(open);
+    // A partner can create a folder of this name in the inbound. Its errors are ignored unless we need a work
+    // folder there.
     let is_needed = || {
         work.is_none()
             && Dir::open(path).and_then(|path| Ok(!path.shares_mount(&*Dir::open(quarantine)?))).unwrap_or(false)
     };
-    let in_path = in_path.filter(|opened| opened.is_ok() || is_needed());
-    [work.clone().filter(|work| !defaults.contains(work)).and_then(open), in_quarantine, in_path]
+    let in_inbound = in_inbound.filter(|opened| opened.is_ok() || is_needed());
+    [work.clone().filter(|work| !defaults.contains(work)).and_then(open), in_quarantine, in_inbound]
         .into_iter()
         .flatten()
         .collect()
 }
 
+/// Where a file is claimed from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Inbound,
+    /// For a retry or a release.
+    Quarantine,
+}
+
+impl Ticket {
+    pub(super) fn origin(&self) -> Origin {
+        if self.retry.is_some() { Origin::Quarantine } else { Origin::Inbound }
+    }
+}
+
+/// Opens each destination on first use, and keeps it open for the rest of the task.
 pub struct Folders<'a> {
     inbound: &'a Inbound,
-    source: &'a Arc<Dir>,
-    places: [Option<Arc<Dir>>; 3],
+    inbound_dir: &'a Arc<Dir>,
+    accepted: Option<Arc<Dir>>,
+    quarantine: Option<Arc<Dir>>,
+    originals: Option<Arc<Dir>>,
 }
 
 impl<'a> Folders<'a> {
-    pub fn new(inbound: &'a Inbound, source: &'a Arc<Dir>) -> Self {
-        Self { inbound, source, places: Default::default() }
+    pub fn new(inbound: &'a Inbound, inbound_dir: &'a Arc<Dir>) -> Self {
+        Self { inbound, inbound_dir, accepted: None, quarantine: None, originals: None }
     }
 
-    pub fn get(&mut self, place: Destination) -> io::Result<Arc<Dir>> {
-        if let Some(folder) = &self.places[place as usize] {
+    pub fn get(&mut self, destination: Destination) -> io::Result<Arc<Dir>> {
+        let paths = &self.inbound.paths;
+        let (cached, path) = match destination {
+            Destination::Accepted => (&mut self.accepted, Some(&paths.accepted)),
+            Destination::Quarantine => (&mut self.quarantine, Some(&paths.quarantine)),
+            Destination::Originals => (&mut self.originals, paths.originals.as_ref()),
+        };
+        if let Some(folder) = cached {
             return Ok(Arc::clone(folder));
         }
-        let paths = &self.inbound.paths;
-        let path = match place {
-            Destination::Accepted => &paths.accepted,
-            Destination::Quarantine => &paths.quarantine,
-            Destination::Originals => {
-                paths.originals.as_ref().ok_or_else(|| io::Error::other("the inbound has no originals folder"))?
-            }
-        };
-        Ok(Arc::clone(self.places[place as usize].insert(Dir::open(path)?)))
+        let path = path.ok_or_else(|| io::Error::other("the inbound has no originals folder"))?;
+        Ok(Arc::clone(cached.insert(Dir::open(path)?)))
     }
 
-    /// Where files are claimed from: the inbound folder, or for a retry `quarantine`.
-    pub fn origin(&mut self, is_retry: bool) -> io::Result<Arc<Dir>> {
-        if is_retry { self.get(Destination::Quarantine) } else { Ok(Arc::clone(self.source)) }
+    pub fn origin(&mut self, origin: Origin) -> io::Result<Arc<Dir>> {
+        match origin {
+            Origin::Inbound => Ok(Arc::clone(self.inbound_dir)),
+            Origin::Quarantine => self.get(Destination::Quarantine),
+        }
     }
 
-    /// The work folder that a rename from the origin can reach.
-    pub fn work(&mut self, is_retry: bool, syncs: &mut Syncs) -> io::Result<Arc<Dir>> {
-        let (parent, name) = self.work_place(is_retry)?;
-        let work = own(parent.make_child(&name, WORK_MODE, syncs)?)?;
-        check_mount(&*self.origin(is_retry)?, &work).map(|()| work)
+    /// Opens the work folder on the mount of `origin`, and creates it if it is missing.
+    pub fn work(&mut self, origin: Origin, syncs: &mut PendingSyncs) -> io::Result<Arc<Dir>> {
+        let (parent, name) = self.work_location(origin)?;
+        let work = require_private(parent.make_child(&name, WORK_MODE, syncs)?)?;
+        check_mount(&*self.origin(origin)?, &work).map(|()| work)
     }
 
-    /// The folder that holds that work folder, and its name there.
-    pub(super) fn work_place(&mut self, is_retry: bool) -> io::Result<(Arc<Dir>, OsString)> {
-        let stated = self.inbound.paths.work.as_deref().and_then(|work| work.parent().zip(work.file_name()));
-        if let Some((parent, name)) = stated.filter(|_| !is_retry) {
+    /// The parent and the name of the work folder for `origin`.
+    pub(super) fn work_location(&mut self, origin: Origin) -> io::Result<(Arc<Dir>, OsString)> {
+        let is_retry = origin == Origin::Quarantine;
+        let from_config = self.inbound.paths.work.as_deref().and_then(|work| work.parent().zip(work.file_name()));
+        if let Some((parent, name)) = from_config.filter(|_| !is_retry) {
             return Ok((Dir::open(parent)?, name.to_owned()));
         }
         let quarantine = self.get(Destination::Quarantine)?;
-        let parent =
-            if is_retry || quarantine.shares_mount(self.source) { quarantine } else { Arc::clone(self.source) };
+        let parent = if is_retry || quarantine.shares_mount(self.inbound_dir) {
+            quarantine
+        } else {
+            Arc::clone(self.inbound_dir)
+        };
         Ok((parent, work_name(self.inbound)))
     }
 }

@@ -9,24 +9,30 @@ use intaked_engine::report::escape::shown_path;
 use rustix::fs::Access;
 
 use super::entry::Entry;
-use super::folders::{Folders, WORK_MODE, WORK_PREFIX, check_mount, check_private, configured, own, work_folders};
+use super::folders::{
+    Folders, Origin, WORK_MODE, WORK_PREFIX, check_mount, check_private, configured_folders, require_private,
+    work_folders,
+};
 use crate::config::{Inbound, PACKAGE_ROOT};
-use crate::spool::{Dir, Syncs};
+use crate::spool::{Dir, PendingSyncs};
 
-/// What is wrong with the folders, and with `state`, for this user. It leaves nothing changed.
-pub fn inspect(inbounds: &[Arc<Inbound>], state: &Path) -> Problems {
+/// Lists what keeps the current user from using the inbounds' folders and `state_dir`. It leaves nothing changed.
+pub fn inspect(inbounds: &[Arc<Inbound>], state_dir: &Path) -> Problems {
     let mut problems = Problems::default();
-    for path in inbounds.iter().flat_map(|inbound| configured(&inbound.paths)).chain([state]) {
+    for path in inbounds.iter().flat_map(|inbound| configured_folders(&inbound.paths)).chain([state_dir]) {
         let nearest = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
-        let (what, access) = if nearest == path { ("use it", Access::READ_OK) } else { ("make it", Access::EXISTS) };
+        let (action, access) = if nearest == path { ("use it", Access::READ_OK) } else { ("make it", Access::EXISTS) };
         if !nearest.is_dir() {
             problems.add(Problems::of_file(nearest, "this is not a folder"));
         } else if nearest != path && nearest == PACKAGE_ROOT {
-            // The unit makes it, as root.
+            // The systemd unit creates this folder, as root.
         } else if let Err(error) = rustix::fs::access(nearest, access | Access::WRITE_OK | Access::EXEC_OK) {
             problems.add(Problems::of_file(
                 path,
-                format_args!("this user cannot {what}: {}", crate::spool::explain("write to", nearest, error.into())),
+                format_args!(
+                    "this user cannot {action}: {}",
+                    crate::spool::with_path_context("write to", nearest, error.into())
+                ),
             ));
         }
     }
@@ -49,20 +55,20 @@ pub fn inspect(inbounds: &[Arc<Inbound>], state: &Path) -> Problems {
 /// Some mounts, such as CIFS, give every folder one fixed owner and mode. Only making a folder, and
 /// removing it again, shows whether the work folder would be refused there.
 fn try_work_folder(inbound: &Inbound, folder: &Arc<Dir>) -> io::Result<()> {
-    let Ok((parent, name)) = Folders::new(inbound, folder).work_place(false) else { return Ok(()) };
+    let Ok((parent, name)) = Folders::new(inbound, folder).work_location(Origin::Inbound) else { return Ok(()) };
     let trial = format!(".intaked-trial-{}", std::process::id());
     if parent.stat(&name)?.is_none()
-        && let Ok(made) = parent.make_child(trial.as_ref(), WORK_MODE, &mut Syncs::default())
+        && let Ok(made) = parent.make_child(trial.as_ref(), WORK_MODE, &mut PendingSyncs::default())
     {
-        let stat = made.own_stat();
+        let stat = made.stat_self();
         std::fs::remove_dir(made.path())?;
         check_private(&parent.path().join(name), stat?)?;
     }
     Ok(())
 }
 
-/// The entries beside this inbound's that no inbound in `all` would resume, as a change of name
-/// leaves them, each with the way out.
+/// Finds the entries in work folders whose inbound is not in `all`, as happens when an inbound is renamed.
+/// Each comes with a message that tells the operator what to do.
 pub fn orphans(inbound: &Inbound, all: &[Arc<Inbound>]) -> Vec<(Entry, String)> {
     let mut orphans = Vec::new();
     for parent in
@@ -72,7 +78,9 @@ pub fn orphans(inbound: &Inbound, all: &[Arc<Inbound>]) -> Vec<(Entry, String)> 
         let _ = parent
             .list(|name| names.extend(name.to_str().and_then(|name| name.strip_prefix(WORK_PREFIX)).map(String::from)));
         for name in names.iter().filter(|name| all.iter().all(|other| other.name != **name)) {
-            let Ok(work) = parent.child(format!("{WORK_PREFIX}{name}").as_ref()).and_then(own) else { continue };
+            let Ok(work) = parent.child(format!("{WORK_PREFIX}{name}").as_ref()).and_then(require_private) else {
+                continue;
+            };
             let cause = format!(
                 "it lies in {}, and no inbound is named '{name}'; bring that name back until it is filed",
                 shown_path(work.path())
@@ -85,7 +93,7 @@ pub fn orphans(inbound: &Inbound, all: &[Arc<Inbound>]) -> Vec<(Entry, String)> 
 }
 
 impl Entry {
-    /// What the work folders hold. It changes nothing, so it needs no lock.
+    /// Reads the entries in the inbound's work folders. This changes nothing, so it needs no lock.
     pub fn unfinished(inbound: &Inbound) -> io::Result<Vec<Self>> {
         let lists =
             work_folders(inbound)?.iter().map(|work| Ok(Self::read_all(work)?.0)).collect::<io::Result<Vec<_>>>()?;

@@ -1,7 +1,7 @@
 //! One synchronous state machine from claim to event. The daemon, `--once`, `retry` and recovery
 //! all use it.
 //!
-//! `steps` has the order of the steps, and `state` the states that an entry passes through.
+//! `steps.rs` has the order of the steps, and `state.rs` the states that an entry passes through.
 //! `docs/guarantees.md` shows what each state looks like on disk.
 
 mod check;
@@ -31,6 +31,6 @@ pub use self::entry::{Delay, Entry};
 pub use self::filer::{Filer, Task, TaskResult};
 pub use self::folders::{OpenError, make_folders};
 pub use self::inspect::{inspect, orphans};
-pub use self::names::whereabouts;
+pub use self::names::current_paths;
 pub use self::publish::log_unlogged;
 pub use self::refusal::RequestError;

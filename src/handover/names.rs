@@ -12,8 +12,8 @@ use intaked_engine::Archive;
 use intaked_engine::OutputFormat;
 use intaked_engine::report::{Delivery, DeliveryId, Report, escape};
 
-const REPORT_ENDING: &str = ".report.json";
-const REJECTED_ENDING: &str = ".rejected.jsonl";
+const REPORT_SUFFIX: &str = ".report.json";
+const REJECTED_SUFFIX: &str = ".rejected.jsonl";
 const MAX_NAME_BYTES: usize = 255;
 
 /// Larger than any report of ours.
@@ -22,52 +22,54 @@ const MAX_REPORT_BYTES: u64 = 16 << 20;
 /// The name of the report beside the file `stored_as`.
 pub fn report_name(stored_as: impl Into<OsString>) -> OsString {
     let mut name = stored_as.into();
-    name.push(REPORT_ENDING);
+    name.push(REPORT_SUFFIX);
     name
 }
 
-/// The name of a delivery's parts: `<folders><stem>[.<id>]<ending>`.
+/// The names of a delivery's parts, of the form `<folders><stem>[.<id>]<extension>`.
 #[derive(Clone, Debug)]
-pub struct Naming<'a> {
+pub struct PartNames<'a> {
     folders: &'a [u8],
     stem: &'a [u8],
     id: Option<DeliveryId>,
-    ending: &'a [u8],
+    extension: &'a [u8],
     output: Option<OutputFormat>,
     checksum: Option<&'a Template>,
 }
 
-impl<'a> Naming<'a> {
+impl<'a> PartNames<'a> {
     pub fn new(path: &'a OsStr, output: Option<OutputFormat>, checksum: Option<&'a Template>) -> Self {
         let (folders, name) = split(path);
         let (_, unpacked) = Archive::split(name);
-        // What follows the last dot of `orders.20270104` tells files apart, and is no ending.
-        let is_ending =
+        // In `orders.20270104`, the digits after the dot tell files apart, and are not an extension.
+        let is_extension =
             |&dot: &usize| dot > 0 && unpacked.len() - dot <= 8 && unpacked[dot..].iter().any(u8::is_ascii_alphabetic);
-        let (stem, ending) = name.split_at(memchr::memrchr(b'.', unpacked).filter(is_ending).unwrap_or(unpacked.len()));
-        Self { folders, stem, id: None, ending, output, checksum }
+        let (stem, extension) =
+            name.split_at(memchr::memrchr(b'.', unpacked).filter(is_extension).unwrap_or(unpacked.len()));
+        Self { folders, stem, id: None, extension, output, checksum }
     }
 
-    /// With the id in it, and short enough for every part.
+    /// Puts the id into the names, and shortens the stem until the name of every part fits.
     pub fn with_id(mut self, id: DeliveryId) -> Self {
         self.id = Some(id);
         while !self.fits() && !self.stem.is_empty() {
-            // Never through a character of UTF-8.
+            // The stem loses one whole UTF-8 character at a time.
             let end = self.stem.iter().rposition(|byte| byte & 0xc0 != 0x80).unwrap_or(0);
             self.stem = &self.stem[..end];
         }
         self
     }
 
-    /// At the top of its place, for when a file stands where a folder would have to be.
+    /// Drops the sub-folders, for when a file in the destination has the name of one of them.
     pub fn flat(self) -> Self {
         Self { folders: &[], ..self }
     }
 
-    /// Whether it can be used as it is. A delivery must never pass for something that we wrote.
+    /// Whether the names can be used without the id: they must fit, and a delivery must never look like a
+    /// report or a file of rejected rows.
     pub fn is_usable(&self) -> bool {
         let name = self.path(PartKind::Delivered).into_vec().to_ascii_lowercase();
-        self.fits() && ![REPORT_ENDING, REJECTED_ENDING].iter().any(|ending| name.ends_with(ending.as_bytes()))
+        self.fits() && ![REPORT_SUFFIX, REJECTED_SUFFIX].iter().any(|suffix| name.ends_with(suffix.as_bytes()))
     }
 
     fn fits(&self) -> bool {
@@ -75,47 +77,49 @@ impl<'a> Naming<'a> {
         [PartKind::Delivered, PartKind::Checksum, PartKind::Report]
             .into_iter()
             .chain(rejected)
-            .all(|role| split(&self.path(role)).1.len() <= MAX_NAME_BYTES)
+            .all(|kind| split(&self.path(kind)).1.len() <= MAX_NAME_BYTES)
     }
 
-    /// The role of the file that consumers take, which has the report beside it.
-    fn main(&self) -> PartKind {
+    /// The part that consumers take, which has the report beside it.
+    fn main_part(&self) -> PartKind {
         if self.output.is_some() { PartKind::Output } else { PartKind::Delivered }
     }
 
-    pub fn path(&self, role: PartKind) -> OsString {
+    pub fn path(&self, kind: PartKind) -> OsString {
         let id = self.id.map(|id| format!(".{id}")).unwrap_or_default();
-        let join = |endings: &[&[u8]]| {
-            OsString::from_vec([&[self.folders, self.stem, id.as_bytes()], endings].concat().concat())
+        let join = |suffixes: &[&[u8]]| {
+            let mut path = [self.folders, self.stem, id.as_bytes()].concat();
+            path.extend(suffixes.concat());
+            OsString::from_vec(path)
         };
-        match (role, self.output, self.checksum) {
-            (PartKind::Report, ..) => report_name(self.path(self.main())),
-            (PartKind::Rejected, ..) => join(&[self.ending, REJECTED_ENDING.as_bytes()]),
+        match (kind, self.output, self.checksum) {
+            (PartKind::Report, ..) => report_name(self.path(self.main_part())),
+            (PartKind::Rejected, ..) => join(&[self.extension, REJECTED_SUFFIX.as_bytes()]),
             (PartKind::Output, Some(format), _) => join(&[b".", format.to_string().as_bytes()]),
             (PartKind::Checksum, _, Some(template)) => template.apply(&self.path(PartKind::Delivered)),
-            (PartKind::Checksum, ..) => join(&[self.ending, b".sha256"]),
-            (PartKind::Delivered | PartKind::Output, ..) => join(&[self.ending]),
+            (PartKind::Checksum, ..) => join(&[self.extension, b".sha256"]),
+            (PartKind::Delivered | PartKind::Output, ..) => join(&[self.extension]),
         }
     }
 }
 
-/// Where a filed delivery and its report are now, if a later one may have been filed under its
-/// name. The file is `None` if it has: a consumer took ours, and its report moved aside.
-pub fn whereabouts(folder: &Path, delivery: &Delivery) -> (Option<PathBuf>, PathBuf) {
+/// The current paths of a filed delivery and of its report. If a consumer took the file and a later delivery
+/// has its name, the file's path is `None`, and the report has been renamed with the id.
+pub fn current_paths(folder: &Path, delivery: &Delivery) -> (Option<PathBuf>, PathBuf) {
     let stored_as = escape::unescape_name(&delivery.stored_as);
     let report = report_name(&stored_as);
     let owner = Dir::open(folder)
-        .and_then(|root| root.parent_of(&report).and_then(|(folder, name)| delivery_in(&folder, name)));
+        .and_then(|root| root.parent_of(&report).and_then(|(folder, name)| delivery_of_report(&folder, name)));
     match owner {
         Ok(Some(other)) if other.id != delivery.id => {
-            (None, folder.join(Naming::new(&stored_as, None, None).with_id(delivery.id).path(PartKind::Report)))
+            (None, folder.join(PartNames::new(&stored_as, None, None).with_id(delivery.id).path(PartKind::Report)))
         }
         _ => (Some(folder.join(stored_as)), folder.join(report)),
     }
 }
 
-/// The delivery that a report of ours is about; `None` for any other file, or none.
-pub fn delivery_in(folder: &Dir, name: &OsStr) -> io::Result<Option<Delivery>> {
+/// The delivery that the report `name` describes. `None` if the file is missing, or is not one of our reports.
+pub fn delivery_of_report(folder: &Dir, name: &OsStr) -> io::Result<Option<Delivery>> {
     if folder.stat(name)?.is_none_or(|stat| stat.kind != FileKind::File) {
         return Ok(None);
     }

@@ -4,42 +4,47 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use super::entry::Entry;
-use super::names::{Naming, delivery_in, report_name};
+use super::names::{PartNames, delivery_of_report, report_name};
 use super::state::{Decision, Durability, EntryState, OutOfOrder};
 use super::task::Handover;
 use super::ticket::{Destination, EntryFile, Part, PartKind, Plan, Staged, TicketLine};
 use crate::config::Inbound;
-use crate::ledger::{Filed, Ledger};
+use crate::ledger::{Ledger, NewDelivery};
 use crate::spool::Dir;
 use crate::telemetry::{self, FiledDelivery, metrics};
 use intaked_engine::report::{DeliveryId, Report, escape};
 
 impl Handover<'_> {
-    /// A staged name that is gone counts as published, unless we know better or it went with its
-    /// whole folder. While the claimed file is there, starting over loses nothing.
-    pub(super) fn review_plan(&mut self, entry: &mut Entry) -> io::Result<()> {
+    /// Withdraws the plan of a resumed entry if its staged parts were lost. A missing staged file normally
+    /// counts as published. It counts as lost if its destination folder was replaced, or if this process
+    /// knows that it has not published the part. While the claimed file is there, starting over loses
+    /// nothing.
+    pub(super) fn withdraw_plan_if_lost(&mut self, entry: &mut Entry) -> io::Result<()> {
         let EntryState::Decided(decision) = &entry.state else { return Ok(()) };
-        let (Decision { plan, published_parts, .. }, mut is_lost) = (&**decision, false);
+        let Decision { plan, published_parts, .. } = &**decision;
+        let mut is_lost = false;
         for part in plan.parts.iter().skip(published_parts.unwrap_or(0)) {
-            is_lost |= self.folders.get(part.place)?.identity() != part.folder
-                || published_parts.is_some()
-                    && self.staging_folder(entry, part)?.stat(part.staged.name(entry.id()))?.is_none();
-        }
-        if is_lost && entry.has_claimed(EntryFile::File)? {
-            for part in plan.parts.iter().filter(|part| part.role == PartKind::Report) {
-                self.remove_report(entry, part.place, &part.path)?;
+            if self.folders.get(part.destination)?.identity() != part.folder {
+                is_lost = true;
+            } else if published_parts.is_some() {
+                is_lost |= self.staging_folder(entry, part)?.stat(part.staged.name(entry.id()))?.is_none();
             }
-            entry.note(&TicketLine::Withdrawn)?;
+        }
+        if is_lost && entry.has_file(EntryFile::File)? {
+            for part in plan.parts.iter().filter(|part| part.kind == PartKind::Report) {
+                self.remove_report(entry, part.destination, &part.path)?;
+            }
+            entry.append_and_sync(&TicketLine::Withdrawn)?;
             entry.state = EntryState::Claimed;
         }
         Ok(())
     }
 
-    /// Only if it is this entry's.
-    fn remove_report(&mut self, entry: &Entry, place: Destination, path: &str) -> io::Result<()> {
+    /// Removes the report at `path`, but only if it describes this entry.
+    fn remove_report(&mut self, entry: &Entry, destination: Destination, path: &str) -> io::Result<()> {
         let path = escape::unescape_name(path);
-        if let Ok((folder, name)) = self.folders.get(place)?.parent_of(&path)
-            && delivery_in(&folder, name)?.is_some_and(|delivery| delivery.id == entry.id())
+        if let Ok((folder, name)) = self.folders.get(destination)?.parent_of(&path)
+            && delivery_of_report(&folder, name)?.is_some_and(|delivery| delivery.id == entry.id())
         {
             folder.remove(name)?;
         }
@@ -68,7 +73,7 @@ impl Handover<'_> {
     pub(super) fn publish(&mut self, entry: &mut Entry) -> io::Result<()> {
         match std::mem::take(&mut entry.state) {
             EntryState::Decided(mut decision) => {
-                let published = self.carry_out(entry, &mut decision);
+                let published = self.publish_parts(entry, &mut decision);
                 entry.state = EntryState::Decided(decision);
                 published
             }
@@ -79,10 +84,10 @@ impl Handover<'_> {
         }
     }
 
-    fn carry_out(&mut self, entry: &Entry, decision: &mut Decision) -> io::Result<()> {
-        let is_first_plan = decision.plan.outdated.is_empty();
+    fn publish_parts(&mut self, entry: &Entry, decision: &mut Decision) -> io::Result<()> {
+        let is_first_plan = decision.plan.stale_reports.is_empty();
         match self.rename_parts(entry, decision) {
-            // Since the name was chosen, something else has taken it or that of one of its folders.
+            // Since the plan was made, another program has taken the name of a part, or of one of its folders.
             Err(error)
                 if is_first_plan && matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotADirectory) =>
             {
@@ -97,24 +102,25 @@ impl Handover<'_> {
         if matches!(part.staged, Staged::Claimed(_)) {
             Ok(Arc::clone(&entry.work))
         } else {
-            self.folders.get(part.place)
+            self.folders.get(part.destination)
         }
     }
 
     fn rename_parts(&mut self, entry: &Entry, decision: &mut Decision) -> io::Result<()> {
         let Decision { plan, published_parts, .. } = decision;
-        plan.outdated.iter().try_for_each(|(place, path)| self.remove_report(entry, *place, path))?;
+        plan.stale_reports.iter().try_for_each(|(destination, path)| self.remove_report(entry, *destination, path))?;
         for (index, part) in plan.parts.iter().enumerate() {
-            let (from, staged) = (self.staging_folder(entry, part)?, part.staged.name(entry.id()));
+            let from = self.staging_folder(entry, part)?;
+            let staged = part.staged.name(entry.id());
             let path = escape::unescape_name(&part.path);
-            let (folder, name) = self.folders.get(part.place)?.make_parent_of(&path, &mut self.syncs)?;
+            let (folder, name) = self.folders.get(part.destination)?.make_parent_of(&path, &mut self.syncs)?;
             self.syncs.add_folder(&from);
             self.syncs.add_folder(&folder);
-            let is_due = match *published_parts {
+            let is_unpublished = match *published_parts {
                 Some(published) => index >= published,
                 None => from.stat(&staged)?.is_some(),
             };
-            if is_due {
+            if is_unpublished {
                 from.rename(&staged, &folder, name)?;
                 *published_parts = published_parts.map(|_| index + 1);
             }
@@ -122,67 +128,74 @@ impl Handover<'_> {
         Ok(())
     }
 
-    /// Once all is durably published, nothing may start over, whatever becomes of the folders.
-    pub(super) fn drop_claimed(&mut self, entry: &mut Entry) -> io::Result<()> {
-        entry.work.remove(entry.claimed(EntryFile::File))?;
+    /// Once every part is durably published, the entry must never start over, whatever happens to the
+    /// folders. Removing the claimed file ensures that.
+    pub(super) fn remove_claimed_file(&mut self, entry: &mut Entry) -> io::Result<()> {
+        entry.work.remove(entry.file_name(EntryFile::File))?;
         entry.state.mark_published();
         Ok(())
     }
 
-    /// Replaces the plan by one that gives each part that is not yet published the id-bearing name.
+    /// Replaces the plan with one in which every unpublished part has the id in its name.
     fn plan_with_id(&mut self, entry: &Entry, decision: &mut Decision, is_flat: bool) -> io::Result<()> {
         let mut plan = decision.plan.clone();
-        let (id, path) = (entry.id(), escape::unescape_name(&entry.ticket.name));
+        let id = entry.id();
+        let path = escape::unescape_name(&entry.ticket.name);
         let output = plan.output_format();
-        let naming = Naming::new(&path, output, self.filer.inbound.names.checksum.as_ref()).with_id(id);
+        let naming = PartNames::new(&path, output, self.filer.inbound.name_rules.checksum.as_ref()).with_id(id);
         let naming = if is_flat { naming.flat() } else { naming };
         let mut mode = 0o640;
         for part in &mut plan.parts {
-            let (from, staged) = (self.staging_folder(entry, part)?, part.staged.name(id));
-            if part.role == PartKind::Report {
-                plan.outdated = vec![(part.place, staged), (part.place, part.path.clone())];
+            let from = self.staging_folder(entry, part)?;
+            let staged = part.staged.name(id);
+            if part.kind == PartKind::Report {
+                plan.stale_reports = vec![(part.destination, staged), (part.destination, part.path.clone())];
                 part.staged = Staged::Numbered(Staged::SECOND_REPORT);
                 from.remove(part.staged.name(id))?;
             } else if let Some(stat) = from.stat(staged)? {
-                mode = self.mode_of_own(stat);
+                mode = self.mode_for_own_files(stat);
             } else {
                 continue;
             }
-            part.path = escape::name(naming.path(part.role));
+            part.path = escape::name(naming.path(part.kind));
         }
-        // Syncs of its own: a failure here must not swallow the error of another entry's writes.
-        let shared = std::mem::take(&mut self.syncs);
+        // The report is synced separately. A failure of the shared syncs here would hide an error in another
+        // entry's writes from that entry.
+        let shared_syncs = std::mem::take(&mut self.syncs);
         let staged = self.stage_report(&mut plan, mode).and_then(|()| self.syncs.run());
-        self.syncs = shared;
+        self.syncs = shared_syncs;
         staged?;
-        let report = plan.parts.iter().position(|part| part.role == PartKind::Report);
-        decision.published_parts = decision.published_parts.min(report);
-        (decision.plan, decision.durability) = (plan, Durability::Written);
-        entry.note(&TicketLine::Plan(&decision.plan))?;
+        let report_index = plan.parts.iter().position(|part| part.kind == PartKind::Report);
+        decision.published_parts = decision.published_parts.min(report_index);
+        decision.plan = plan;
+        decision.durability = Durability::Written;
+        entry.append_and_sync(&TicketLine::Plan(&decision.plan))?;
         decision.durability = Durability::Synced;
         Ok(())
     }
 
-    pub(super) fn enter_in_ledger(&mut self, group: &mut [Entry]) -> io::Result<()> {
+    pub(super) fn record_in_ledger(&mut self, group: &mut [Entry]) -> io::Result<()> {
         group.iter().try_for_each(|entry| entry.state.expect_published())?;
         let filed = group.iter().filter_map(|entry| {
             let EntryState::Published(decision) = &entry.state else { return None };
             let Plan { report, line_end, .. } = &decision.plan;
-            Some(Filed {
+            Some(NewDelivery {
                 report,
                 arrived_at: entry.arrived_at(),
                 has_hook: self.filer.inbound.hooks.command(report.delivery.as_ref()?.outcome).is_some(),
-                is_rows_only: entry.ticket.rows_of().is_some(),
+                is_rows_only: entry.ticket.rows_retry().is_some(),
                 line_end: line_end.as_ref(),
             })
         });
         crate::spool::failpoint::step("record")?;
         self.filer.ledger.record(filed)?;
-        group.iter_mut().for_each(|entry| entry.state.mark_recorded());
+        for entry in group {
+            entry.state.mark_recorded();
+        }
         Ok(())
     }
 
-    /// What the log cannot take now is left in the ledger, so that filing can go on.
+    /// If the log cannot be written, the events are stored in the ledger, so that filing can go on.
     pub(super) fn log_events(&mut self, group: &mut [Entry]) -> io::Result<()> {
         let inbound = &self.filer.inbound;
         let mut reports = Vec::new();
@@ -194,13 +207,17 @@ impl Handover<'_> {
             }
         }
         let filings = filings(inbound, reports);
-        filings.iter().for_each(|(report, delivery, _)| metrics::count_delivery(delivery, report.file.size));
+        for filing in &filings {
+            metrics::count_delivery(filing.delivery, filing.report.file.size);
+        }
         if telemetry::log_filings(&filings).is_err() {
             self.filer.ledger.add_unlogged(&inbound.name, &ids(&filings))?;
-            self.done.has_unlogged = true;
+            self.result.has_unlogged = true;
         }
-        self.done.filed.extend(filings.iter().map(|(_, delivery, _)| delivery.outcome));
-        group.iter_mut().for_each(|entry| entry.state = EntryState::Logged);
+        self.result.filed.extend(filings.iter().map(|filing| filing.delivery.outcome));
+        for entry in group {
+            entry.state = EntryState::Logged;
+        }
         Ok(())
     }
 }
@@ -222,11 +239,15 @@ fn filings<'a>(inbound: &Inbound, reports: impl IntoIterator<Item = &'a Report>)
     let filing = |report: &'a Report| {
         let delivery = report.delivery.as_ref()?;
         let report_name = report_name(escape::unescape_name(&delivery.stored_as));
-        Some((report, delivery, inbound.paths.of(delivery.outcome).join(report_name)))
+        Some(FiledDelivery {
+            report,
+            delivery,
+            report_path: inbound.paths.for_outcome(delivery.outcome).join(report_name),
+        })
     };
     reports.into_iter().filter_map(filing).collect()
 }
 
 fn ids(filings: &[FiledDelivery<'_>]) -> Vec<DeliveryId> {
-    filings.iter().map(|(_, delivery, _)| delivery.id).collect()
+    filings.iter().map(|filing| filing.delivery.id).collect()
 }

@@ -1,5 +1,5 @@
-//! Claims a delivery that an operator wants retried or released. From there it takes
-//! the ordinary way, as a new delivery that names the old one.
+//! Claims a delivery that an operator wants retried or released. It then takes the ordinary steps, as a new
+//! delivery that refers to the old one.
 
 use std::ffi::OsString;
 use std::io;
@@ -7,7 +7,8 @@ use std::io;
 use jiff::Timestamp;
 
 use super::entry::Entry;
-use super::names::{delivery_in, report_name};
+use super::folders::Origin;
+use super::names::{delivery_of_report, report_name};
 use super::refusal::RequestError;
 use super::task::Handover;
 use super::ticket::{Destination, EntryFile, Retry, SourceFile, Ticket, VERSION};
@@ -16,15 +17,15 @@ use crate::spool::FileKind;
 use intaked_engine::report::{Delivery, Outcome, Reason, Report, escape};
 
 impl Handover<'_> {
-    /// A refusal goes to the ledger, where the operator's command waits for it.
+    /// If the request is refused, the cause is written to the ledger, where the operator's command polls for it.
     pub(super) fn claim_requested(&mut self, request: &Request) -> Option<Entry> {
         let ledger = &self.filer.ledger;
         if !ledger.take_request(request.id).ok()? {
             return None;
         }
         let refuse = |error: RequestError| _ = ledger.fail_request(request.id, &error.to_string(), None);
-        let mut entry = self.ticket_for(request).map_err(refuse).ok()?;
-        match self.syncs.run().and_then(|()| self.take(&entry, EntryFile::File, &entry.ticket.file)) {
+        let mut entry = self.create_retry_entry(request).map_err(refuse).ok()?;
+        match self.syncs.run().and_then(|()| self.claim_file(&entry, EntryFile::File, &entry.ticket.file)) {
             Ok(true) => {}
             Ok(false) => refuse(RequestError::FileBusy),
             Err(error) => refuse(error.into()),
@@ -34,16 +35,18 @@ impl Handover<'_> {
         Some(entry)
     }
 
-    fn ticket_for(&mut self, request: &Request) -> Result<Entry, RequestError> {
+    fn create_retry_entry(&mut self, request: &Request) -> Result<Entry, RequestError> {
         let Some(report @ Report { delivery: Some(old), .. }) = &self.filer.ledger.report(request.delivery)? else {
             return Err(RequestError::NoReport);
         };
         let (file, companions, original) = match old.outcome {
             Outcome::Quarantined => {
-                self.find_quarantined(request, report, old).map(|(file, more)| (file, more, None))?
+                let (file, companions) = self.find_quarantined(request, report, old)?;
+                (file, companions, None)
             }
             Outcome::Partial if request.release.is_none() => {
-                self.find_rejected_rows(report, old).map(|(file, original)| (file, Vec::new(), Some(original)))?
+                let (file, original) = self.find_rejected_rows(report, old)?;
+                (file, Vec::new(), Some(original))
             }
             outcome => return Err(RequestError::NotQuarantined(outcome)),
         };
@@ -57,7 +60,7 @@ impl Handover<'_> {
             retry: Some(Retry { of: old.id, release: request.release.clone(), original }),
             expects_line_end: old.reason == Some(Reason::Truncated),
         };
-        let work = self.folders.work(true, &mut self.syncs)?;
+        let work = self.folders.work(Origin::Quarantine, &mut self.syncs)?;
         Ok(Entry::create(ticket, &work, &mut self.syncs)?)
     }
 
@@ -78,7 +81,8 @@ impl Handover<'_> {
             return Err(RequestError::NeedsOutput);
         }
 
-        let (quarantine, path) = (self.folders.get(Destination::Quarantine)?, escape::unescape_name(&old.stored_as));
+        let quarantine = self.folders.get(Destination::Quarantine)?;
+        let path = escape::unescape_name(&old.stored_as);
         let (folder, name) = quarantine.parent_of(&path).map_err(|_| RequestError::FileGone)?;
         let find = |path: OsString| -> io::Result<_> {
             let stat = folder
@@ -86,9 +90,9 @@ impl Handover<'_> {
                 .filter(|stat| stat.kind == FileKind::File);
             Ok(stat.map(|stat| SourceFile { path: escape::name(path), stamp: stat.stamp }))
         };
-        let take = find(path.clone())?.ok_or(RequestError::FileGone)?;
-        // The name may have gone to a later delivery; the report beside it says whose it is.
-        let owner = delivery_in(&folder, &report_name(name))?.map(|delivery| delivery.id);
+        let source = find(path.clone())?.ok_or(RequestError::FileGone)?;
+        // A later delivery may have taken the name. The report beside the file says which delivery it is.
+        let owner = delivery_of_report(&folder, &report_name(name))?.map(|delivery| delivery.id);
         if owner.is_some_and(|owner| owner != old.id) {
             return Err(RequestError::FileGone);
         }
@@ -99,14 +103,14 @@ impl Handover<'_> {
             return Err(RequestError::FileChanged);
         }
         let checksum =
-            inbound.names.checksum.as_ref().map(|template| find(template.apply(&path))).transpose()?.flatten();
-        if inbound.names.checksum.is_some() && checksum.is_none() && request.release.is_none() {
+            inbound.name_rules.checksum.as_ref().map(|template| find(template.apply(&path))).transpose()?.flatten();
+        if inbound.name_rules.checksum.is_some() && checksum.is_none() && request.release.is_none() {
             return Err(RequestError::ChecksumGone);
         }
         let companions = [
             (EntryFile::Checksum, checksum),
             (EntryFile::Report, find(report_name(&path))?.filter(|_| owner.is_some())),
         ];
-        Ok((take, companions.into_iter().filter_map(|(claimed, take)| Some((claimed, take?))).collect()))
+        Ok((source, companions.into_iter().filter_map(|(entry_file, source)| Some((entry_file, source?))).collect()))
     }
 }

@@ -10,13 +10,17 @@ use parking_lot::Mutex;
 
 use crate::spool::FolderId;
 
-/// One inbound's deliveries that are to be accepted, but are not in the ledger yet: their names
-/// and hashes.
-#[derive(Debug, Default)]
-pub struct InFlight(pub Mutex<BTreeMap<DeliveryId, (String, String)>>);
+/// One inbound's deliveries that are to be accepted, but are not in the ledger yet.
+pub type InFlight = Mutex<BTreeMap<DeliveryId, InFlightDelivery>>;
 
-/// Names that are promised to a delivery. Inbounds may share a destination, so there is one set.
-static PROMISED: LazyLock<Mutex<HashSet<(FolderId, OsString)>>> = LazyLock::new(Mutex::default);
+#[derive(Debug)]
+pub struct InFlightDelivery {
+    pub name: String,
+    pub sha256: String,
+}
+
+/// The names that deliveries have reserved. Inbounds may share a destination, so all use one set.
+static RESERVED_NAMES: LazyLock<Mutex<HashSet<(FolderId, OsString)>>> = LazyLock::new(Mutex::default);
 
 #[derive(Debug)]
 pub struct Reservation {
@@ -30,15 +34,20 @@ impl Reservation {
         Self { id, in_flight: Arc::clone(in_flight), names: Vec::new() }
     }
 
-    /// Keeps the first `kept`.
+    /// Releases all but the first `kept` names.
     pub fn release_names(&mut self, kept: usize) {
-        let mut promised = PROMISED.lock();
-        self.names.drain(kept..).for_each(|name| _ = promised.remove(&name));
+        let mut reserved = RESERVED_NAMES.lock();
+        for name in self.names.drain(kept..) {
+            reserved.remove(&name);
+        }
     }
 
-    pub fn promise(&mut self, folder: FolderId, path: OsString) -> bool {
-        let is_new = PROMISED.lock().insert((folder, path.clone()));
-        self.names.extend(is_new.then_some((folder, path)));
+    /// Returns `false` if the name is reserved already.
+    pub fn reserve_name(&mut self, folder: FolderId, path: OsString) -> bool {
+        let is_new = RESERVED_NAMES.lock().insert((folder, path.clone()));
+        if is_new {
+            self.names.push((folder, path));
+        }
         is_new
     }
 }
@@ -46,6 +55,6 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.release_names(0);
-        self.in_flight.0.lock().remove(&self.id);
+        self.in_flight.lock().remove(&self.id);
     }
 }

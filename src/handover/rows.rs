@@ -9,17 +9,17 @@ use std::io::{self, ErrorKind};
 
 use super::check::{CheckedFile, Validation};
 use super::entry::{Delay, Entry};
-use super::names::Naming;
+use super::names::PartNames;
 use super::refusal::RequestError;
 use super::task::Handover;
 use super::ticket::{Destination, EntryFile, Original, PartKind, SourceFile};
-use crate::spool::{FileKind, Syncs, Writer};
+use crate::spool::{FileKind, PendingSyncs, WriterStatus};
 use intaked_engine::report::{Delivery, DeliveryId, Report, escape};
 use intaked_engine::{RejectedRows, Verdict};
 
 /// Where a file of rejected rows goes back to, if a later delivery has taken its name meanwhile.
-fn spare_path(delivered_as: &str, partial: DeliveryId) -> OsString {
-    Naming::new(&escape::unescape_name(delivered_as), None, None).with_id(partial).flat().path(PartKind::Rejected)
+fn fallback_path(delivered_as: &str, partial: DeliveryId) -> OsString {
+    PartNames::new(&escape::unescape_name(delivered_as), None, None).with_id(partial).flat().path(PartKind::Rejected)
 }
 
 impl Handover<'_> {
@@ -35,16 +35,19 @@ impl Handover<'_> {
             return Err(RequestError::RejectedRowsGone);
         };
         let is_still_ours = !self.filer.ledger.has_later_rejected_rows_at(partial.id, rejected)?;
-        let paths = [spare_path(&report.file.name, partial.id), escape::unescape_name(rejected)];
+        let fallback = fallback_path(&report.file.name, partial.id);
         let quarantine = self.folders.get(Destination::Quarantine)?;
         let find = |path: OsString| {
             let (folder, name) = quarantine.parent_of(&path).ok()?;
             let stat = folder.stat(name).ok()?.filter(|stat| stat.kind == FileKind::File)?;
             Some(SourceFile { path: escape::name(&path), stamp: stat.stamp })
         };
-        let take = paths.into_iter().take(1 + usize::from(is_still_ours)).find_map(find);
-        let take = take.ok_or(RequestError::RejectedRowsGone)?;
-        Ok((take, Original { path: original.clone(), sha256: sha256.clone() }))
+        let source = match find(fallback) {
+            None if is_still_ours => find(escape::unescape_name(rejected)),
+            found => found,
+        };
+        let source = source.ok_or(RequestError::RejectedRowsGone)?;
+        Ok((source, Original { path: original.clone(), sha256: sha256.clone() }))
     }
 
     pub(super) fn check_rejected_rows(
@@ -71,29 +74,32 @@ impl Handover<'_> {
     }
 
     fn check_against_original(&mut self, entry: &Entry, original: &Original) -> io::Result<(CheckedFile, Verdict)> {
-        let rows = RejectedRows::read(entry.work.read(entry.claimed(EntryFile::File))?.0)
+        let rows = RejectedRows::read(entry.work.read(entry.file_name(EntryFile::File))?.0)
             .map_err(|error| io::Error::other(format!("its rejected rows cannot be read at line {}", error.line())))?;
         let path = escape::unescape_name(&original.path);
         let (folder, name) = self.folders.get(Destination::Originals)?.parent_of(&path)?;
         let (file, stat) = folder.read(name)?;
         let profile = self.filer.inbound.profile(&escape::unescape_name(&entry.ticket.name));
         let profile = profile.ok_or_else(|| io::Error::other("no route of the inbound matches its name any more"))?;
-        let mut checked = CheckedFile::new(entry, file, stat, Writer::Unknown);
+        let mut checked = CheckedFile::new(entry, file, stat, WriterStatus::Unknown);
         let verdict = self.validate(entry, profile, &mut checked, Validation::RejectedRows(&rows))?;
         Ok((checked, verdict))
     }
 
     fn put_back(&mut self, entry: &Entry, partial: DeliveryId) -> io::Result<()> {
         let quarantine = self.folders.get(Destination::Quarantine)?;
-        // Syncs of its own: a failure here must not swallow the error of another entry's writes.
-        let mut syncs = Syncs::default();
+        // These renames are synced separately. A failure of the shared syncs here would hide an error in
+        // another entry's writes from that entry.
+        let mut syncs = PendingSyncs::default();
         let mut move_to = |path: OsString| {
             let (folder, name) = quarantine.make_parent_of(&path, &mut syncs)?;
             syncs.add_folder(&folder);
-            entry.work.rename(entry.claimed(EntryFile::File), &folder, name)
+            entry.work.rename(entry.file_name(EntryFile::File), &folder, name)
         };
         match move_to(escape::unescape_name(&entry.ticket.file.path)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => move_to(spare_path(&entry.ticket.name, partial))?,
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                move_to(fallback_path(&entry.ticket.name, partial))?
+            }
             moved => moved?,
         }
         syncs.add_folder(&entry.work);

@@ -1,5 +1,4 @@
-//! The third step: puts all that is to be published on its destination's mount, so that
-//! publishing takes nothing but renames.
+//! The third step: puts every part on the mount of its destination, so that publishing needs only renames.
 
 use std::fs::{File, FileTimes};
 use std::io::{self, Read, Seek, Write};
@@ -8,23 +7,24 @@ use std::os::unix::fs::fchown;
 use jiff::Timestamp;
 
 use super::check::CheckedFile;
-use super::entry::{Delay, Entry};
-use super::names::Naming;
+use super::entry::{Delay, Entry, SyncAttempt};
+use super::names::PartNames;
 use super::reservation::Reservation;
 use super::state::{Decision, Durability, EntryState, OutOfOrder};
 use super::task::Handover;
 use super::ticket::{Destination, EntryFile, Part, PartKind, Plan, Staged, TicketLine};
-use crate::spool::{Stat, Syncs, Writer, check_write_back, explain, failpoint};
+use crate::spool::{PendingSyncs, Stat, WriterStatus, check_write_back, failpoint, with_path_context};
+use intaked_engine::OutputFormat;
 use intaked_engine::report::{Delivery, Finding, Outcome, Reason, Report, escape};
 
 impl Handover<'_> {
     pub(super) fn stage(&mut self, entry: &mut Entry, mut checked: CheckedFile) -> Result<(), Delay> {
         let mut reservation = Reservation::new(entry.id(), &self.filer.in_flight);
-        let repeat = if checked.reason.is_none() { self.find_duplicate(entry, &checked.report)? } else { None };
-        if let Some(repeat) = repeat.filter(|repeat| repeat.is_refused) {
+        let duplicate = if checked.reason.is_none() { self.find_duplicate(entry, &checked.report)? } else { None };
+        if let Some(duplicate) = duplicate.filter(|duplicate| duplicate.is_refused) {
             checked.report.add_first(Finding::on_file(
                 "duplicate",
-                format!("the same bytes were accepted before, as delivery {}", repeat.of),
+                format!("the same bytes were accepted before, as delivery {}", duplicate.of),
             ));
             checked.reason = Some(Reason::Duplicate);
         }
@@ -32,73 +32,83 @@ impl Handover<'_> {
             checked.report.output = None;
             self.clear_staged(entry)?;
         }
-        let written = checked.output.take();
-        let outcome = match (&checked.reason, &written) {
+        let output = checked.output.take();
+        let outcome = match (&checked.reason, &output) {
             (Some(_), _) => Outcome::Quarantined,
             (None, Some(_)) if checked.report.records.invalid > 0 => Outcome::Partial,
             (None, _) => Outcome::Accepted,
         };
-        let places = places(entry, outcome, written.is_some());
-        let (inbound, path) = (&self.filer.inbound, escape::unescape_name(&entry.ticket.name));
-        let naming =
-            Naming::new(&path, written.as_ref().map(|written| written.format), inbound.names.checksum.as_ref());
-        // Each place has its own say: yesterday's original must not cost today's output its name.
-        let mut named = Vec::new();
-        for together in places.chunk_by(|a, b| a.1 == b.1) {
-            let naming = self.choose_name(naming.clone(), together, &mut reservation)?;
-            named.extend(together.iter().map(|&(role, place)| (role, place, escape::name(naming.path(role)))));
-        }
-
+        let output_format = output.as_ref().map(|output| output.format);
         let mut parts = Vec::new();
-        for (role, place, path) in named {
-            let staged = match role {
-                PartKind::Delivered => self.stage_delivered(entry, &checked, place)?,
-                PartKind::Checksum => {
-                    let (file, stat) = entry.work.read(entry.claimed(EntryFile::Checksum))?;
-                    let writer = self.filer.folder.writer(&entry.work, &file);
-                    self.stage_claimed(entry, EntryFile::Checksum, (&file, stat, writer), role, place)?.0
-                }
-                _ => role.into(),
+        for (kind, destination, path) in self.name_parts(entry, outcome, output_format, &mut reservation)? {
+            let staged = match kind {
+                PartKind::Delivered => self.stage_delivered(entry, &checked, destination)?,
+                PartKind::Checksum => self.stage_checksum(entry, destination)?,
+                PartKind::Output | PartKind::Rejected | PartKind::Report => kind.into(),
             };
-            parts.push(Part { role, staged, place, folder: self.folders.get(place)?.identity(), path });
+            parts.push(Part { kind, staged, destination, folder: self.folders.get(destination)?.identity(), path });
         }
-        if let Some(written) = written {
-            self.syncs.add_file(&self.folders.get(Destination::Accepted)?, written.rows);
+        if let Some(output) = output {
+            self.syncs.add_file(&self.folders.get(Destination::Accepted)?, output.rows);
             match (self.folders.get(Destination::Quarantine)?, outcome) {
-                (quarantine, Outcome::Partial) => self.syncs.add_file(&quarantine, written.rejected),
+                (quarantine, Outcome::Partial) => self.syncs.add_file(&quarantine, output.rejected),
                 (quarantine, _) => quarantine.remove(Staged::from(PartKind::Rejected).name(entry.id()))?,
             }
         }
         let retry = entry.ticket.retry.clone();
         checked.report.delivery = Some(Delivery {
             id: entry.id(),
-            inbound: inbound.name.clone(),
+            inbound: self.filer.inbound.name.clone(),
             outcome,
             reason: checked.reason,
             stored_as: String::new(),
-            original: entry.ticket.rows_of().map(|(_, original)| original.path.clone()),
+            original: entry.ticket.rows_retry().map(|(_, original)| original.path.clone()),
             rejected: None,
-            duplicate_of: repeat.map(|repeat| repeat.of),
+            duplicate_of: duplicate.map(|duplicate| duplicate.of),
             retry_of: retry.as_ref().map(|retry| retry.of),
             released: retry.and_then(|retry| retry.release).filter(|_| outcome != Outcome::Quarantined),
             received_at: entry.ticket.received_at,
             filed_at: Timestamp::now(),
         });
         let line_end = checked.line_end.filter(|_| outcome != Outcome::Quarantined);
-        let mut plan = Plan { report: checked.report, parts, outdated: Vec::new(), line_end };
-        self.stage_report(&mut plan, self.mode_of_own(checked.stat))?;
-        let (durability, reservation) = (Durability::InMemory, Some(reservation));
+        let mut plan = Plan { report: checked.report, parts, stale_reports: Vec::new(), line_end };
+        self.stage_report(&mut plan, self.mode_for_own_files(checked.stat))?;
+        let durability = Durability::InMemory;
+        let reservation = Some(reservation);
         entry.state =
             EntryState::Decided(Box::new(Decision { plan, durability, reservation, published_parts: Some(0) }));
         Ok(())
     }
 
-    /// Writes the plan's paths into its report, and stages that.
+    /// Lists the delivery's parts in the order of publishing, and reserves a path for each.
+    fn name_parts(
+        &mut self,
+        entry: &Entry,
+        outcome: Outcome,
+        output_format: Option<OutputFormat>,
+        reservation: &mut Reservation,
+    ) -> io::Result<Vec<(PartKind, Destination, String)>> {
+        let path = escape::unescape_name(&entry.ticket.name);
+        let plain = PartNames::new(&path, output_format, self.filer.inbound.name_rules.checksum.as_ref());
+        let parts = parts_to_publish(entry, outcome, output_format.is_some());
+        let mut named = Vec::new();
+        // Names are chosen for each destination separately, so that yesterday's file in `originals` does not
+        // force an id into the name of today's output.
+        for same_destination in parts.chunk_by(|(_, a), (_, b)| a == b) {
+            let naming = self.choose_name(plain.clone(), same_destination, reservation)?;
+            for &(kind, destination) in same_destination {
+                named.push((kind, destination, escape::name(naming.path(kind))));
+            }
+        }
+        Ok(named)
+    }
+
+    /// Writes the plan's paths into its report, and stages the report.
     pub(super) fn stage_report(&mut self, plan: &mut Plan, mode: u32) -> io::Result<()> {
         let Plan { report: Report { delivery: Some(delivery), output, .. }, parts, .. } = plan else {
             return Err(OutOfOrder.into());
         };
-        let path = |role| parts.iter().find(|part| part.role == role).map(|part| part.path.clone());
+        let path = |kind| parts.iter().find(|part| part.kind == kind).map(|part| part.path.clone());
         delivery.stored_as = path(PartKind::Output).or(path(PartKind::Delivered)).unwrap_or_default();
         delivery.rejected = path(PartKind::Rejected);
         if let Some(output) = output {
@@ -108,8 +118,9 @@ impl Handover<'_> {
         let id = delivery.id;
         let mut bytes = serde_json::to_vec_pretty(&plan.report)?;
         bytes.push(b'\n');
-        for part in plan.parts.iter().filter(|part| part.role == PartKind::Report) {
-            let (folder, name) = (self.folders.get(part.place)?, part.staged.name(id));
+        for part in plan.parts.iter().filter(|part| part.kind == PartKind::Report) {
+            let folder = self.folders.get(part.destination)?;
+            let name = part.staged.name(id);
             let file = folder.create(&name, mode)?;
             folder.write(&name, &file, &bytes)?;
             self.syncs.add_file(&folder, file);
@@ -121,14 +132,14 @@ impl Handover<'_> {
         &mut self,
         entry: &mut Entry,
         checked: &CheckedFile,
-        place: Destination,
+        destination: Destination,
     ) -> Result<Staged, Delay> {
         let (staged, sha256) = self.stage_claimed(
             entry,
             EntryFile::File,
             (&checked.file, checked.stat, checked.writer),
             PartKind::Delivered,
-            place,
+            destination,
         )?;
         if let Some(copied) = sha256 {
             entry.confirm_unchanged(&self.filer.folder, checked)?;
@@ -139,34 +150,46 @@ impl Handover<'_> {
         Ok(staged)
     }
 
-    /// Returns the hash too, if it made a copy.
+    fn stage_checksum(&mut self, entry: &Entry, destination: Destination) -> io::Result<Staged> {
+        let (file, stat) = entry.work.read(entry.file_name(EntryFile::Checksum))?;
+        let writer = self.filer.folder.writer(&entry.work, &file);
+        let (staged, _) =
+            self.stage_claimed(entry, EntryFile::Checksum, (&file, stat, writer), PartKind::Checksum, destination)?;
+        Ok(staged)
+    }
+
+    /// Stages a file from the work folder: the file itself where a rename is safe, and otherwise a copy. For
+    /// a copy, the hash of the copied bytes is returned too.
     fn stage_claimed(
         &mut self,
         entry: &Entry,
-        claimed: EntryFile,
-        source: (&File, Stat, Writer),
-        role: PartKind,
-        place: Destination,
+        entry_file: EntryFile,
+        source: (&File, Stat, WriterStatus),
+        kind: PartKind,
+        destination: Destination,
     ) -> io::Result<(Staged, Option<String>)> {
-        let ((mut file, stat, writer), folder, mode) = (source, self.folders.get(place)?, self.filer.inbound.mode);
+        let (mut file, stat, writer) = source;
+        let folder = self.folders.get(destination)?;
+        let mode = self.filer.inbound.mode;
         // Through another link or an open descriptor, a partner could change accepted bytes.
-        let is_out_of_reach = stat.is_only_link && writer == Writer::Closed;
-        if entry.work.shares_mount(&folder) && is_out_of_reach && mode.is_none() && entry.synced_as.is_none() {
-            return Ok((Staged::Claimed(claimed), None));
+        let is_ours_alone = stat.has_single_link && writer == WriterStatus::Closed;
+        if entry.work.shares_mount(&folder) && is_ours_alone && mode.is_none() && entry.sync_attempt.is_none() {
+            return Ok((Staged::Claimed(entry_file), None));
         }
-        let name = Staged::from(role).name(entry.id());
+        let name = Staged::from(kind).name(entry.id());
         let copy = folder.create(&name, mode.unwrap_or(stat.mode))?;
         file.rewind()?;
-        let copied = failpoint::step("copy").and_then(|()| intaked_engine::hash(Tee(file, &copy), &self.filer.stop));
-        let sha256 = copied.map_err(|error| explain("write", &folder.path().join(&name), error))?;
-        // As with `mv`, what we may not keep is let go.
+        let copied = failpoint::step("copy")
+            .and_then(|()| intaked_engine::hash(Tee { source: file, copy: &copy }, &self.filer.stop));
+        let sha256 = copied.map_err(|error| with_path_context("write", &folder.path().join(&name), error))?;
+        // As with `mv`, a time or an owner that we lack the right to preserve is not an error.
         let _ = file.metadata().and_then(|source| copy.set_times(FileTimes::new().set_modified(source.modified()?)));
         if mode.is_none() {
             let _ =
                 fchown(&copy, Some(stat.owner), Some(stat.group)).or_else(|_| fchown(&copy, None, Some(stat.group)));
         }
         self.syncs.add_file(&folder, copy);
-        Ok((role.into(), Some(sha256)))
+        Ok((kind.into(), Some(sha256)))
     }
 
     /// Adds the claimed files that are published as they are to the next sync, as the sender's
@@ -175,15 +198,19 @@ impl Handover<'_> {
         let EntryState::Decided(decision) = &entry.state else { return entry.state.expect_published() };
         let Decision { plan, durability: Durability::InMemory, .. } = &**decision else { return Ok(()) };
         for part in plan.parts.iter().filter(|part| matches!(part.staged, Staged::Claimed(_))) {
-            if entry.synced_as.is_none() {
-                // The line need only outlive the process: after a reboot, a check reads what the disk has.
-                entry.append(&TicketLine::Syncing(plan.report.file.sha256.clone()), &mut Syncs::default())?;
-                entry.synced_as = Some(plan.report.file.sha256.clone());
+            if entry.sync_attempt.is_none() {
+                // The line need only survive a crash of the process: after a reboot, the check reads what is
+                // really on the disk.
+                entry.append(&TicketLine::Syncing(plan.report.file.sha256.clone()), &mut PendingSyncs::default())?;
+                entry.sync_attempt = Some(SyncAttempt { sha256: plan.report.file.sha256.clone() });
             }
-            // This task opened the destination, so it hears of every later failure on that disk.
-            let (folder, name) = (self.folders.get(part.place)?, part.staged.name(entry.id()));
+            // This task opened the destination folder, so a `syncfs` through it reports every later write
+            // error on that disk.
+            let folder = self.folders.get(part.destination)?;
+            let name = part.staged.name(entry.id());
             let (file, _) = entry.work.read(&name)?;
-            check_write_back(&file).map_err(|error| explain("sync", &entry.work.path().join(&name), error))?;
+            check_write_back(&file)
+                .map_err(|error| with_path_context("sync", &entry.work.path().join(&name), error))?;
             self.syncs.add_file(&folder, file);
         }
         Ok(())
@@ -191,16 +218,16 @@ impl Handover<'_> {
 
     /// Removes what an entry without a plan has staged. A folder that is gone holds nothing.
     pub(super) fn clear_staged(&mut self, entry: &Entry) -> io::Result<()> {
-        let places = [Destination::Accepted, Destination::Quarantine]
+        let destinations = [Destination::Accepted, Destination::Quarantine]
             .into_iter()
             .chain(self.filer.inbound.paths.originals.as_ref().map(|_| Destination::Originals));
-        for place in places {
-            let folder = match self.folders.get(place) {
+        for destination in destinations {
+            let folder = match self.folders.get(destination) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 folder => folder?,
             };
             for name in (0..=Staged::SECOND_REPORT).map(|number| Staged::Numbered(number).name(entry.id())) {
-                // Looking first: on a read-only mount even a name that isn't there cannot be removed.
+                // The stat comes first, because on a read-only mount even removing a missing name fails.
                 if folder.stat(&name)?.is_some() {
                     folder.remove(&name)?;
                     self.syncs.add_folder(&folder);
@@ -211,27 +238,32 @@ impl Handover<'_> {
     }
 }
 
-/// The parts in the order of publishing: the report next to last, what consumers wait for last.
-fn places(entry: &Entry, outcome: Outcome, has_output: bool) -> Vec<(PartKind, Destination)> {
-    let (has_checksum, has_original) =
-        (entry.came_with(EntryFile::Checksum), has_output && entry.ticket.rows_of().is_none());
-    let main = if outcome == Outcome::Quarantined { Destination::Quarantine } else { Destination::Accepted };
+/// The parts in the order of publishing. The file that consumers wait for comes last, just after its report.
+fn parts_to_publish(entry: &Entry, outcome: Outcome, has_output: bool) -> Vec<(PartKind, Destination)> {
+    let has_checksum = entry.has_companion(EntryFile::Checksum);
+    let has_original = has_output && entry.ticket.rows_retry().is_none();
+    let main_destination =
+        if outcome == Outcome::Quarantined { Destination::Quarantine } else { Destination::Accepted };
     let parts = [
-        has_checksum.then_some((PartKind::Checksum, if has_output { Destination::Originals } else { main })),
+        has_checksum
+            .then_some((PartKind::Checksum, if has_output { Destination::Originals } else { main_destination })),
         has_original.then_some((PartKind::Delivered, Destination::Originals)),
         (outcome == Outcome::Partial).then_some((PartKind::Rejected, Destination::Quarantine)),
-        Some((PartKind::Report, main)),
-        Some((if has_output { PartKind::Output } else { PartKind::Delivered }, main)),
+        Some((PartKind::Report, main_destination)),
+        Some((if has_output { PartKind::Output } else { PartKind::Delivered }, main_destination)),
     ];
     parts.into_iter().flatten().collect()
 }
 
-/// Writes what is read through it.
-struct Tee<'a>(&'a File, &'a File);
+/// Copies to `copy` every byte that is read from `source`.
+struct Tee<'a> {
+    source: &'a File,
+    copy: &'a File,
+}
 
 impl Read for Tee<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.read(out)?;
-        self.1.write_all(&out[..length]).map(|()| length)
+        let length = self.source.read(out)?;
+        self.copy.write_all(&out[..length]).map(|()| length)
     }
 }

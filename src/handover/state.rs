@@ -1,7 +1,7 @@
 //! How far an entry has come.
 //!
-//! A claimed entry has published nothing, so it can always start over. Once its plan may be on
-//! disk, it never stages again: a staged name that is gone has been published.
+//! A claimed entry has published nothing, so it can always start over. Once its plan may be on disk, the
+//! entry is not staged again, because a missing staged file then means that the part was published.
 
 use std::io;
 
@@ -21,7 +21,7 @@ pub enum EntryState {
     Recorded(Box<Plan>),
     /// Only its ticket is left to remove.
     Logged,
-    /// A later version of intaked has added a step to its ticket, so this one must not touch it.
+    /// A later version of intaked has added a line to the ticket, so this version must not touch the entry.
     Unknown,
 }
 
@@ -29,9 +29,9 @@ pub enum EntryState {
 pub struct Decision {
     pub plan: Plan,
     pub durability: Durability,
-    /// Keeps other deliveries from its names, and lets them see its hash.
+    /// Keeps other deliveries from taking the plan's names, and shows the file's hash to their duplicate checks.
     pub reservation: Option<Reservation>,
-    /// How many of the parts have been published. After a restart only the disk can tell.
+    /// How many of the parts have been published. `None` after a restart, when only the disk can tell.
     pub published_parts: Option<usize>,
 }
 
@@ -39,7 +39,7 @@ pub struct Decision {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {
     InMemory,
-    /// It has been written but not synced, so it may or may not survive a power cut.
+    /// The plan has been written but not synced, so it may or may not survive a power cut.
     Written,
     Synced,
 }
@@ -56,7 +56,8 @@ impl From<OutOfOrder> for io::Error {
 }
 
 impl EntryState {
-    /// For a step that an entry skips because it is not [`EntryState::Decided`]: it must be further on.
+    /// Fails unless the entry is published or further on. A resumed entry may skip the steps that it has
+    /// taken, but no others.
     pub fn expect_published(&self) -> io::Result<()> {
         match self {
             Self::Published(_) | Self::Recorded(_) | Self::Logged => Ok(()),
@@ -77,7 +78,7 @@ impl EntryState {
         };
     }
 
-    /// This ends the reservation, as the ledger now answers for the delivery.
+    /// This drops the reservation, as duplicate checks now find the delivery in the ledger.
     pub fn mark_recorded(&mut self) {
         *self = match std::mem::take(self) {
             Self::Published(decision) => Self::Recorded(Box::new(decision.plan)),
@@ -85,7 +86,7 @@ impl EntryState {
         };
     }
 
-    /// Forgets a plan that cannot be on disk. Returns whether the entry is merely claimed now.
+    /// Discards a plan that was never written to the ticket. Returns whether the entry is now [`EntryState::Claimed`].
     pub fn start_over(&mut self) -> bool {
         if matches!(self, Self::Decided(decision) if decision.durability == Durability::InMemory) {
             *self = Self::Claimed;

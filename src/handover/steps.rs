@@ -13,24 +13,24 @@ use crate::config::Inbound;
 use crate::ledger::Ledger;
 use crate::watch::Lane;
 
-/// A group is filed once its reports list so many findings, which bounds its memory.
-const GROUP_FINDINGS: usize = 5000;
+/// A group is filed as soon as its reports list this many findings, which bounds the group's memory.
+const MAX_GROUP_FINDINGS: usize = 5000;
 
 impl Filer {
-    /// Locks the inbound, completes the claims that were cut short, and returns all that is
-    /// unfinished. Only then may the folder be scanned.
+    /// Locks the inbound, completes the claims that a crash interrupted, and returns every unfinished entry.
+    /// The folder must not be scanned before this returns.
     pub fn open(
         inbound: Arc<Inbound>,
         ledger: Arc<Ledger>,
         stop: Arc<AtomicBool>,
     ) -> Result<(Self, Vec<Entry>), OpenError> {
         let folder = Arc::new(folders::lock(&inbound)?);
-        let filer = Self { folder, waits_for_senders: false, inbound, ledger, stop, in_flight: Arc::default() };
+        let filer = Self { folder, waits_for_resume: false, inbound, ledger, stop, in_flight: Arc::default() };
         let entries = filer.recover()?;
         Ok((filer, entries))
     }
 
-    /// Blocks until the task is done, or has been set back.
+    /// Blocks until each of the task's deliveries is filed or postponed.
     pub fn run(&self, task: Task, lane: Lane) -> TaskResult {
         let mut handover = Handover::new(self, lane);
         let entries = match task {
@@ -38,17 +38,20 @@ impl Filer {
             Task::Resume(entries) => entries,
             Task::Request(request) => handover.claim_requested(&request).into_iter().collect(),
         };
-        handover.file(entries);
-        handover.done
+        handover.file_entries(entries);
+        handover.result
     }
 }
 
 impl Handover<'_> {
-    fn file(&mut self, entries: Vec<Entry>) {
-        let (mut group, mut findings) = (Vec::new(), 0);
+    fn file_entries(&mut self, entries: Vec<Entry>) {
+        let mut group = Vec::new();
+        let mut findings = 0;
         for mut entry in entries {
-            let is_behind = self.filer.inbound.ordered && !self.done.unfinished.is_empty();
-            match if self.filer.is_stopping() || is_behind { Err(Delay::Queued) } else { self.prepare(&mut entry) } {
+            let is_behind = self.filer.inbound.ordered && !self.result.unfinished.is_empty();
+            let prepared =
+                if self.filer.is_stopping() || is_behind { Err(Delay::Queued) } else { self.prepare(&mut entry) };
+            match prepared {
                 Ok(()) => {
                     if let EntryState::Decided(decision) = &entry.state {
                         findings += decision.plan.report.findings.len() + decision.plan.report.warnings.len();
@@ -57,12 +60,12 @@ impl Handover<'_> {
                 }
                 Err(delay) => self.postpone(entry, delay),
             }
-            if self.filer.inbound.ordered || findings >= GROUP_FINDINGS {
-                self.finish(std::mem::take(&mut group));
+            if self.filer.inbound.ordered || findings >= MAX_GROUP_FINDINGS {
+                self.publish_group(std::mem::take(&mut group));
                 findings = 0;
             }
         }
-        self.finish(group);
+        self.publish_group(group);
     }
 
     /// Leaves the entry with a plan, and with all its parts staged.
@@ -71,7 +74,7 @@ impl Handover<'_> {
             let cause = "its ticket has a line from a later version of intaked; run that version to file it";
             return Err(Delay::Fault(cause.to_owned()));
         } else if entry.is_resumed {
-            self.review_plan(entry)?;
+            self.withdraw_plan_if_lost(entry)?;
         }
         if matches!(entry.state, EntryState::Claimed) {
             if entry.is_resumed {
@@ -85,19 +88,19 @@ impl Handover<'_> {
     }
 
     /// Takes a group through the steps that share their syncs.
-    fn finish(&mut self, group: Vec<Entry>) {
-        // Staged parts are durable before a plan names them, a plan before anything is published,
-        // and what is published before the entry that vouches for it is dropped.
-        let group = self.each(group, Self::begin_sync_of_claimed);
-        let group = self.all(group, |handover, _| handover.syncs.run());
-        let group = self.each(group, Self::record_plan);
-        let group = self.all(group, Self::sync_plans);
-        let group = self.each(group, Self::publish);
-        let group = self.all(group, |handover, _| handover.syncs.run());
-        let group = self.each(group, Self::drop_claimed);
-        let group = self.all(group, Self::enter_in_ledger);
-        // The event goes before the entry does, so a crash can repeat it but never lose it.
-        let group = self.all(group, Self::log_events);
-        self.each(group, |_, entry| entry.discard());
+    fn publish_group(&mut self, group: Vec<Entry>) {
+        // Staged parts are durable before a plan names them. The plan is durable before anything is
+        // published. The published parts are durable before the entry is removed.
+        let group = self.step_each(group, Self::begin_sync_of_claimed);
+        let group = self.step_together(group, |handover, _| handover.syncs.run());
+        let group = self.step_each(group, Self::record_plan);
+        let group = self.step_together(group, Self::sync_plans);
+        let group = self.step_each(group, Self::publish);
+        let group = self.step_together(group, |handover, _| handover.syncs.run());
+        let group = self.step_each(group, Self::remove_claimed_file);
+        let group = self.step_together(group, Self::record_in_ledger);
+        // The event is logged before the entry is removed, so a crash can repeat the event but never lose it.
+        let group = self.step_together(group, Self::log_events);
+        self.step_each(group, |_, entry| entry.discard());
     }
 }

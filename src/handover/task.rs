@@ -1,31 +1,31 @@
-//! One task on its way, and how its entries take a step: each alone, or all together.
+//! A running task, and the two ways in which its entries take a step: one by one, or together.
 
 use std::io;
 
 use super::entry::{Delay, Entry};
 use super::filer::{Filer, TaskResult};
 use super::folders::Folders;
-use crate::spool::Syncs;
+use crate::spool::PendingSyncs;
 use crate::watch::Lane;
 
-/// One task on its way.
+/// The state of one running task.
 pub(super) struct Handover<'a> {
     pub(super) filer: &'a Filer,
     pub(super) folders: Folders<'a>,
     /// What the next sync must cover.
-    pub(super) syncs: Syncs,
+    pub(super) syncs: PendingSyncs,
     pub(super) lane: Lane,
-    pub(super) done: TaskResult,
+    pub(super) result: TaskResult,
 }
 
 impl<'a> Handover<'a> {
     pub(super) fn new(filer: &'a Filer, lane: Lane) -> Self {
         let folders = Folders::new(&filer.inbound, &filer.folder.dir);
-        Self { filer, folders, syncs: Syncs::default(), lane, done: TaskResult::default() }
+        Self { filer, folders, syncs: PendingSyncs::default(), lane, result: TaskResult::default() }
     }
 
-    /// A step that each entry takes, and may fail, alone.
-    pub(super) fn each(
+    /// Runs `step` on each entry, and returns the entries that passed. An entry that fails is postponed.
+    pub(super) fn step_each(
         &mut self,
         group: Vec<Entry>,
         step: impl Fn(&mut Self, &mut Entry) -> io::Result<()>,
@@ -40,8 +40,8 @@ impl<'a> Handover<'a> {
         passed
     }
 
-    /// A step that all take, or fail, together.
-    pub(super) fn all(
+    /// Runs `step` once for the whole group. If it fails, every entry is postponed, and none is returned.
+    pub(super) fn step_together(
         &mut self,
         mut group: Vec<Entry>,
         step: impl FnOnce(&mut Self, &mut [Entry]) -> io::Result<()>,
@@ -49,14 +49,16 @@ impl<'a> Handover<'a> {
         if !group.is_empty()
             && let Err(error) = step(self, &mut group)
         {
-            group.drain(..).for_each(|entry| self.postpone(entry, Delay::Fault(error.to_string())));
+            for entry in group.drain(..) {
+                self.postpone(entry, Delay::Fault(error.to_string()));
+            }
         }
         group
     }
 
     pub(super) fn postpone(&mut self, mut entry: Entry, delay: Delay) {
         if entry.state.start_over() && !matches!(delay, Delay::Queued) {
-            // Frees the space now, as a full disk may be the cause. Resuming does it for certain.
+            // A full disk may be the cause, so the space is freed now. If that fails, resuming the entry tries again.
             let _ = self.clear_staged(&entry);
         }
         match delay {
@@ -71,6 +73,6 @@ impl<'a> Handover<'a> {
         }
         entry.is_large |= matches!(entry.delay, Delay::Large);
         entry.is_resumed = true;
-        self.done.unfinished.push(entry);
+        self.result.unfinished.push(entry);
     }
 }

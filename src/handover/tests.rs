@@ -17,7 +17,7 @@ use super::names::report_name;
 use super::*;
 use crate::config::{Config, Inbound};
 use crate::ledger::Ledger;
-use crate::spool::failpoint::HOOK;
+use crate::spool::failpoint::CALLBACK;
 use crate::watch::{Lane, ReadyFile, Tracker, scan};
 
 const GOOD: &str = "n\n1\n";
@@ -25,23 +25,23 @@ const BAD: &str = "n\nx\n";
 const MIXED: &str = "n\n2\ny\n";
 
 struct Fixture {
-    near: tempfile::TempDir,
-    _far: tempfile::TempDir,
+    root: tempfile::TempDir,
+    _destinations: tempfile::TempDir,
     inbound: Arc<Inbound>,
     ledger: Arc<Ledger>,
     /// The name and bytes of each file that the consumer took.
     taken: Rc<RefCell<Vec<(String, String)>>>,
     /// Files whose sync has failed. They read as before, but a reboot would leave them empty.
     unsynced: Rc<RefCell<Vec<File>>>,
-    /// How many deliveries had their event.
-    told: Cell<usize>,
+    /// How many deliveries have had their event logged.
+    logged: Cell<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Trouble {
+enum Fault {
     /// This one step fails.
     Failure(usize),
-    /// No step from this one on happens, and all in memory is lost.
+    /// This step and all later ones fail, and the state in memory is lost.
     Crash(usize),
 }
 
@@ -49,45 +49,58 @@ impl Fixture {
     /// Three deliveries under one marker, each with its checksum: a good one, a bad one, and one
     /// that gives an output, an original and rejected rows.
     fn new(across_mounts: bool) -> Self {
-        // In memory, where thousands of runs cost no real syncs.
-        let near = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
-        let far = if across_mounts { tempfile::tempdir() } else { tempfile::tempdir_in(near.path()) }.unwrap();
-        let write = |name: &str, text: &str| fs::write(near.path().join(name), text).unwrap();
+        // /dev/shm is in memory, so thousands of runs cost no real syncs.
+        let root = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        let destinations = if across_mounts { tempfile::tempdir() } else { tempfile::tempdir_in(root.path()) }.unwrap();
+        let write = |name: &str, text: &str| fs::write(root.path().join(name), text).unwrap();
         let columns = r#""format": "csv", "columns": [{ "name": "n", "type": "integer" }]"#;
         write("plain.json", &format!("{{ {columns} }}"));
         write("reject.json", &format!(r#"{{ {columns}, "onInvalidRow": "reject" }}"#));
-        let (accepted, originals) = (far.path().join("accepted"), far.path().join("originals"));
+        let accepted = destinations.path().join("accepted");
+        let originals = destinations.path().join("originals");
         let config = format!(
             "state = 'state'\n[[inbound]]\nname = 'a'\npath = 'in'\naccepted = {accepted:?}\noriginals = {originals:?}\nquarantine = 'quarantine'
              settle = '0s'\nmarker = 'READY'\nchecksum = '{{name}}.sha256'\nprofile = 'plain.json'\nroute = [{{ match = 'mixed*', profile = 'reject.json' }}]"
         );
         write("intaked.toml", &config);
-        let inbound = Config::load(&near.path().join("intaked.toml")).unwrap().inbounds.remove(0);
+        let inbound = Config::load(&root.path().join("intaked.toml")).unwrap().inbounds.remove(0);
         make_folders(&inbound).unwrap();
         for (name, text) in [("good.csv", GOOD), ("bad.csv", BAD), ("mixed.csv", MIXED)] {
             write(&format!("in/{name}"), text);
             write(&format!("in/{name}.sha256"), &intaked_engine::report::hex(&Sha256::digest(text)));
         }
         write("in/READY", "");
-        let ledger = Arc::new(Ledger::open_to_read(near.path()).unwrap());
-        Self { near, _far: far, inbound, ledger, taken: Rc::default(), unsynced: Rc::default(), told: Cell::new(0) }
+        let ledger = Arc::new(Ledger::open_or_empty(root.path()).unwrap());
+        Self {
+            root,
+            _destinations: destinations,
+            inbound,
+            ledger,
+            taken: Rc::default(),
+            unsynced: Rc::default(),
+            logged: Cell::new(0),
+        }
     }
 
-    /// One life of a daemon, until nothing is left or it crashes. Returns whether the trouble came.
-    fn live(&self, trouble: Option<Trouble>, meddle: impl Fn(&str) + 'static) -> bool {
-        let (steps, accepted, taken) =
-            (Rc::new(Cell::new(0)), self.inbound.paths.accepted.clone(), Rc::clone(&self.taken));
-        let (counted, inbound, unsynced) = (Rc::clone(&steps), Arc::clone(&self.inbound), Rc::clone(&self.unsynced));
-        HOOK.set(Some(Box::new(move |verb| {
+    /// Runs a daemon until nothing is left to file, or until it crashes. `before_step` is called before each
+    /// file-system step. Returns whether the run reached the step of the fault.
+    fn run_daemon(&self, fault: Option<Fault>, before_step: impl Fn(&str) + 'static) -> bool {
+        let steps = Rc::new(Cell::new(0));
+        let accepted = self.inbound.paths.accepted.clone();
+        let taken = Rc::clone(&self.taken);
+        let step_counter = Rc::clone(&steps);
+        let inbound = Arc::clone(&self.inbound);
+        let unsynced = Rc::clone(&self.unsynced);
+        CALLBACK.set(Some(Box::new(move |verb| {
             consume(&accepted, &mut taken.borrow_mut(), &unsynced.borrow());
-            meddle(verb);
-            let step = counted.replace(counted.get() + 1);
-            if verb == "sync" && trouble.is_some_and(|(Trouble::Failure(at) | Trouble::Crash(at))| step == at) {
+            before_step(verb);
+            let step = step_counter.replace(step_counter.get() + 1);
+            if verb == "sync" && fault.is_some_and(|(Fault::Failure(at) | Fault::Crash(at))| step == at) {
                 unsynced.borrow_mut().extend(awaiting_sync(&inbound));
             }
-            match (trouble, step) {
-                (Some(Trouble::Failure(at)), step) if step == at => Err(io::Error::other("injected")),
-                (Some(Trouble::Crash(at)), step) if step >= at => Err(io::Error::other("injected")),
+            match (fault, step) {
+                (Some(Fault::Failure(at)), step) if step == at => Err(io::Error::other("injected")),
+                (Some(Fault::Crash(at)), step) if step >= at => Err(io::Error::other("injected")),
                 _ => Ok(()),
             }
         })));
@@ -96,33 +109,35 @@ impl Fixture {
             for _ in 0..4 {
                 for task in [Task::Resume(std::mem::take(&mut unfinished)), Task::Claim(self.ready(&filer))] {
                     let mut done = filer.run(task, Lane::Small);
-                    self.told.set(self.told.get() + done.filed.len());
+                    self.logged.set(self.logged.get() + done.filed.len());
                     unfinished.append(&mut done.unfinished);
                 }
             }
         }
-        HOOK.set(None);
+        CALLBACK.set(None);
         consume(&self.inbound.paths.accepted, &mut self.taken.borrow_mut(), &self.unsynced.borrow());
-        trouble.is_some_and(|(Trouble::Failure(at) | Trouble::Crash(at))| at < steps.get())
+        fault.is_some_and(|(Fault::Failure(at) | Fault::Crash(at))| at < steps.get())
     }
 
-    /// Looking is not the hand-over's, so it meets no trouble.
+    /// Scans for ready files. Scanning is not part of the hand-over, so no fault is injected here.
     fn ready(&self, filer: &Filer) -> Vec<ReadyFile> {
-        let (hook, now, mut tracker) = (HOOK.take(), Instant::now(), Tracker::new(Arc::clone(&self.inbound)));
-        tracker.scanned(scan::folder(&self.inbound, &filer.folder.dir).unwrap(), now);
+        let callback = CALLBACK.take();
+        let now = Instant::now();
+        let mut tracker = Tracker::new(Arc::clone(&self.inbound));
+        tracker.apply_listing(scan::list_folder(&self.inbound, &filer.folder.dir).unwrap(), now);
         for name in tracker.due(now).cloned().collect::<Vec<_>>() {
             // Another test's child process may hold a copy of a descriptor that we wrote through.
-            let observation = scan::name(&filer.folder, &name, false)
-                .map(|seen| scan::Observation { writer: Some(crate::spool::Writer::Closed), ..seen });
-            tracker.saw(name, observation, now + Duration::from_secs(1));
+            let observation = scan::look_up(&filer.folder, &name, false)
+                .map(|seen| scan::Observation { writer: Some(crate::spool::WriterStatus::Closed), ..seen });
+            tracker.observe(name, observation, now + Duration::from_secs(1));
         }
-        HOOK.set(hook);
+        CALLBACK.set(callback);
         tracker.take(Lane::Small)
     }
 
     fn names(&self, folder: &Path) -> Vec<String> {
         let mut names: Vec<_> = self
-            .near
+            .root
             .path()
             .join(folder)
             .read_dir()
@@ -160,8 +175,8 @@ impl Fixture {
             "{case:?}"
         );
         assert!(self.unsynced.borrow().iter().all(|file| file.metadata().unwrap().nlink() == 0), "{case:?}");
-        let history = self.ledger.history(&crate::ledger::Filter { limit: 10, ..Default::default() }).unwrap();
-        assert!(history.len() == 3 && self.told.get() >= 3, "{case:?}");
+        let history = self.ledger.history(&crate::ledger::HistoryFilter { limit: 10, ..Default::default() }).unwrap();
+        assert!(history.len() == 3 && self.logged.get() >= 3, "{case:?}");
     }
 }
 
@@ -192,7 +207,8 @@ fn consume(accepted: &Path, taken: &mut Vec<(String, String)>, unsynced: &[File]
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.is_file() && path.extension() == Some("csv".as_ref()))
     {
-        let (report, bytes) = (fs::read(report_name(&path)).unwrap(), fs::read_to_string(&path).unwrap());
+        let report = fs::read(report_name(&path)).unwrap();
+        let bytes = fs::read_to_string(&path).unwrap();
         let report: Value = serde_json::from_slice(&report).unwrap();
         assert_eq!(
             report.get("output").unwrap_or(&report["file"])["sha256"],
@@ -204,21 +220,22 @@ fn consume(accepted: &Path, taken: &mut Vec<(String, String)>, unsynced: &[File]
     }
 }
 
-/// Runs `case` for each step until it says that there is no such step.
+/// Runs `case` for every `stride`th step until it returns `false`, and returns the number of steps that it reached.
 fn each_step(stride: usize, mut case: impl FnMut(usize) -> bool) -> usize {
     (0..).step_by(stride).take_while(|&at| case(at)).count()
 }
 
 fn every_step_in_turn(across_mounts: bool) {
-    for trouble in [Trouble::Failure, Trouble::Crash] {
+    for fault in [Fault::Failure, Fault::Crash] {
         let steps = each_step(1, |at| {
             let fixture = Fixture::new(across_mounts);
-            let came = fixture.live(Some(trouble(at)), |_| ());
-            // A failure is got over without a restart, but for a ticket that could not be removed.
-            assert!(matches!(trouble(at), Trouble::Crash(_)) || fixture.taken.borrow().len() == 2, "{:?}", trouble(at));
-            fixture.live(None, |_| ());
-            fixture.assert_all_filed_once(trouble(at));
-            came
+            let was_injected = fixture.run_daemon(Some(fault(at)), |_| ());
+            // After a single failure, both deliveries reach the consumer without a restart. Only a ticket
+            // that could not be removed needs one.
+            assert!(matches!(fault(at), Fault::Crash(_)) || fixture.taken.borrow().len() == 2, "{:?}", fault(at));
+            fixture.run_daemon(None, |_| ());
+            fixture.assert_all_filed_once(fault(at));
+            was_injected
         });
         assert!(steps > 100, "{steps}");
     }
@@ -237,14 +254,14 @@ fn trouble_at_every_step_across_mounts() {
 fn every_step_of_recovery(across_mounts: bool, stride: usize) {
     each_step(stride, |first| {
         let mut crashed = false;
-        for trouble in [Trouble::Failure, Trouble::Crash] {
+        for fault in [Fault::Failure, Fault::Crash] {
             each_step(1, |second| {
                 let fixture = Fixture::new(across_mounts);
-                crashed = fixture.live(Some(Trouble::Crash(first)), |_| ());
-                let came = fixture.live(Some(trouble(second)), |_| ());
-                fixture.live(None, |_| ());
-                fixture.assert_all_filed_once((first, trouble(second)));
-                came
+                crashed = fixture.run_daemon(Some(Fault::Crash(first)), |_| ());
+                let was_injected = fixture.run_daemon(Some(fault(second)), |_| ());
+                fixture.run_daemon(None, |_| ());
+                fixture.assert_all_filed_once((first, fault(second)));
+                was_injected
             });
         }
         crashed
@@ -270,8 +287,8 @@ fn trouble_at_every_step_of_every_recovery_across_mounts() {
 
 /// Runs `act` once, just before the plan is carried out.
 fn before_publishing(fixture: &Fixture, act: impl Fn(&Path) + 'static) -> impl Fn(&str) + 'static {
-    let (work, accepted): (PathBuf, _) =
-        (fixture.inbound.paths.quarantine.join(".intaked-work-a"), fixture.inbound.paths.accepted.clone());
+    let work: PathBuf = fixture.inbound.paths.quarantine.join(".intaked-work-a");
+    let accepted = fixture.inbound.paths.accepted.clone();
     let is_done = Cell::new(false);
     move |verb| {
         let has_plan = || {
@@ -290,13 +307,14 @@ fn before_publishing(fixture: &Fixture, act: impl Fn(&Path) + 'static) -> impl F
 fn a_name_that_a_stranger_takes_at_the_last_moment_is_not_overwritten() {
     each_step(1, |at| {
         let fixture = Fixture::new(false);
-        let came = fixture.live(
-            Some(Trouble::Crash(at)),
+        let was_injected = fixture.run_daemon(
+            Some(Fault::Crash(at)),
             before_publishing(&fixture, |accepted| fs::create_dir(accepted.join("good.csv")).unwrap()),
         );
-        fixture.live(None, |_| ());
+        fixture.run_daemon(None, |_| ());
         let has_stranger = fixture.inbound.paths.accepted.join("good.csv").is_dir();
-        let (taken, names) = (fixture.taken.borrow(), fixture.names(&fixture.inbound.paths.accepted));
+        let taken = fixture.taken.borrow();
+        let names = fixture.names(&fixture.inbound.paths.accepted);
         let good: Vec<_> = taken.iter().filter(|(_, bytes)| bytes == GOOD).map(|(name, _)| name).collect();
         assert!(good.len() == 1 && (good[0] == "good.csv") != has_stranger, "{at}: {taken:?}");
         assert_eq!(
@@ -304,8 +322,8 @@ fn a_name_that_a_stranger_takes_at_the_last_moment_is_not_overwritten() {
             2,
             "{at}: {names:?}"
         );
-        assert!(came || has_stranger);
-        came
+        assert!(was_injected || has_stranger);
+        was_injected
     });
 }
 
@@ -313,7 +331,7 @@ fn a_name_that_a_stranger_takes_at_the_last_moment_is_not_overwritten() {
 fn staged_copies_that_go_with_their_folder_are_not_taken_for_published() {
     let fixture = Fixture::new(true);
     let replace = |accepted: &Path| fs::remove_dir_all(accepted).and_then(|()| fs::create_dir(accepted)).unwrap();
-    fixture.live(None, before_publishing(&fixture, replace));
+    fixture.run_daemon(None, before_publishing(&fixture, replace));
     assert_eq!(fixture.taken.borrow().len(), 2);
 }
 
@@ -323,6 +341,6 @@ fn a_staged_copy_that_is_swept_away_is_not_taken_for_published() {
     let sweep = |accepted: &Path| {
         accepted.read_dir().unwrap().for_each(|entry| fs::remove_file(entry.unwrap().path()).unwrap())
     };
-    fixture.live(None, before_publishing(&fixture, sweep));
+    fixture.run_daemon(None, before_publishing(&fixture, sweep));
     assert_eq!(fixture.taken.borrow().len(), 2);
 }

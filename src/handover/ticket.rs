@@ -1,5 +1,5 @@
-//! A work entry's ticket: a file of JSON lines that only grows. A claim or a plan is synced
-//! before it is acted on, so one that a crash tore was never acted on and is passed over.
+//! A work entry's ticket: an append-only file of JSON lines. A claim or a plan is synced before it is acted
+//! on, so a line that a crash cut short was never acted on, and is skipped.
 //!
 //! Users' disks hold this format between versions. Names are as [`escape::name`] writes them.
 //!
@@ -19,17 +19,19 @@ pub const VERSION: u32 = 2;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum TicketLine<T, P> {
-    /// The first line, written before anything is moved. A later one replaces it.
+    /// The first line, written before anything is moved. A later `Claim` line replaces it.
     Claim(T),
-    /// Around a check that follows an unclean stop. One with no end brought the daemon down.
+    /// Written before the check of an entry that was found at start-up. If no `Checked` line follows, the
+    /// check crashed the daemon.
     Checking,
     Checked,
     /// Checking this file crashed the daemon three times; allow one more attempt.
-    Suspected,
+    #[serde(rename = "suspected")]
+    CrashLoop,
     /// Written before the claimed file itself is synced, with its hash. A sync that fails is
     /// reported only once, so if no plan follows, the bytes must be written again.
     Syncing(Option<String>),
-    /// The last of these counts.
+    /// Only the last plan in the ticket counts.
     Plan(P),
     /// What the plan had staged has been lost, so the entry starts over.
     Withdrawn,
@@ -40,21 +42,21 @@ pub enum TicketLine<T, P> {
 pub struct Ticket {
     pub version: u32,
     pub id: DeliveryId,
-    /// The path under which it was delivered.
+    /// The path under which the file was delivered.
     pub name: String,
     pub received_at: Timestamp,
-    /// Both are in the inbound folder, or for a retry in `quarantine`.
+    /// The file and its companions are claimed from the inbound folder, or for a retry from `quarantine`.
     pub file: SourceFile,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub companions: Vec<(EntryFile, SourceFile)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
-    /// A missing final line end shows that this upload broke off.
+    /// Whether a missing final line end means that this upload broke off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expects_line_end: bool,
 }
 
-/// A file to be claimed, and how to know it again.
+/// A file to be claimed, with the stamp that shows whether it is still the same file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SourceFile {
     pub path: String,
@@ -65,7 +67,7 @@ pub struct SourceFile {
 pub struct Retry {
     pub of: DeliveryId,
     pub release: Option<Release>,
-    /// For a partial delivery. The claimed file is then its rejected rows.
+    /// Set when a partial delivery is retried. The claimed file is then its file of rejected rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub original: Option<Original>,
 }
@@ -73,7 +75,7 @@ pub struct Retry {
 /// The delivered bytes of a partial delivery.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Original {
-    /// From `originals`.
+    /// Relative to the `originals` folder.
     pub path: String,
     pub sha256: String,
 }
@@ -84,7 +86,7 @@ impl Ticket {
     }
 
     /// For a retry of rejected rows: the partial delivery, and its original.
-    pub fn rows_of(&self) -> Option<(DeliveryId, &Original)> {
+    pub fn rows_retry(&self) -> Option<(DeliveryId, &Original)> {
         self.retry.as_ref().and_then(|retry| Some((retry.of, retry.original.as_ref()?)))
     }
 }
@@ -107,29 +109,33 @@ pub enum EntryFile {
 pub struct Plan {
     pub report: Report,
     pub parts: Vec<Part>,
-    /// Where the report of the plan before this one may be.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub outdated: Vec<(Destination, String)>,
+    /// The paths at which the previous plan may have left its report.
+    #[serde(rename = "outdated", default, skip_serializing_if = "Vec::is_empty")]
+    pub stale_reports: Vec<(Destination, String)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line_end: Option<LineEnd>,
 }
 
+/// One file that a delivery publishes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Part {
-    pub role: PartKind,
+    #[serde(rename = "role")]
+    pub kind: PartKind,
     pub staged: Staged,
-    pub place: Destination,
-    /// Of the place's folder, when the part was staged.
+    #[serde(rename = "place")]
+    pub destination: Destination,
+    /// The identity that the destination folder had when the part was staged.
     pub folder: FolderId,
     pub path: String,
 }
 
+/// Where a part waits until it is published.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Staged {
-    /// The claimed file itself serves.
+    /// The claimed file itself is published, from the work folder.
     Claimed(EntryFile),
-    /// As `.intaked-<id>-<n>.tmp` at the top of its place.
+    /// The part is `.intaked-<id>-<n>.tmp` at the top of its destination.
     Numbered(u8),
 }
 
@@ -153,12 +159,12 @@ pub enum Destination {
 }
 
 impl Staged {
-    /// The number of a report that replaces the first. It is the highest.
+    /// The number of a report that replaces the first one. No staged file has a higher number.
     pub const SECOND_REPORT: u8 = 5;
 
     pub fn name(self, id: DeliveryId) -> String {
         match self {
-            Self::Claimed(claimed) => format!("{id}.{claimed}"),
+            Self::Claimed(entry_file) => format!("{id}.{entry_file}"),
             Self::Numbered(number) => format!(".intaked-{id}-{number}.tmp"),
         }
     }
@@ -167,15 +173,15 @@ impl Staged {
 impl Plan {
     /// The format of the output, which its name's extension tells.
     pub fn output_format(&self) -> Option<OutputFormat> {
-        let output = self.parts.iter().find(|part| part.role == PartKind::Output)?;
+        let output = self.parts.iter().find(|part| part.kind == PartKind::Output)?;
         output.path.rsplit('.').next()?.parse().ok()
     }
 }
 
 /// These numbers are in file names on users' disks, so they never change.
 impl From<PartKind> for Staged {
-    fn from(role: PartKind) -> Self {
-        Self::Numbered(match role {
+    fn from(kind: PartKind) -> Self {
+        Self::Numbered(match kind {
             PartKind::Delivered => 0,
             PartKind::Checksum => 1,
             PartKind::Output => 2,

@@ -1,4 +1,4 @@
-//! Tells an upload that broke off from a whole one, as far as its last bytes can.
+//! Detects an upload that broke off, as far as the file's last bytes reveal that.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -9,45 +9,45 @@ use crate::config::{Inbound, Truncated};
 use intaked_engine::Profile;
 use intaked_engine::Tail;
 
-/// Transfer clients write in multiples of this. OpenSSH writes 255 of them at a time.
+/// Transfer clients write in multiples of this size. OpenSSH writes 255 such blocks at a time.
 const BLOCK_BYTES: u64 = 1024;
 
-/// After so many accepted files with a final line end, one without is suspect.
-const HABIT_FILES: u32 = 3;
+/// After this many consecutive accepted files with a final line end, a file without one seems truncated.
+const MIN_LINE_END_STREAK: u32 = 3;
 
 /// A text file that no marker or checksum vouches for.
-pub struct UnconfirmedFile<'a> {
+pub struct UnvouchedFile<'a> {
     pub profile: &'a Profile,
     pub tail: Tail,
     size: u64,
     policy: Truncated,
 }
 
-impl<'a> UnconfirmedFile<'a> {
-    /// `None` for any other file. It leaves the file's position anywhere.
+impl<'a> UnvouchedFile<'a> {
+    /// Reads the end of the file, and moves its position. `None` unless it is a text file that nothing vouches for.
     pub fn read(inbound: &'a Inbound, path: &OsStr, mut file: &File, size: u64) -> io::Result<Option<Self>> {
         let Some(profile) = Self::profile(inbound, path, size) else { return Ok(None) };
         match Tail::of(profile, path, &mut file, size) {
-            // It has shrunk since it settled, which the steps that follow notice.
+            // The file has shrunk since it settled, which the later steps notice.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
             tail => Ok(tail?.map(|tail| Self { profile, tail, size, policy: inbound.truncated })),
         }
     }
 
-    /// Whether a file is worth opening to look for [`UnconfirmedFile::evidence`].
-    pub fn may_be_suspect(inbound: &'a Inbound, path: &OsStr, size: u64) -> bool {
+    /// Whether a file is worth opening to look for [`UnvouchedFile::evidence`].
+    pub fn may_be_truncated(inbound: &'a Inbound, path: &OsStr, size: u64) -> bool {
         size >= BLOCK_BYTES && Self::profile(inbound, path, size).is_some()
     }
 
     fn profile(inbound: &'a Inbound, path: &OsStr, size: u64) -> Option<&'a Profile> {
-        let is_vouched_for = inbound.names.marker.is_some() || inbound.names.checksum.is_some();
+        let is_vouched_for = inbound.name_rules.marker.is_some() || inbound.name_rules.checksum.is_some();
         inbound.profile(path).filter(|_| !is_vouched_for && size <= inbound.max_size)
     }
 
-    /// Whether this sender's files have had a final line end, where that matters for this one.
+    /// Whether this file lacks a final line end although the sender's recent files had one.
     pub fn sender_ends_lines(&self, filer: &Filer) -> io::Result<bool> {
         Ok(self.tail == Tail::NoLineEnd
-            && filer.ledger.line_end_streak(&filer.inbound.name, &self.profile.path())? >= HABIT_FILES)
+            && filer.ledger.line_end_streak(&filer.inbound.name, &self.profile.path())? >= MIN_LINE_END_STREAK)
     }
 
     /// Why the upload seems to have broken off, if it does.

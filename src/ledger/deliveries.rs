@@ -8,12 +8,12 @@ use super::store::Ledger;
 use super::value::{Params, Row, ToSql};
 use intaked_engine::report::{DeliveryId, Outcome, Reason, Report};
 
-const SUMMARY: &str =
+const SELECT_SUMMARY: &str =
     "SELECT id, inbound, name, outcome, reason, size, sha256, records, findings, filed_at, retried_as FROM deliveries";
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Summary {
+pub struct DeliverySummary {
     pub id: DeliveryId,
     pub inbound: String,
     pub file: String,
@@ -29,7 +29,7 @@ pub struct Summary {
     pub retried_as: Option<DeliveryId>,
 }
 
-impl Summary {
+impl DeliverySummary {
     fn read(row: &mut Row) -> Result<Self> {
         Ok(Self {
             id: row.take()?,
@@ -48,7 +48,7 @@ impl Summary {
 }
 
 #[derive(Debug, Default)]
-pub struct Filter {
+pub struct HistoryFilter {
     pub inbound: Option<String>,
     pub outcome: Option<Outcome>,
     pub reason: Option<Reason>,
@@ -61,12 +61,12 @@ pub struct Filter {
 }
 
 /// A delivery to be recorded.
-pub struct Filed<'a> {
+pub struct NewDelivery<'a> {
     pub report: &'a Report,
-    /// When its upload ended.
+    /// When the upload ended.
     pub arrived_at: Timestamp,
     pub has_hook: bool,
-    /// It is a retry of another delivery's rejected rows.
+    /// Whether this is a retry of another delivery's rejected rows.
     pub is_rows_only: bool,
     pub line_end: Option<&'a LineEnd>,
 }
@@ -75,31 +75,49 @@ pub struct Filed<'a> {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LineEnd {
-    /// The path of its profile.
+    /// The path of the file's profile.
     pub profile: String,
     pub is_present: bool,
 }
 
-/// The deliveries that a later file can be a duplicate of.
-const ACCEPTED_SINCE: &str =
+/// The end of a query that selects the latest delivery of which a new file can be a duplicate.
+const LAST_ACCEPTED_SINCE: &str =
     "inbound = ? AND received_at >= ? AND outcome != 'quarantined' AND NOT rows_only ORDER BY sequence DESC LIMIT 1";
 
 impl Ledger {
-    /// A delivery that is there already, after a crash, changes nothing.
-    pub fn record<'a>(&self, filed: impl IntoIterator<Item = Filed<'a>>) -> Result<()> {
+    /// Records the deliveries in one transaction. After a crash a delivery may be recorded already, and is
+    /// then skipped.
+    pub fn record<'a>(&self, filed: impl IntoIterator<Item = NewDelivery<'a>>) -> Result<()> {
         self.transaction(|database| {
             let run = |sql, params: Params<'_>| database.execute(sql, params);
-            for Filed { report, arrived_at, has_hook, is_rows_only, line_end } in filed {
-                let (Some(delivery), file) = (&report.delivery, &report.file) else { continue };
-                let (id, inbound) = (delivery.id, &delivery.inbound);
-                let row: Params<'_> = &[&id, &inbound, &file.name, &delivery.outcome, &delivery.reason, &file.size, &file.sha256, &report.records.total, &report.finding_count, &arrived_at, &delivery.received_at, &delivery.filed_at, &is_rows_only];
+            for NewDelivery { report, arrived_at, has_hook, is_rows_only, line_end } in filed {
+                let Some(delivery) = &report.delivery else { continue };
+                let file = &report.file;
+                let id = delivery.id;
+                let inbound = &delivery.inbound;
+                let row: Params<'_> = &[
+                    &id,
+                    &inbound,
+                    &file.name,
+                    &delivery.outcome,
+                    &delivery.reason,
+                    &file.size,
+                    &file.sha256,
+                    &report.records.total,
+                    &report.finding_count,
+                    &arrived_at,
+                    &delivery.received_at,
+                    &delivery.filed_at,
+                    &is_rows_only,
+                ];
                 let sql = "INSERT OR IGNORE INTO deliveries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)";
                 if run(sql, row)? == 0 {
                     continue;
                 }
                 run("INSERT INTO reports VALUES (?, ?)", &[&id, &report])?;
                 if has_hook {
-                    let sql = "INSERT INTO hooks (id, inbound, sequence) SELECT id, inbound, sequence FROM deliveries WHERE id = ?";
+                    let sql = "INSERT INTO hooks (id, inbound, sequence)
+                               SELECT id, inbound, sequence FROM deliveries WHERE id = ?";
                     run(sql, &[&id])?;
                 }
                 if let Some(LineEnd { profile, is_present }) = line_end {
@@ -110,7 +128,8 @@ impl Ledger {
                 if let Some(earlier) = delivery.retry_of {
                     run("UPDATE deliveries SET retried_as = ? WHERE id = ?", &[&id, &earlier])?;
                     run("DELETE FROM requests WHERE id = ?", &[&id])?;
-                    // A file that has left quarantine needs no hook, but the rows that were accepted still do.
+                    // A file that has left quarantine no longer needs its hook. After a retry of rejected
+                    // rows, the earlier delivery's accepted rows still need theirs.
                     run("DELETE FROM hooks WHERE id = ? AND NOT ?", &[&earlier, &is_rows_only])?;
                 }
             }
@@ -126,15 +145,16 @@ impl Ledger {
         since: Timestamp,
     ) -> Result<Option<(DeliveryId, Option<String>)>> {
         let sql = format!(
-            "SELECT id, sha256 FROM deliveries INDEXED BY deliveries_by_name WHERE name = ?1 COLLATE NOCASE AND name = ?1 AND {ACCEPTED_SINCE}"
+            "SELECT id, sha256 FROM deliveries INDEXED BY deliveries_by_name WHERE name = ?1 COLLATE NOCASE AND name = ?1 AND {LAST_ACCEPTED_SINCE}"
         );
         self.row(&sql, &[&name, &inbound, &since], |row| Ok((row.take()?, row.take()?)))
     }
 
     /// The last delivery since `since` that was accepted with these bytes.
     pub fn last_accepted_with(&self, inbound: &str, sha256: &str, since: Timestamp) -> Result<Option<DeliveryId>> {
-        let sql =
-            format!("SELECT id FROM deliveries INDEXED BY deliveries_by_hash WHERE sha256 = ? AND {ACCEPTED_SINCE}");
+        let sql = format!(
+            "SELECT id FROM deliveries INDEXED BY deliveries_by_hash WHERE sha256 = ? AND {LAST_ACCEPTED_SINCE}"
+        );
         self.row(&sql, &[&sha256, &inbound, &since], Row::take)
     }
 
@@ -144,7 +164,7 @@ impl Ledger {
         self.row(sql, &[&inbound], Row::take)
     }
 
-    /// How many of the last files that this profile accepted had a final line end.
+    /// How many consecutive files, up to the latest that this profile accepted, had a final line end.
     pub fn line_end_streak(&self, inbound: &str, profile: &str) -> Result<u32> {
         let sql = "SELECT streak FROM line_ends WHERE inbound = ? AND profile = ?";
         Ok(self.row(sql, &[&inbound, &profile], Row::take)?.unwrap_or(0))
@@ -159,52 +179,60 @@ impl Ledger {
         Ok(self.row(sql, &[&id, &path], |_| Ok(()))?.is_some())
     }
 
-    /// The newest first.
-    pub fn history(&self, filter: &Filter) -> Result<Vec<Summary>> {
+    /// The deliveries that match `filter`, the newest first.
+    pub fn history(&self, filter: &HistoryFilter) -> Result<Vec<DeliverySummary>> {
         fn clause<'a, T: ToSql>(sql: &'a str, value: &'a Option<T>) -> Option<(&'a str, &'a dyn ToSql)> {
             value.as_ref().map(|value| (sql, value as _))
         }
-        // SQLite uses the index for such a glob only if it is told the range of its literal start.
-        let first_name = filter.file.as_deref().and_then(|glob| glob.split(['*', '?', '[']).next());
-        let last_name = first_name.map(|start| format!("{start}{}", char::MAX));
+        // SQLite uses the name index for a case-insensitive glob only if the query also gives the range of
+        // the glob's literal prefix.
+        let name_prefix = filter.file.as_deref().and_then(|glob| glob.split(['*', '?', '[']).next());
+        let name_upper_bound = name_prefix.map(|start| format!("{start}{}", char::MAX));
         let clauses = [
             clause("inbound = ?", &filter.inbound),
             clause("outcome = ?", &filter.outcome),
             clause("reason = ?", &filter.reason),
             clause("lower(name) GLOB lower(?)", &filter.file),
-            clause("name >= ? COLLATE NOCASE", &first_name),
-            clause("name < ? COLLATE NOCASE", &last_name),
+            clause("name >= ? COLLATE NOCASE", &name_prefix),
+            clause("name < ? COLLATE NOCASE", &name_upper_bound),
             clause("sha256 = ?", &filter.sha256),
             clause("received_at >= ?", &filter.since),
             clause("received_at < ?", &filter.until),
         ];
         let (mut conditions, mut values): (Vec<_>, Vec<_>) = clauses.into_iter().flatten().unzip();
-        // Said outright, this lets SQLite use the small index of the others.
-        let is_rare = filter.reason.is_some() || filter.outcome.is_some_and(|outcome| outcome != Outcome::Accepted);
-        conditions.push(if is_rare { "outcome != 'accepted'" } else { "true" });
+        // SQLite uses the small partial index `deliveries_not_accepted` only if the query repeats that
+        // index's condition.
+        let excludes_accepted =
+            filter.reason.is_some() || filter.outcome.is_some_and(|outcome| outcome != Outcome::Accepted);
+        conditions.push(if excludes_accepted { "outcome != 'accepted'" } else { "true" });
         values.push(&filter.limit);
         let index = match filter {
-            Filter { sha256: Some(_), .. } => "INDEXED BY deliveries_by_hash",
-            _ if is_rare => "INDEXED BY deliveries_not_accepted",
-            Filter { since: Some(_), .. } => "INDEXED BY deliveries_by_time",
-            Filter { file: Some(_), .. } => "INDEXED BY deliveries_by_name",
-            Filter { until: Some(_), .. } => "INDEXED BY deliveries_by_time",
+            HistoryFilter { sha256: Some(_), .. } => "INDEXED BY deliveries_by_hash",
+            _ if excludes_accepted => "INDEXED BY deliveries_not_accepted",
+            HistoryFilter { since: Some(_), .. } => "INDEXED BY deliveries_by_time",
+            HistoryFilter { file: Some(_), .. } => "INDEXED BY deliveries_by_name",
+            HistoryFilter { until: Some(_), .. } => "INDEXED BY deliveries_by_time",
             _ => "",
         };
-        let find = |source: &str| -> Result<Vec<Summary>> {
+        let find = |source: &str| -> Result<Vec<DeliverySummary>> {
             let conditions = conditions.join(" AND ");
             let found = format!("SELECT sequence FROM {source} WHERE {conditions} ORDER BY sequence DESC LIMIT ?");
-            self.rows(&format!("{SUMMARY} WHERE sequence IN ({found}) ORDER BY sequence DESC"), &values, Summary::read)
+            self.rows(
+                &format!("{SELECT_SUMMARY} WHERE sequence IN ({found}) ORDER BY sequence DESC"),
+                &values,
+                DeliverySummary::read,
+            )
         };
-        // By its index, a filter that most deliveries pass would sort them all. The newest rows answer it.
+        // If most deliveries match the filter, its index would make SQLite sort them all. The newest rows are
+        // tried first, as they usually fill the limit.
         let recent = find("(SELECT * FROM deliveries ORDER BY sequence DESC LIMIT 5000)")?;
         if recent.len() == filter.limit as usize { Ok(recent) } else { find(&format!("deliveries {index}")) }
     }
 
     /// The first few deliveries whose id starts with `prefix`.
-    pub fn starting_with(&self, prefix: &str) -> Result<Vec<Summary>> {
-        let sql = format!("{SUMMARY} WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT 5");
-        self.rows(&sql, &[&prefix.to_ascii_uppercase()], Summary::read)
+    pub fn deliveries_with_id_prefix(&self, prefix: &str) -> Result<Vec<DeliverySummary>> {
+        let sql = format!("{SELECT_SUMMARY} WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT 5");
+        self.rows(&sql, &[&prefix.to_ascii_uppercase()], DeliverySummary::read)
     }
 
     pub fn report(&self, id: DeliveryId) -> Result<Option<Report>> {

@@ -11,7 +11,7 @@ use super::store::Ledger;
 use super::value::Row;
 use intaked_engine::report::DeliveryId;
 
-/// A hook's `due` counts milliseconds from here, so that setting the wall clock changes no wait.
+/// A hook's `due` column counts milliseconds from this instant, so that setting the wall clock changes no wait.
 static CLOCK_START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 #[derive(Clone, Debug, Serialize)]
@@ -20,10 +20,10 @@ pub struct PendingHook {
     pub inbound: String,
     pub file: String,
     pub attempts: u32,
-    /// It means something only to the process that runs the inbound's hooks.
+    /// When to try next. The value is valid only in the process that runs the inbound's hooks.
     #[serde(skip)]
     pub due: Instant,
-    /// Of the last failure.
+    /// Why the last attempt failed.
     pub cause: Option<String>,
 }
 
@@ -45,7 +45,7 @@ impl DroppedHook {
 }
 
 impl Ledger {
-    /// The first `limit` of an inbound's hooks: in the order of filing, or else those due first.
+    /// Up to `limit` pending hooks of an inbound, sorted by filing order or else by due time.
     pub fn pending_hooks(&self, inbound: &str, in_filing_order: bool, limit: u32) -> Result<Vec<PendingHook>> {
         let sql = format!(
             "SELECT id, hooks.inbound, name, attempts, due, cause FROM hooks JOIN deliveries USING (id)
@@ -53,9 +53,14 @@ impl Ledger {
             if in_filing_order { "" } else { "due," }
         );
         self.rows(&sql, &[&inbound, &limit], |row| {
-            let (delivery, inbound, file, attempts) = (row.take()?, row.take()?, row.take()?, row.take()?);
-            let due = *CLOCK_START + Duration::from_millis(row.take()?);
-            Ok(PendingHook { delivery, inbound, file, attempts, due, cause: row.take()? })
+            Ok(PendingHook {
+                delivery: row.take()?,
+                inbound: row.take()?,
+                file: row.take()?,
+                attempts: row.take()?,
+                due: *CLOCK_START + Duration::from_millis(row.take()?),
+                cause: row.take()?,
+            })
         })
     }
 
@@ -63,7 +68,7 @@ impl Ledger {
         self.count("SELECT count(*) FROM hooks WHERE inbound = ?", &[&inbound])
     }
 
-    /// After a start or a reload, the cause of a hook's failing may be gone.
+    /// Makes every pending hook due now, because a start or a reload may have removed the cause of a failure.
     pub fn make_hooks_due(&self, inbound: &str) -> Result<()> {
         self.execute("UPDATE hooks SET due = 0 WHERE inbound = ? AND due > 0", &[&inbound])
     }
@@ -95,12 +100,12 @@ impl Ledger {
         self.row(&format!("{} WHERE id = ?", DroppedHook::SELECT), &[&delivery], DroppedHook::read)
     }
 
-    /// Those that the daemon has yet to log.
-    pub fn newly_dropped_hooks(&self) -> Result<Vec<DroppedHook>> {
+    /// The dropped hooks that the daemon has not logged yet.
+    pub fn unlogged_dropped_hooks(&self) -> Result<Vec<DroppedHook>> {
         self.rows(&format!("{} WHERE NOT is_logged", DroppedHook::SELECT), &[], DroppedHook::read)
     }
 
-    pub fn dropped_hook_is_logged(&self, delivery: DeliveryId) -> Result<()> {
+    pub fn mark_dropped_hook_logged(&self, delivery: DeliveryId) -> Result<()> {
         self.execute("UPDATE dropped_hooks SET is_logged = true WHERE id = ?", &[&delivery])
     }
 }

@@ -1,6 +1,6 @@
-//! The ledger: past deliveries, and work that is still pending. This is the only SQL.
+//! The ledger: past deliveries, and work that is still pending. No other module contains SQL.
 //!
-//! Recovery never depends on it; the work folders hold all that is unfinished.
+//! Crash recovery never depends on the ledger, because the work folders hold every unfinished delivery.
 
 mod deliveries;
 mod error;
@@ -12,7 +12,7 @@ mod store;
 mod unlogged;
 mod value;
 
-pub use self::deliveries::{Filed, Filter, LineEnd, Summary};
+pub use self::deliveries::{DeliverySummary, HistoryFilter, LineEnd, NewDelivery};
 pub use self::error::LedgerError;
 pub use self::expectations::DeadlineCursor;
 pub use self::hooks::{DroppedHook, PendingHook};

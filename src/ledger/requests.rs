@@ -5,7 +5,7 @@ use super::store::Ledger;
 use super::value::Params;
 use intaked_engine::report::{DeliveryId, Release, Report};
 
-/// An operator's wish that a delivery be checked again, or released.
+/// An operator's request to check a delivery again, or to release it.
 #[derive(Clone, Debug)]
 pub struct Request {
     /// The id that the new delivery gets.
@@ -19,7 +19,7 @@ pub struct Request {
 #[derive(Debug)]
 pub struct RequestFailure {
     pub cause: String,
-    /// Where rejected rows were checked, and none of them passed.
+    /// The report of the check, if rejected rows were retried and none of them passed.
     pub report: Option<Report>,
 }
 
@@ -29,16 +29,16 @@ impl Ledger {
         self.execute("INSERT INTO requests (id, inbound, delivery, release) VALUES (?, ?, ?, ?)", values)
     }
 
-    pub fn open_requests(&self) -> Result<Vec<Request>> {
+    pub fn pending_requests(&self) -> Result<Vec<Request>> {
         self.rows("SELECT id, inbound, delivery, release FROM requests WHERE NOT taken ORDER BY id", &[], |row| {
             Ok(Request { id: row.take()?, inbound: row.take()?, delivery: row.take()?, release: row.take()? })
         })
     }
 
-    /// Whether the request was still there to be taken. Only one caller ever hears yes.
+    /// Marks the request as taken. Returns `true` to the first caller only.
     pub fn take_request(&self, id: DeliveryId) -> Result<bool> {
         let sql = "UPDATE requests SET taken = true WHERE id = ? AND NOT taken";
-        Ok(self.with(|database| database.execute(sql, &[&id]))? == 1)
+        Ok(self.with_database(|database| database.execute(sql, &[&id]))? == 1)
     }
 
     pub fn fail_request(&self, id: DeliveryId, cause: &str, report: Option<&Report>) -> Result<()> {

@@ -14,11 +14,11 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior, params_from_iter};
 use super::error::{LedgerError, Result};
 use super::value::{Params, Row, SqlValue};
 
-/// Version `n` is what the first `n` of these make. A released one never changes.
+/// Schema version `n` is the result of the first `n` migrations. A released migration never changes.
 const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
 
-/// The endings of the database, of its write-ahead log, and of that log's index.
-const ENDINGS: [&str; 3] = ["", "-wal", "-shm"];
+/// The name suffixes of the database, of its write-ahead log, and of that log's index.
+const SUFFIXES: [&str; 3] = ["", "-wal", "-shm"];
 
 /// A file's device and inode, if it is there.
 type FileId = Option<(u64, u64)>;
@@ -27,15 +27,15 @@ type FileId = Option<(u64, u64)>;
 pub struct Database {
     connection: Connection,
     path: PathBuf,
-    /// The files that the connection has open, in the order of [`ENDINGS`].
+    /// The files that the connection has open, in the order of [`SUFFIXES`].
     files: [FileId; 3],
 }
 
 impl Database {
     /// Makes the file if it is missing.
     pub fn create(path: &Path) -> Result<Self> {
-        // Reports quote values from files. SQLite would let all read them, and gives its other
-        // files the mode of this one.
+        // Reports quote values from partners' files, and SQLite would create the database world-readable. It
+        // gives the -wal and -shm files the database's mode.
         match fs::OpenOptions::new().write(true).create_new(true).mode(0o640).open(path) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
                 Err(io::Error::new(error.kind(), format!("cannot make {}: {error}", shown_path(path))).into())
@@ -53,8 +53,8 @@ impl Database {
     }
 
     fn new(connection: rusqlite::Result<Connection>, path: &Path) -> Result<Self> {
-        let mut connection = connection.map_err(|error| explain(path, &error))?;
-        if migrate(&mut connection).map_err(|error| explain(path, &error))? > MIGRATIONS.len() {
+        let mut connection = connection.map_err(|error| to_ledger_error(path, &error))?;
+        if migrate(&mut connection).map_err(|error| to_ledger_error(path, &error))? > MIGRATIONS.len() {
             return Err(LedgerError::TooNew(path.to_owned()));
         }
         Ok(Self { connection, path: path.to_owned(), files: file_paths(path).map(|path| file_id(&path)) })
@@ -63,7 +63,7 @@ impl Database {
     /// Returns the number of rows that changed.
     pub fn execute(&self, sql: &str, params: Params<'_>) -> Result<usize> {
         let changed = self.connection.prepare_cached(sql).and_then(|mut statement| statement.execute(bind(params)));
-        changed.map_err(|error| explain(&self.path, &error))
+        changed.map_err(|error| to_ledger_error(&self.path, &error))
     }
 
     /// Calls `visit` with each row, until it breaks.
@@ -73,11 +73,11 @@ impl Database {
         params: Params<'_>,
         mut visit: impl FnMut(&mut Row) -> Result<ControlFlow<B>>,
     ) -> Result<Option<B>> {
-        let explain = |error| explain(&self.path, &error);
-        let mut statement = self.connection.prepare_cached(sql).map_err(explain)?;
+        let to_ledger_error = |error| to_ledger_error(&self.path, &error);
+        let mut statement = self.connection.prepare_cached(sql).map_err(to_ledger_error)?;
         let columns = statement.column_count();
-        let mut rows = statement.query(bind(params)).map_err(explain)?;
-        while let Some(row) = rows.next().map_err(explain)? {
+        let mut rows = statement.query(bind(params)).map_err(to_ledger_error)?;
+        while let Some(row) = rows.next().map_err(to_ledger_error)? {
             let value = |column| {
                 row.get(column).map(|value| match value {
                     Value::Integer(integer) => SqlValue::Integer(integer),
@@ -85,7 +85,7 @@ impl Database {
                     _ => SqlValue::Null,
                 })
             };
-            let values = (0..columns).map(value).collect::<rusqlite::Result<Vec<_>>>().map_err(explain)?;
+            let values = (0..columns).map(value).collect::<rusqlite::Result<Vec<_>>>().map_err(to_ledger_error)?;
             if let ControlFlow::Break(found) = visit(&mut Row(values.into_iter()))? {
                 return Ok(Some(found));
             }
@@ -100,23 +100,25 @@ impl Database {
 
     /// Commits what `work` does, unless it fails.
     pub fn transaction<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let explain = |error| explain(&self.path, &error);
+        let to_ledger_error = |error| to_ledger_error(&self.path, &error);
         let transaction = rusqlite::Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate);
-        let transaction = transaction.map_err(explain)?;
+        let transaction = transaction.map_err(to_ledger_error)?;
         let result = work(self)?;
-        transaction.commit().map(|()| result).map_err(explain)
+        transaction.commit().map(|()| result).map_err(to_ledger_error)
     }
 
     /// Looks for corruption. In a large database it reads only the end of every table and index,
     /// which is where new rows go: reading every page would make the start as slow as the ledger is old.
     pub fn verify(&self) -> Result<()> {
-        const SMALL_PAGES: u64 = 16 << 10;
-        const ENDS: &str = "SELECT 'ok', (SELECT max(sequence) FROM deliveries), (SELECT max(id) FROM deliveries),
+        const MAX_PAGES_FOR_FULL_CHECK: u64 = 16 << 10;
+        const READ_LAST_ROWS: &str =
+            "SELECT 'ok', (SELECT max(sequence) FROM deliveries), (SELECT max(id) FROM deliveries),
                             (SELECT max(id) FROM reports), (SELECT max(name) FROM deliveries),
                             (SELECT max(sha256) FROM deliveries), (SELECT max(inbound) FROM deliveries),
                             (SELECT count(*) FROM hooks)";
-        let is_small = self.row("PRAGMA page_count", &[], Row::take)? <= Some(SMALL_PAGES);
-        match self.row(if is_small { "PRAGMA quick_check(1)" } else { ENDS }, &[], Row::take::<String>)? {
+        let page_count = self.row("PRAGMA page_count", &[], Row::take::<u64>)?;
+        let is_small = page_count.is_none_or(|pages| pages <= MAX_PAGES_FOR_FULL_CHECK);
+        match self.row(if is_small { "PRAGMA quick_check(1)" } else { READ_LAST_ROWS }, &[], Row::take::<String>)? {
             Some(cause) if cause != "ok" => Err(LedgerError::Corrupt { path: self.path.clone(), cause }),
             _ => Ok(()),
         }
@@ -127,11 +129,11 @@ impl Database {
         self.files == file_paths(&self.path).map(|path| file_id(&path))
     }
 
-    /// Closes a database that is no longer in place, and clears the way for the one that is.
+    /// Closes a database whose file was deleted or replaced, and removes its -wal and -shm files.
     pub fn abandon(self) {
-        // A ledger that was moved aside gets the commits that are still in its log.
+        // If the ledger was moved aside, this gives it the commits that are still in the write-ahead log.
         let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
-        // Our log would corrupt a backup that has been put in the ledger's place.
+        // Our write-ahead log would corrupt a backup that has been put in the ledger's place.
         for (path, ours) in file_paths(&self.path).iter().zip(self.files).skip(1) {
             if file_id(path) == ours {
                 let _ = fs::remove_file(path);
@@ -149,9 +151,9 @@ fn bind(params: Params<'_>) -> impl rusqlite::Params {
 }
 
 fn file_paths(path: &Path) -> [PathBuf; 3] {
-    ENDINGS.map(|ending| {
+    SUFFIXES.map(|suffix| {
         let mut name = path.as_os_str().to_owned();
-        name.push(ending);
+        name.push(suffix);
         name.into()
     })
 }
@@ -164,23 +166,24 @@ fn file_id(path: &Path) -> FileId {
 fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
     connection.busy_timeout(Duration::from_secs(10))?;
     connection.set_prepared_statement_cache_capacity(64);
-    // FULL: a work entry is dropped on the strength of a commit.
+    // `synchronous` must be FULL, because a work entry is deleted as soon as its delivery is committed.
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")?;
     let version =
         |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, usize>(0));
     if version(connection)? < MIGRATIONS.len() {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for (done, migration) in MIGRATIONS.iter().enumerate().skip(version(&transaction)?) {
+        for (index, migration) in MIGRATIONS.iter().enumerate().skip(version(&transaction)?) {
             transaction.execute_batch(migration)?;
-            transaction.pragma_update(None, "user_version", done + 1)?;
+            transaction.pragma_update(None, "user_version", index + 1)?;
         }
         transaction.commit()?;
     }
     version(connection)
 }
 
-fn explain(path: &Path, error: &rusqlite::Error) -> LedgerError {
-    let (path, cause) = (path.to_owned(), error.to_string());
+fn to_ledger_error(path: &Path, error: &rusqlite::Error) -> LedgerError {
+    let path = path.to_owned();
+    let cause = error.to_string();
     match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => LedgerError::Corrupt { path, cause },
         _ => LedgerError::Statement { path, cause },

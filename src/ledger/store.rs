@@ -1,4 +1,4 @@
-//! The handle through which all threads share one database. The queries are in the files beside this.
+//! The handle through which all threads share one database. The queries are in the sibling modules.
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -16,34 +16,34 @@ const FILE_NAME: &str = "ledger.sqlite3";
 #[derive(Debug)]
 pub struct Ledger {
     path: PathBuf,
-    /// `None` from when its file is found gone until another has been opened.
+    /// `None` after the file was found deleted or replaced, until the database has been opened again.
     database: Mutex<Option<Database>>,
-    /// Whether a file that is deleted or replaced while it is open is noticed.
-    follows_path: bool,
+    /// Whether to reopen the database when its file is deleted or replaced.
+    reopens_if_replaced: bool,
 }
 
 impl Ledger {
-    /// For the daemon: makes the ledger in the folder `state` whenever it is missing.
-    pub fn open(state: &Path) -> Result<Self> {
-        let path = state.join(FILE_NAME);
-        Dir::make(state)?;
-        Ok(Self { database: Mutex::new(Some(Database::create(&path)?)), path, follows_path: true })
+    /// For the daemon: creates the ledger in `state_dir` whenever it is missing.
+    pub fn open(state_dir: &Path) -> Result<Self> {
+        let path = state_dir.join(FILE_NAME);
+        Dir::make(state_dir)?;
+        Ok(Self { database: Mutex::new(Some(Database::create(&path)?)), path, reopens_if_replaced: true })
     }
 
     /// For commands: a ledger that is missing reads as empty, and stays missing.
-    pub fn open_to_read(state: &Path) -> Result<Self> {
-        let path = state.join(FILE_NAME);
-        Ok(Self { database: Mutex::new(Some(Database::open_or_empty(&path)?)), path, follows_path: false })
+    pub fn open_or_empty(state_dir: &Path) -> Result<Self> {
+        let path = state_dir.join(FILE_NAME);
+        Ok(Self { database: Mutex::new(Some(Database::open_or_empty(&path)?)), path, reopens_if_replaced: false })
     }
 
     /// Fails if the database is corrupt.
     pub fn verify(&self) -> Result<()> {
-        self.with(Database::verify)
+        self.with_database(Database::verify)
     }
 
-    pub(super) fn with<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
+    pub(super) fn with_database<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
         let mut slot = self.database.lock();
-        if let Some(gone) = slot.take_if(|database| self.follows_path && !database.is_still_in_place()) {
+        if let Some(gone) = slot.take_if(|database| self.reopens_if_replaced && !database.is_still_in_place()) {
             gone.abandon();
         }
         match &*slot {
@@ -59,11 +59,11 @@ impl Ledger {
     }
 
     pub(super) fn transaction<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
-        self.with(|database| database.transaction(work))
+        self.with_database(|database| database.transaction(work))
     }
 
     pub(super) fn execute(&self, sql: &str, params: Params<'_>) -> Result<()> {
-        self.with(|database| database.execute(sql, params)).map(drop)
+        self.with_database(|database| database.execute(sql, params)).map(drop)
     }
 
     pub(super) fn row<T>(
@@ -72,7 +72,7 @@ impl Ledger {
         params: Params<'_>,
         read: impl Fn(&mut Row) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.with(|database| database.row(sql, params, read))
+        self.with_database(|database| database.row(sql, params, read))
     }
 
     pub(super) fn rows<T>(
@@ -82,8 +82,11 @@ impl Ledger {
         read: impl Fn(&mut Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         let mut rows = Vec::new();
-        let collect = |row: &mut Row| read(row).map(|row| rows.push(row)).map(ControlFlow::<()>::Continue);
-        self.with(|database| database.query(sql, params, collect))?;
+        let collect = |row: &mut Row| {
+            rows.push(read(row)?);
+            Ok(ControlFlow::<()>::Continue(()))
+        };
+        self.with_database(|database| database.query(sql, params, collect))?;
         Ok(rows)
     }
 

@@ -1,4 +1,4 @@
-//! Filed deliveries whose event the log could not take.
+//! Filed deliveries whose event could not be written to the log.
 
 use super::error::Result;
 use super::store::Ledger;
@@ -11,7 +11,7 @@ impl Ledger {
         self.transaction(|database| ids.iter().try_for_each(|id| database.execute(sql, &[id, &inbound]).map(drop)))
     }
 
-    /// The reports of the first `limit`.
+    /// The reports of the oldest `limit` unlogged deliveries.
     pub fn unlogged(&self, inbound: &str, limit: u32) -> Result<Vec<Report>> {
         let sql =
             "SELECT report FROM unlogged JOIN reports USING (id) WHERE inbound = ? ORDER BY unlogged.rowid LIMIT ?";

@@ -1,4 +1,4 @@
-//! An open folder, and the steps on the names in it. Every error says what was tried, and where.
+//! An open folder, and the operations on the names in it. Every error says what was tried, and on which path.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{DirBuilder, File, TryLockError};
@@ -21,7 +21,7 @@ const OPEN_FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
 /// File systems by their magic number, from `statfs(2)`: NFS, SMB, CIFS, SMB2, Ceph, 9P, AFS,
 /// Lustre, GPFS, GFS2 and OCFS2.
-const REMOTE: [u32; 11] = [
+const NETWORK_FS_TYPES: [u32; 11] = [
     0x6969,
     0x517b,
     0xff53_4d42,
@@ -34,15 +34,16 @@ const REMOTE: [u32; 11] = [
     0x0116_1970,
     0x7461_636f,
 ];
-const FUSE: u32 = 0x6573_5546;
+const FUSE_FS_TYPE: u32 = 0x6573_5546;
 /// ext4, XFS, Btrfs and tmpfs: `syncfs` is known to make all their files durable.
-const SYNCED_WHOLE: [u32; 4] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994];
+const SYNCFS_FS_TYPES: [u32; 4] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994];
 
-/// Tells a folder from one that has taken its place, also after a restart. Inode numbers alone
-/// are reused at once.
+/// Distinguishes a folder from another that has replaced it, even after a restart. The inode number alone is
+/// not enough, because file systems reuse it at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FolderId {
     inode: u64,
+    /// The creation time in seconds and nanoseconds, if the file system records one.
     born: Option<(i64, u32)>,
 }
 
@@ -53,14 +54,14 @@ pub struct Dir {
     identity: FolderId,
     pub(super) device: (u32, u32),
     mount: u64,
-    magic: u32,
+    fs_type: u32,
 }
 
 impl Dir {
-    /// A configured folder. Its path is the operator's, so links in it are followed.
+    /// Opens a folder named in the config. The operator chose the path, so symbolic links in it are followed.
     pub fn open(path: &Path) -> io::Result<Arc<Self>> {
         let opened = fs::open(path, OPEN_FOLDER, Mode::empty()).and_then(|fd| Self::new(fd.into(), path.to_owned()));
-        opened.map_err(|error| explain("open", path, error.into()))
+        opened.map_err(|error| with_path_context("open", path, error.into()))
     }
 
     /// Makes a configured folder, and those above it, durably.
@@ -70,7 +71,7 @@ impl Dir {
             .recursive(true)
             .mode(FOLDER_MODE)
             .create(path)
-            .map_err(|error| explain("make", path, error))?;
+            .map_err(|error| with_path_context("make", path, error))?;
         // A parent that we may write to but not read cannot be synced.
         path.ancestors()
             .skip(1)
@@ -83,9 +84,10 @@ impl Dir {
         let stat = fs::statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::BTIME | StatxFlags::MNT_ID)?;
         let born =
             (stat.stx_mask & StatxFlags::BTIME.bits() != 0).then_some((stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec));
-        let (identity, device) = (FolderId { inode: stat.stx_ino, born }, (stat.stx_dev_major, stat.stx_dev_minor));
+        let identity = FolderId { inode: stat.stx_ino, born };
+        let device = (stat.stx_dev_major, stat.stx_dev_minor);
         Ok(Arc::new(Self {
-            magic: fs::fstatfs(&file)?.f_type as u32,
+            fs_type: fs::fstatfs(&file)?.f_type as u32,
             file,
             path,
             identity,
@@ -102,8 +104,8 @@ impl Dir {
         self.identity
     }
 
-    /// Whether a rename can reach `other`. Two bind mounts of a disk share their device, and two
-    /// Btrfs subvolumes their mount.
+    /// Whether a file can be renamed from this folder into `other`. Both ids must match: two bind mounts of
+    /// one disk share a device, and two Btrfs subvolumes share a mount.
     pub fn shares_mount(&self, other: &Self) -> bool {
         (self.mount, self.device) == (other.mount, other.device)
     }
@@ -113,31 +115,32 @@ impl Dir {
     }
 
     pub(super) fn is_remote(&self) -> bool {
-        REMOTE.contains(&self.magic)
+        NETWORK_FS_TYPES.contains(&self.fs_type)
     }
 
-    /// Whether files can be written without this mount's knowing.
-    pub(super) fn is_shared(&self) -> bool {
-        self.is_remote() || self.magic == FUSE
+    /// Whether files can be written other than through this mount: by another host, or underneath FUSE.
+    pub(super) fn has_unseen_writers(&self) -> bool {
+        self.is_remote() || self.fs_type == FUSE_FS_TYPE
     }
 
-    pub(super) fn can_sync_whole(&self) -> bool {
-        SYNCED_WHOLE.contains(&self.magic)
+    pub(super) fn supports_syncfs(&self) -> bool {
+        SYNCFS_FS_TYPES.contains(&self.fs_type)
     }
 
-    /// Takes the folder's lock for as long as it stays open. `false` if somebody holds it.
+    /// Locks the folder for as long as it stays open. Returns `false` if another process holds the lock.
     pub(super) fn lock(&self) -> io::Result<bool> {
         match self.file.try_lock() {
             Ok(()) => Ok(true),
             Err(TryLockError::WouldBlock) => Ok(false),
-            Err(TryLockError::Error(error)) => Err(explain("lock", &self.path, error)),
+            Err(TryLockError::Error(error)) => Err(with_path_context("lock", &self.path, error)),
         }
     }
 
-    pub fn own_stat(&self) -> io::Result<Stat> {
+    pub fn stat_self(&self) -> io::Result<Stat> {
         Stat::of(&self.file)
     }
 
+    /// Runs one operation on `name` behind a failpoint, and adds `verb` and the path to its error.
     pub(super) fn attempt<T, E: Into<io::Error>>(
         &self,
         verb: &str,
@@ -146,7 +149,7 @@ impl Dir {
     ) -> io::Result<T> {
         failpoint::step(verb)
             .and_then(|()| work().map_err(Into::into))
-            .map_err(|error| explain(verb, &self.path.join(name), error))
+            .map_err(|error| with_path_context(verb, &self.path.join(name), error))
     }
 
     pub fn child(&self, name: &OsStr) -> io::Result<Arc<Self>> {
@@ -158,7 +161,7 @@ impl Dir {
         })
     }
 
-    /// The folder that holds the relative `path`, and its last name.
+    /// Opens the folder that holds the relative `path`, and returns that folder with the file name.
     pub fn parent_of<'a>(self: &Arc<Self>, path: &'a OsStr) -> io::Result<(Arc<Self>, &'a OsStr)> {
         self.walk(path, |folder, name| folder.child(name))
     }
@@ -170,7 +173,7 @@ impl Dir {
     ) -> io::Result<(Arc<Self>, &'a OsStr)> {
         let mut names = path.as_bytes().split(|&byte| byte == b'/').map(OsStr::from_bytes);
         if names.clone().any(|name| name.is_empty() || name == "..") {
-            return Err(explain("reach", &self.path.join(path), ErrorKind::InvalidFilename.into()));
+            return Err(with_path_context("reach", &self.path.join(path), ErrorKind::InvalidFilename.into()));
         }
         let last = names.next_back().unwrap_or(path);
         Ok((names.try_fold(Arc::clone(self), |folder, name| enter(&folder, name))?, last))
@@ -188,7 +191,7 @@ impl Dir {
             }
             Ok::<_, Errno>(())
         };
-        failpoint::step("list").and_then(|()| Ok(read()?)).map_err(|error| explain("list", &self.path, error))
+        failpoint::step("list").and_then(|()| Ok(read()?)).map_err(|error| with_path_context("list", &self.path, error))
     }
 
     /// `None` if nothing has that name.
@@ -201,8 +204,8 @@ impl Dir {
         })
     }
 
-    /// Opens a regular file. Callers look first; should something else have taken the name since,
-    /// it is neither followed, waited for nor read.
+    /// Opens a regular file. Callers stat the name first, but a partner may have replaced the file since, so
+    /// a link is not followed, a pipe is not waited for, and a device is refused.
     pub fn read(&self, name: impl AsRef<OsStr>) -> io::Result<(File, Stat)> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         self.attempt("read", name.as_ref(), || {
@@ -240,11 +243,12 @@ impl Dir {
 
     /// Fails with `AlreadyExists` rather than overwrite.
     pub fn rename(&self, name: impl AsRef<OsStr>, to: &Self, new_name: impl AsRef<OsStr>) -> io::Result<()> {
-        let (name, new_name) = (name.as_ref(), new_name.as_ref());
+        let name = name.as_ref();
+        let new_name = new_name.as_ref();
         let renamed = failpoint::step("move").and_then(|()| {
             match fs::renameat_with(&self.file, name, &to.file, new_name, RenameFlags::NOREPLACE) {
-                // NFS and FUSE. Looking first leaves a gap, but within it only a stranger could take
-                // the name: our own names are reserved.
+                // NFS and FUSE don't support `NOREPLACE`. The stat leaves a race, but only with other
+                // programs, because our own deliveries reserve their names.
                 Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP) => match to.stat(new_name)? {
                     Some(_) => Err(Errno::EXIST.into()),
                     None => Ok(fs::renameat(&self.file, name, &to.file, new_name)?),
@@ -254,7 +258,7 @@ impl Dir {
         });
         renamed.map_err(|error| {
             let from = self.path.join(name);
-            let owners = [&self.path, &to.path].map(|folder| ownership(folder, &error)).concat();
+            let owners = [&self.path, &to.path].map(|folder| describe_owner(folder, &error)).concat();
             io::Error::new(
                 error.kind(),
                 format!("cannot move {} to {}: {error}{owners}", shown_path(&from), shown_path(&to.path)),
@@ -271,27 +275,30 @@ impl Dir {
     }
 }
 
-/// Adds what was tried and where, and for a refusal who owns it.
-pub fn explain(verb: &str, path: &Path, error: io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot {verb} {}: {error}{}", shown_path(path), ownership(path, &error)))
+/// Adds the operation and the path to `error`. A permission error also names the path's owner.
+pub fn with_path_context(verb: &str, path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot {verb} {}: {error}{}", shown_path(path), describe_owner(path, &error)))
 }
 
-/// For a refusal: who owns `path`, or the nearest folder above it that can be seen.
-fn ownership(path: &Path, error: &io::Error) -> String {
-    let seen = |path| Some((path, Stat::from(fs::lstat::<&Path>(path).ok()?)));
-    match (error.kind() == ErrorKind::PermissionDenied).then(|| path.ancestors().find_map(seen)).flatten() {
-        Some((path, Stat { owner, group, mode, .. })) => {
-            format!(
-                " ({} has owner {owner}, group {group} and mode {mode:04o}; we are user {})",
-                shown_path(path),
-                rustix::process::geteuid().as_raw()
-            )
-        }
-        None => String::new(),
+/// For a permission error, describes the owner of `path`, or of its nearest visible ancestor. For any other
+/// error, returns an empty string.
+fn describe_owner(path: &Path, error: &io::Error) -> String {
+    if error.kind() != ErrorKind::PermissionDenied {
+        return String::new();
     }
+    let with_stat = |path| Some((path, Stat::from(fs::lstat::<&Path>(path).ok()?)));
+    let Some((path, Stat { owner, group, mode, .. })) = path.ancestors().find_map(with_stat) else {
+        return String::new();
+    };
+    format!(
+        " ({} has owner {owner}, group {group} and mode {mode:04o}; we are user {})",
+        shown_path(path),
+        rustix::process::geteuid().as_raw()
+    )
 }
 
-/// Some network file systems have no sync for folders, as their server does it at each step.
+/// Some network file systems refuse to sync a folder, because their server makes each change durable itself.
+/// That refusal is not an error.
 pub(super) fn sync_folder(folder: &File) -> io::Result<()> {
     folder.sync_all().or_else(|error| if error.kind() == io::ErrorKind::InvalidInput { Ok(()) } else { Err(error) })
 }

@@ -1,7 +1,7 @@
 //! Whether this host's NFS server lets clients write to a folder.
 //!
-//! nfsd holds no file open between the requests of an NFS 3 client, so a lease shows no writer
-//! there. And the client's file handle stays good after we have moved the file.
+//! nfsd keeps no file open between the requests of an NFS 3 client, so a lease does not reveal such a writer.
+//! The client's file handle also stays valid after we have moved the file.
 
 use std::ffi::OsString;
 use std::fs;
@@ -9,28 +9,32 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// What is exported now, by `exportfs` and by the kernel; and what will be, once the server has started.
+/// The export tables: the current exports according to `exportfs` and to the kernel, and the exports that
+/// apply once the server has started.
 const TABLES: [&str; 3] = ["/var/lib/nfs/etab", "/proc/fs/nfsd/exports", "/etc/exports"];
-const MORE_TABLES: &str = "/etc/exports.d";
+const DROP_IN_FOLDER: &str = "/etc/exports.d";
 
 /// Whether a writable export holds `folder`, or lies within it.
 pub fn is_exported(folder: &Path) -> bool {
-    let more = fs::read_dir(MORE_TABLES).into_iter().flatten().flatten().map(|entry| entry.path());
-    let tables =
-        TABLES.map(PathBuf::from).into_iter().chain(more.filter(|path| path.extension() == Some("exports".as_ref())));
-    let exports: Vec<_> = tables.filter_map(|table| fs::read(table).ok()).flat_map(|table| writable(&table)).collect();
-    exports.iter().any(|export| holds(export, folder) || holds(folder, export))
+    let mut tables = TABLES.map(PathBuf::from).to_vec();
+    if let Ok(entries) = fs::read_dir(DROP_IN_FOLDER) {
+        let paths = entries.filter_map(Result::ok).map(|entry| entry.path());
+        tables.extend(paths.filter(|path| path.extension() == Some("exports".as_ref())));
+    }
+    let exports: Vec<_> =
+        tables.iter().filter_map(|table| fs::read(table).ok()).flat_map(|table| writable_paths(&table)).collect();
+    exports.iter().any(|export| contains_folder(export, folder) || contains_folder(folder, export))
 }
 
 /// Folders are compared by their inodes, as an NFS 4 tree is usually made of bind mounts.
-fn holds(outer: &Path, inner: &Path) -> bool {
+fn contains_folder(outer: &Path, inner: &Path) -> bool {
     let id = |path: &Path| path.metadata().ok().map(|folder| (folder.dev(), folder.ino()));
     let (Some(outer), Ok(inner)) = (id(outer), inner.canonicalize()) else { return false };
     inner.ancestors().any(|folder| id(folder) == Some(outer))
 }
 
 /// The paths with the option `rw`, in a table as exports(5) describes it.
-fn writable(table: &[u8]) -> Vec<PathBuf> {
+fn writable_paths(table: &[u8]) -> Vec<PathBuf> {
     let export = |line: &str| {
         let (path, clients) = match line.trim_start().strip_prefix('"') {
             Some(quoted) => quoted.split_once('"')?,
@@ -42,7 +46,7 @@ fn writable(table: &[u8]) -> Vec<PathBuf> {
     String::from_utf8_lossy(table).replace("\\\n", " ").lines().filter_map(export).collect()
 }
 
-/// An odd byte is written as a backslash and three octal digits.
+/// The tables write a special byte, such as a space, as a backslash and three octal digits.
 fn unescape(path: &str) -> PathBuf {
     let mut pieces = path.split('\\');
     let mut bytes = Vec::from(pieces.next().unwrap_or_default());
@@ -63,6 +67,6 @@ mod tests {
     #[test]
     fn reads_the_writable_paths() {
         let table = b"# /old *(rw)\n/ro *(ro) # rw\n/a\\040b\th(rw,sync)\n\"/c d\" h(ro) \\\n  k(rw)\n/e -rw h\n";
-        assert_eq!(writable(table), ["/a b", "/c d", "/e"].map(PathBuf::from));
+        assert_eq!(writable_paths(table), ["/a b", "/c d", "/e"].map(PathBuf::from));
     }
 }

@@ -10,12 +10,12 @@ pub fn step(_: &str) -> io::Result<()> {
 
 #[cfg(test)]
 pub fn step(verb: &str) -> io::Result<()> {
-    HOOK.with_borrow_mut(|hook| hook.as_mut().map_or(Ok(()), |hook| hook(verb)))
+    CALLBACK.with_borrow_mut(|callback| callback.as_mut().map_or(Ok(()), |callback| callback(verb)))
 }
 
-/// Called before each step of this thread, with what is about to be done.
+/// Called before each file-system step of this thread, with the step's verb. An error makes the step fail.
 #[cfg(test)]
-pub type Hook = Box<dyn FnMut(&str) -> io::Result<()>>;
+pub type Callback = Box<dyn FnMut(&str) -> io::Result<()>>;
 
 #[cfg(test)]
-thread_local!(pub static HOOK: std::cell::RefCell<Option<Hook>> = const { std::cell::RefCell::new(None) });
+thread_local!(pub static CALLBACK: std::cell::RefCell<Option<Callback>> = const { std::cell::RefCell::new(None) });

@@ -1,7 +1,7 @@
 //! The file-system steps. This is the only code that moves a delivery.
 //!
-//! Below a configured folder everything goes through descriptors and `O_NOFOLLOW`, as a partner
-//! can put a link in place of any name at any time. Nothing here overwrites.
+//! Below a configured folder everything goes through descriptors and `O_NOFOLLOW`, because a partner can
+//! replace any name with a link at any time. No rename here overwrites a file.
 
 mod dir;
 mod exports;
@@ -11,8 +11,8 @@ mod probe;
 mod stat;
 mod sync;
 
-pub use self::dir::{Dir, FolderId, explain};
+pub use self::dir::{Dir, FolderId, with_path_context};
 pub use self::inbound::InboundFolder;
-pub use self::probe::Writer;
+pub use self::probe::WriterStatus;
 pub use self::stat::{FileKind, FileStamp, Stat};
-pub use self::sync::{Syncs, check_write_back};
+pub use self::sync::{PendingSyncs, check_write_back};

@@ -10,16 +10,16 @@ use super::dir::Dir;
 const F_SETSIG: libc::c_int = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Writer {
+pub enum WriterStatus {
     Open,
     Closed,
-    /// We may not ask, or writers could be on another machine or underneath this mount.
+    /// We lack the right to take a lease, or a writer could be on another machine or underneath this mount.
     Unknown,
 }
 
 impl Dir {
     /// `file` is in this folder, and open for reading only.
-    pub(super) fn writer(&self, file: &File) -> Writer {
+    pub(super) fn writer(&self, file: &File) -> WriterStatus {
         // A writer that comes while we hold the lease makes the kernel signal us. SIGIO would
         // end the process; SIGURG is ignored by default.
         let leased = fcntl(file, F_SETSIG, libc::SIGURG).and_then(|()| fcntl(file, libc::F_SETLEASE, libc::F_RDLCK));
@@ -27,10 +27,10 @@ impl Dir {
             let _ = fcntl(file, libc::F_SETLEASE, libc::F_UNLCK);
         }
         match leased {
-            Ok(()) if !self.is_shared() => Writer::Closed,
+            Ok(()) if !self.has_unseen_writers() => WriterStatus::Closed,
             // NFS and SMB say "busy" for a file that nobody has open.
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock && !self.is_remote() => Writer::Open,
-            _ => Writer::Unknown,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock && !self.is_remote() => WriterStatus::Open,
+            _ => WriterStatus::Unknown,
         }
     }
 }

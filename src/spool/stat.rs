@@ -6,24 +6,25 @@ use std::io;
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
-/// What changes when a file does. Its times are only ever compared with other files' times:
-/// senders keep old ones, and servers' clocks differ from ours.
+/// The metadata that changes when a file is written. These times are never compared with our clock, because
+/// senders preserve old times and servers' clocks differ from ours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileStamp {
     pub inode: u64,
     pub size: u64,
-    /// In nanoseconds since 1970.
+    /// The mtime, in nanoseconds since 1970.
     pub modified: i64,
+    /// The ctime, in nanoseconds since 1970.
     pub changed: i64,
 }
 
 impl FileStamp {
-    /// Equal but for the time that a rename sets.
+    /// Whether the stamps are equal apart from the ctime, which a rename changes.
     pub fn is_same_content(self, other: Self) -> bool {
         Self { changed: other.changed, ..self } == other
     }
 
-    /// For showing to people. No decision to take a file rests on it.
+    /// The ctime as a timestamp. Whether a file has settled never depends on this value.
     pub fn changed_at(self) -> jiff::Timestamp {
         jiff::Timestamp::from_millisecond(self.changed / 1_000_000).unwrap_or_default()
     }
@@ -42,7 +43,7 @@ pub enum FileKind {
 pub struct Stat {
     pub stamp: FileStamp,
     pub kind: FileKind,
-    pub is_only_link: bool,
+    pub has_single_link: bool,
     pub owner: u32,
     pub group: u32,
     /// The nine permission bits.
@@ -71,7 +72,7 @@ impl From<rustix::fs::Stat> for Stat {
                 FileType::Symlink => FileKind::Link,
                 _ => FileKind::Special,
             },
-            is_only_link: stat.st_nlink == 1,
+            has_single_link: stat.st_nlink == 1,
             owner: stat.st_uid,
             group: stat.st_gid,
             mode: stat.st_mode & 0o777,

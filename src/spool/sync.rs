@@ -1,4 +1,4 @@
-//! Makes a step durable for all the deliveries that take it together.
+//! Collects the syncs of a batch of deliveries, so that they are made together.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -8,66 +8,68 @@ use std::sync::Arc;
 
 use rustix::fs::{self, Mode};
 
-use super::dir::{Dir, FOLDER_MODE, explain, sync_folder};
+use super::dir::{Dir, FOLDER_MODE, sync_folder, with_path_context};
 use super::failpoint;
 
-/// From so many files on, one sync of their whole file system is cheaper than one for each. Below
-/// it, that would wait for other people's uploads to no purpose.
-const WHOLE_FROM: usize = 12;
+/// From this many files on, one `syncfs` is cheaper than an `fsync` for each file. For fewer files, `syncfs`
+/// would needlessly wait for other people's uploads.
+const SYNCFS_MIN_FILES: usize = 12;
 
 /// What has been written, but not yet synced.
 #[derive(Default)]
-pub struct Syncs {
+pub struct PendingSyncs {
     files: Vec<(Arc<Dir>, File)>,
     folders: Vec<Arc<Dir>>,
     /// One folder for each file system that is to be synced whole.
-    whole: Vec<Arc<Dir>>,
+    file_systems: Vec<Arc<Dir>>,
 }
 
-impl Syncs {
-    /// The file's bytes, and its name in `folder`.
+impl PendingSyncs {
+    /// Adds the file's contents, and its entry in `folder`.
     pub fn add_file(&mut self, folder: &Arc<Dir>, file: File) {
-        if self.is_whole(folder) {
+        if self.is_covered_by_syncfs(folder) {
             return;
         }
         self.add_folder(folder);
         self.files.push((Arc::clone(folder), file));
-        if folder.can_sync_whole()
-            && self.files.iter().filter(|(other, _)| other.device == folder.device).count() >= WHOLE_FROM
+        if folder.supports_syncfs()
+            && self.files.iter().filter(|(other, _)| other.device == folder.device).count() >= SYNCFS_MIN_FILES
         {
             self.files.retain(|(other, _)| other.device != folder.device);
             self.folders.retain(|other| other.device != folder.device);
-            self.whole.push(Arc::clone(folder));
+            self.file_systems.push(Arc::clone(folder));
         }
     }
 
     pub fn add_folder(&mut self, folder: &Arc<Dir>) {
-        if !self.is_whole(folder) && !self.folders.iter().any(|other| other.is_same(folder)) {
+        if !self.is_covered_by_syncfs(folder) && !self.folders.iter().any(|other| other.is_same(folder)) {
             self.folders.push(Arc::clone(folder));
         }
     }
 
-    fn is_whole(&self, folder: &Dir) -> bool {
-        self.whole.iter().any(|other| other.device == folder.device)
+    fn is_covered_by_syncfs(&self, folder: &Dir) -> bool {
+        self.file_systems.iter().any(|other| other.device == folder.device)
     }
 
-    /// After an error, none of it may be taken for durable, even if a second try succeeds: the
-    /// kernel reports a failed write once.
+    /// Syncs all that was added. After an error none of those writes counts as durable, even if a second try
+    /// succeeds, because the kernel reports a failed write only once.
     pub fn run(&mut self) -> io::Result<()> {
-        let Self { files, folders, whole } = std::mem::take(self);
+        let Self { files, folders, file_systems } = std::mem::take(self);
         let sync = |folder: &Dir, work: &dyn Fn() -> io::Result<()>| {
-            failpoint::step("sync").and_then(|()| work()).map_err(|error| explain("sync", folder.path(), error))
+            failpoint::step("sync")
+                .and_then(|()| work())
+                .map_err(|error| with_path_context("sync", folder.path(), error))
         };
         files.iter().try_for_each(|(folder, file)| sync(folder, &|| file.sync_all()))?;
         folders.iter().try_for_each(|folder| sync(folder, &|| sync_folder(&folder.file)))?;
-        whole.iter().try_for_each(|folder| sync(folder, &|| Ok(rustix::fs::syncfs(&folder.file)?)))
+        file_systems.iter().try_for_each(|folder| sync(folder, &|| Ok(rustix::fs::syncfs(&folder.file)?)))
     }
 }
 
-/// Making folders, which leaves their parents to be synced.
+/// Creating a folder changes its parent, so these methods add the parent to `syncs`.
 impl Dir {
     /// Opens a folder in this one, and makes it first if it is missing.
-    pub fn make_child(self: &Arc<Self>, name: &OsStr, mode: u32, syncs: &mut Syncs) -> io::Result<Arc<Self>> {
+    pub fn make_child(self: &Arc<Self>, name: &OsStr, mode: u32, syncs: &mut PendingSyncs) -> io::Result<Arc<Self>> {
         match self.child(name) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             opened => return opened,
@@ -83,16 +85,16 @@ impl Dir {
     pub fn make_parent_of<'a>(
         self: &Arc<Self>,
         path: &'a OsStr,
-        syncs: &mut Syncs,
+        syncs: &mut PendingSyncs,
     ) -> io::Result<(Arc<Self>, &'a OsStr)> {
         self.walk(path, |folder, name| folder.make_child(name, FOLDER_MODE, syncs))
     }
 }
 
-/// Fails if an earlier write of the file's bytes to the disk has failed, and nobody has heard yet.
+/// Fails if the kernel could not write the file's pages to the disk, and has not reported that error yet.
 ///
-/// A sync of the whole file system would miss that once any other has reported it. Unlike `fsync`,
-/// this doesn't flush the disk's cache, so it is cheap enough for every file. No crate offers it.
+/// `syncfs` would miss the error once another `syncfs` has reported it. Unlike `fsync`, this call doesn't
+/// flush the disk's cache, so it is cheap enough for every file. No crate offers it.
 #[expect(unsafe_code)]
 pub fn check_write_back(file: &File) -> io::Result<()> {
     // SAFETY: the descriptor is open while it is borrowed, and the other arguments are plain integers.

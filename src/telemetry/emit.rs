@@ -7,7 +7,7 @@ use intaked_engine::report::{Delivery, DeliveryId, Report};
 use parking_lot::Mutex;
 
 use super::event::{self, Event};
-use super::queue::{self, Stalled, check_log, flush};
+use super::queue::{self, LogStalled, check_log, flush};
 use super::{log, metrics};
 use crate::config::Log;
 
@@ -17,7 +17,7 @@ pub fn init(log: Log) -> io::Result<()> {
 }
 
 impl Event<'_> {
-    /// Counts the event, and queues its line. It never blocks.
+    /// Counts the event, and queues its log line. This never blocks.
     pub fn emit(self) {
         let line = self.line();
         metrics::count_event(line.event, line.fields.inbound.as_deref().unwrap_or_default());
@@ -25,19 +25,27 @@ impl Event<'_> {
     }
 }
 
-/// A filed delivery, and the path of its report.
-pub type FiledDelivery<'a> = (&'a Report, &'a Delivery, std::path::PathBuf);
+pub struct FiledDelivery<'a> {
+    pub report: &'a Report,
+    pub delivery: &'a Delivery,
+    pub report_path: std::path::PathBuf,
+}
 
-/// Logs the events of filed deliveries, and waits until they are written. After an error the caller
-/// must remember them and call again: a line that is still in the queue is not queued twice.
-pub fn log_filings(filings: &[FiledDelivery<'_>]) -> Result<(), Stalled> {
+/// Logs the events of filed deliveries, and waits until they are written. After an error the caller must keep
+/// the deliveries and call again; a line that is still in the queue is not queued twice.
+pub fn log_filings(filings: &[FiledDelivery<'_>]) -> Result<(), LogStalled> {
     static QUEUED: Mutex<BTreeSet<DeliveryId>> = Mutex::new(BTreeSet::new());
     check_log()?;
-    for (report, delivery, report_path) in filings.iter().filter(|(_, delivery, _)| QUEUED.lock().insert(delivery.id)) {
-        queue::push(event::filed(report, delivery, report_path), false);
+    for FiledDelivery { report, delivery, report_path } in filings {
+        let is_new = QUEUED.lock().insert(delivery.id);
+        if is_new {
+            queue::push(event::filed(report, delivery, report_path), false);
+        }
     }
     flush()?;
     let mut queued = QUEUED.lock();
-    filings.iter().for_each(|(_, delivery, _)| _ = queued.remove(&delivery.id));
+    for filing in filings {
+        queued.remove(&filing.delivery.id);
+    }
     Ok(())
 }

@@ -8,16 +8,16 @@ use intaked_engine::report::{Delivery, DeliveryId, Outcome, Report, counted};
 use jiff::Timestamp;
 use tracing::Level;
 
-use super::line::{Fields, Line};
+use super::line::{LogFields, LogLine};
 
-/// A file in an inbound or in its work folder.
+/// What an event says about a file that is still in an inbound or in its work folder.
 #[derive(Clone, Copy, Debug)]
-pub struct Unfiled<'a> {
+pub struct UnfiledDetails<'a> {
     pub inbound: &'a str,
     /// As [`escape::name`] writes it.
     pub file: &'a str,
     pub size: u64,
-    /// Once it has been claimed.
+    /// `None` until the file has been claimed.
     pub id: Option<DeliveryId>,
     pub cause: &'a str,
 }
@@ -36,11 +36,11 @@ pub enum Event<'a> {
     DaemonReloaded { inbounds: usize },
     DaemonReloadFailed { cause: &'a str },
     DaemonStopped,
-    DaemonPanicked { place: &'a str },
+    DaemonPanicked { location: &'a str },
     DaemonLogResumed { after: Duration, dropped: u64 },
     LedgerReplaced { path: &'a Path, was_deleted: bool },
-    DeliveryDeferred(Unfiled<'a>),
-    DeliveryStuck(Unfiled<'a>),
+    DeliveryDeferred(UnfiledDetails<'a>),
+    DeliveryStuck(UnfiledDetails<'a>),
     DeliveryMissing(Deadline<'a>),
     DeliveryLate { deadline: Deadline<'a>, report: &'a Report },
     InboundUnavailable { inbound: &'a str, cause: &'a str },
@@ -50,7 +50,7 @@ pub enum Event<'a> {
     HookDropped { report: &'a Report, by: &'a str, reason: &'a str },
 }
 
-impl Fields {
+impl LogFields {
     fn of_inbound(inbound: &str) -> Self {
         Self { inbound: Some(inbound.into()), ..Self::default() }
     }
@@ -69,7 +69,7 @@ impl Fields {
         }
     }
 
-    fn of_unfiled(Unfiled { inbound, file, size, id, cause }: Unfiled<'_>) -> Self {
+    fn of_unfiled(UnfiledDetails { inbound, file, size, id, cause }: UnfiledDetails<'_>) -> Self {
         Self { delivery: id, file: Some(file.into()), size: Some(size), ..Self::of_inbound(inbound).with_cause(cause) }
     }
 
@@ -83,87 +83,93 @@ impl Fields {
 }
 
 impl Event<'_> {
-    pub(super) fn line(self) -> Line {
-        let line = |level, event, message: String, fields| Line { level, event, message, fields };
-        let none = Fields::default();
+    pub(super) fn line(self) -> LogLine {
+        let line = |level, event, message: String, fields| LogLine { level, event, message, fields };
+        let no_fields = LogFields::default();
         match self {
             Self::DaemonReady { inbounds } => {
-                line(Level::INFO, "daemon.ready", format!("watching {}", counted(inbounds, "inbound")), none)
+                line(Level::INFO, "daemon.ready", format!("watching {}", counted(inbounds, "inbound")), no_fields)
             }
             Self::DaemonReloaded { inbounds } => {
                 let message = format!("reloaded; watching {}", counted(inbounds, "inbound"));
-                line(Level::INFO, "daemon.reloaded", message, none)
+                line(Level::INFO, "daemon.reloaded", message, no_fields)
             }
             Self::DaemonReloadFailed { cause } => {
                 let message = format!("the old config stays in service: {cause}");
-                line(Level::ERROR, "daemon.reload_failed", message, none.with_cause(cause))
+                line(Level::ERROR, "daemon.reload_failed", message, no_fields.with_cause(cause))
             }
-            Self::DaemonPanicked { place } => {
-                line(Level::ERROR, "daemon.panicked", format!("a bug in intaked, at {place}; please report it"), none)
-            }
-            Self::DaemonStopped => line(Level::INFO, "daemon.stopped", "stopped".into(), none),
+            Self::DaemonPanicked { location } => line(
+                Level::ERROR,
+                "daemon.panicked",
+                format!("a bug in intaked, at {location}; please report it"),
+                no_fields,
+            ),
+            Self::DaemonStopped => line(Level::INFO, "daemon.stopped", "stopped".into(), no_fields),
             Self::DaemonLogResumed { after, dropped } => {
-                let (after, dropped) = (counted(after.as_secs(), "second"), counted(dropped, "event"));
+                let after = counted(after.as_secs(), "second");
+                let dropped = counted(dropped, "event");
                 let message = format!("the log could not be written for {after}; {dropped} had to be dropped");
-                line(Level::WARN, "daemon.log_resumed", message, none)
+                line(Level::WARN, "daemon.log_resumed", message, no_fields)
             }
-            Self::LedgerReplaced { path, was_deleted } => {
-                let cause = match was_deleted {
-                    true => "was deleted and has been made anew, with no history and no pending hooks",
-                    false => "was replaced, or lost one of its files, and has been opened again",
-                };
-                let message = format!("the ledger {} {cause}", shown_path(path));
-                line(Level::ERROR, "ledger.replaced", message, none.with_cause(&format!("the ledger {cause}")))
-            }
-            Self::DeliveryDeferred(unfiled @ Unfiled { inbound, file, cause, .. }) => {
+            Self::LedgerReplaced { path, was_deleted } => ledger_replaced(path, was_deleted),
+            Self::DeliveryDeferred(unfiled @ UnfiledDetails { inbound, file, cause, .. }) => {
                 let message = format!("{inbound}: {file} waits and will be tried again: {cause}");
-                line(Level::ERROR, "delivery.deferred", message, Fields::of_unfiled(unfiled))
+                line(Level::ERROR, "delivery.deferred", message, LogFields::of_unfiled(unfiled))
             }
-            Self::DeliveryStuck(unfiled @ Unfiled { inbound, file, cause, .. }) => {
+            Self::DeliveryStuck(unfiled @ UnfiledDetails { inbound, file, cause, .. }) => {
                 let message = format!("{inbound}: {file} is still not filed: {cause}");
-                line(Level::WARN, "delivery.stuck", message, Fields::of_unfiled(unfiled))
+                line(Level::WARN, "delivery.stuck", message, LogFields::of_unfiled(unfiled))
             }
             Self::DeliveryMissing(deadline @ Deadline { inbound, glob, due }) => {
                 let message = format!("{inbound}: no good {glob} had come by {due}");
-                line(Level::ERROR, "delivery.missing", message, none.with_deadline(deadline))
+                line(Level::ERROR, "delivery.missing", message, no_fields.with_deadline(deadline))
             }
             Self::DeliveryLate { deadline: deadline @ Deadline { inbound, due, .. }, report } => {
                 let message = format!("{inbound}: {}, due by {due}, has come", report.file.name);
-                line(Level::WARN, "delivery.late", message, Fields::of_report(report).with_deadline(deadline))
+                line(Level::WARN, "delivery.late", message, LogFields::of_report(report).with_deadline(deadline))
             }
             Self::InboundUnavailable { inbound, cause } => {
                 let message = format!("{inbound} cannot be watched: {cause}");
-                line(Level::ERROR, "inbound.unavailable", message, Fields::of_inbound(inbound).with_cause(cause))
+                line(Level::ERROR, "inbound.unavailable", message, LogFields::of_inbound(inbound).with_cause(cause))
             }
-            Self::InboundRecovered { inbound } => line(
-                Level::INFO,
-                "inbound.recovered",
-                format!("{inbound} is watched again"),
-                Fields::of_inbound(inbound),
-            ),
+            Self::InboundRecovered { inbound } => {
+                let message = format!("{inbound} is watched again");
+                line(Level::INFO, "inbound.recovered", message, LogFields::of_inbound(inbound))
+            }
             Self::InboundUnwatched { inbound, cause } => {
                 let message = format!("{inbound} has no inotify watch, so only scans find its files: {cause}");
-                line(Level::WARN, "inbound.unwatched", message, Fields::of_inbound(inbound).with_cause(cause))
+                line(Level::WARN, "inbound.unwatched", message, LogFields::of_inbound(inbound).with_cause(cause))
             }
             Self::HookFailed { report, attempt, cause } => {
                 let name = &report.file.name;
                 let message = format!("the hook for {name} failed (attempt {attempt}) and will be run again: {cause}");
-                line(Level::ERROR, "hook.failed", message, Fields::of_report(report).with_cause(cause))
+                line(Level::ERROR, "hook.failed", message, LogFields::of_report(report).with_cause(cause))
             }
             Self::HookDropped { report, by, reason } => {
                 let message = format!("the hook for {} was dropped by {by}: {reason}", report.file.name);
-                line(Level::WARN, "hook.dropped", message, Fields::of_report(report).with_cause(reason))
+                line(Level::WARN, "hook.dropped", message, LogFields::of_report(report).with_cause(reason))
             }
         }
     }
 }
 
+fn ledger_replaced(path: &Path, was_deleted: bool) -> LogLine {
+    let cause = if was_deleted {
+        "was deleted and has been made anew, with no history and no pending hooks"
+    } else {
+        "was replaced, or lost one of its files, and has been opened again"
+    };
+    let message = format!("the ledger {} {cause}", shown_path(path));
+    let fields = LogFields::default().with_cause(&format!("the ledger {cause}"));
+    LogLine { level: Level::ERROR, event: "ledger.replaced", message, fields }
+}
+
 /// The event of a filed delivery.
-pub(super) fn filed(report: &Report, delivery: &Delivery, report_path: &Path) -> Line {
+pub(super) fn filed(report: &Report, delivery: &Delivery, report_path: &Path) -> LogLine {
     let (level, event, what) = describe_outcome(report, delivery);
     let message = format!("{}: {} {what}", delivery.inbound, report.file.name);
-    let fields = Fields { report: Some(escape::name(report_path)), ..Fields::of_report(report) };
-    Line { level, event, message, fields }
+    let fields = LogFields { report: Some(escape::name(report_path)), ..LogFields::of_report(report) };
+    LogLine { level, event, message, fields }
 }
 
 fn describe_outcome(report: &Report, delivery: &Delivery) -> (Level, &'static str, String) {

@@ -4,15 +4,15 @@ use intaked_engine::report::DeliveryId;
 use jiff::Timestamp;
 use tracing::Level;
 
-pub struct Line {
+pub struct LogLine {
     pub level: Level,
     pub event: &'static str,
     pub message: String,
-    pub fields: Fields,
+    pub fields: LogFields,
 }
 
 #[derive(Default)]
-pub struct Fields {
+pub struct LogFields {
     pub inbound: Option<String>,
     pub delivery: Option<DeliveryId>,
     pub file: Option<String>,
@@ -22,6 +22,7 @@ pub struct Fields {
     pub reason: Option<&'static str>,
     pub findings: Option<u64>,
     pub cause: Option<String>,
+    /// The glob of the expectation that a deadline event is about.
     pub expected: Option<String>,
     pub due: Option<Timestamp>,
 }

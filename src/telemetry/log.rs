@@ -10,12 +10,12 @@ use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, fmt};
 
-use super::line::Line;
+use super::line::LogLine;
 use super::stderr::PersistentStderr;
 use crate::config::{Log, LogFormat, LogLevel};
 use intaked_engine::report::escape::printable;
 
-/// Libraries log too, and their lines are no events of ours.
+/// Only events with this target are written, which keeps out the log lines of libraries.
 const TARGET: &str = "intaked";
 
 static LEVEL: AtomicU8 = AtomicU8::new(LogLevel::Info as u8);
@@ -64,8 +64,8 @@ pub fn install_subscriber(log: Log) -> io::Result<()> {
 }
 
 /// Blocks until the line is written.
-pub(super) fn write(Line { level, event, message, fields }: &Line) {
-    // A level is part of a call site, so each needs its own.
+pub(super) fn write(LogLine { level, event, message, fields }: &LogLine) {
+    // `tracing` needs the level as a constant, so each level has its own call site.
     macro_rules! log {
         ($level:expr) => {
             tracing::event!(
@@ -102,8 +102,9 @@ fn journal() -> io::Result<tracing_journald::Layer> {
     Ok(layer.with_field_prefix(None).with_priority_mappings(priorities))
 }
 
-/// systemd names the device and inode of the stream that it connected. A child that inherits the
-/// variable, but has its output redirected, is not logging to the journal.
+/// Whether standard error leads to the journal. systemd puts that stream's device and inode in
+/// `JOURNAL_STREAM`. They are compared because a child process can inherit the variable but have its output
+/// redirected.
 fn is_journal_stream() -> bool {
     let stream = rustix::fs::fstat(io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
     std::env::var("JOURNAL_STREAM").is_ok_and(|named| stream == Ok(named))

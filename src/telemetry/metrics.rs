@@ -23,6 +23,7 @@ type Labels = Vec<(&'static str, String)>;
 pub struct Health {
     pub unavailable: bool,
     pub backlog: usize,
+    /// When the oldest file of the backlog began to wait.
     pub oldest: Option<Instant>,
     pub stuck: usize,
     pub deferred: usize,
@@ -54,25 +55,26 @@ fn metrics() -> MutexGuard<'static, Metrics> {
     METRICS.lock()
 }
 
-fn of_inbound(inbound: &str) -> Labels {
+fn inbound_labels(inbound: &str) -> Labels {
     vec![("inbound", inbound.to_owned())]
 }
 
-fn of_filing(inbound: &str, outcome: Outcome, reason: Option<Reason>) -> Labels {
+fn filing_labels(inbound: &str, outcome: Outcome, reason: Option<Reason>) -> Labels {
     let reason = reason.map(|reason| reason.to_string()).unwrap_or_default();
-    [of_inbound(inbound), vec![("outcome", outcome.to_string()), ("reason", reason)]].concat()
+    [inbound_labels(inbound), vec![("outcome", outcome.to_string()), ("reason", reason)]].concat()
 }
 
-fn of_event(name: &str, inbound: &str) -> Labels {
-    [of_inbound(inbound), vec![("event", name.to_owned())]].concat()
+fn event_labels(name: &str, inbound: &str) -> Labels {
+    [inbound_labels(inbound), vec![("event", name.to_owned())]].concat()
 }
 
 pub fn count_delivery(delivery: &Delivery, bytes: u64) {
-    let taken = Duration::try_from(Timestamp::now().duration_since(delivery.received_at)).unwrap_or_default();
-    let (mut metrics, inbound) = (metrics(), of_inbound(&delivery.inbound));
-    metrics.deliveries.get_or_create(&of_filing(&delivery.inbound, delivery.outcome, delivery.reason)).inc();
+    let elapsed = Duration::try_from(Timestamp::now().duration_since(delivery.received_at)).unwrap_or_default();
+    let mut metrics = metrics();
+    let inbound = inbound_labels(&delivery.inbound);
+    metrics.deliveries.get_or_create(&filing_labels(&delivery.inbound, delivery.outcome, delivery.reason)).inc();
     metrics.bytes.get_or_create(&inbound).inc_by(bytes);
-    metrics.durations.get_or_create(&inbound).observe(taken.as_secs_f64());
+    metrics.durations.get_or_create(&inbound).observe(elapsed.as_secs_f64());
     if let Some(health) = metrics.health.get_mut(&delivery.inbound).filter(|_| delivery.outcome != Outcome::Quarantined)
     {
         health.last_accepted = Some(delivery.filed_at);
@@ -80,14 +82,19 @@ pub fn count_delivery(delivery: &Delivery, bytes: u64) {
 }
 
 pub(super) fn count_event(name: &str, inbound: &str) {
-    metrics().events.get_or_create(&of_event(name, inbound)).inc();
+    metrics().events.get_or_create(&event_labels(name, inbound)).inc();
 }
 
 pub fn update(inbound: &str, change: impl FnOnce(&mut Health)) {
     change(metrics().health.entry(inbound.to_owned()).or_default());
 }
 
-pub fn forget(inbound: &str) {
+/// Exports the inbound's metrics before anything has happened in it.
+pub fn add_inbound(inbound: &str) {
+    metrics().health.entry(inbound.to_owned()).or_default();
+}
+
+pub fn remove_inbound(inbound: &str) {
     metrics().health.remove(inbound);
 }
 
@@ -97,18 +104,20 @@ pub fn health() -> BTreeMap<String, Health> {
 
 /// In the Prometheus text format, which every scraper reads.
 pub fn encode() -> Result<String, std::fmt::Error> {
-    let (metrics, mut registry) = (metrics(), Registry::with_prefix("intaked"));
-    // `increase` sees no rise in a counter that first appears at 1, so each starts at 0.
+    let metrics = metrics();
+    let mut registry = Registry::with_prefix("intaked");
+    // Prometheus's `increase()` misses a counter that first appears at 1, so each counter is exported at 0
+    // from the start.
     for event in ["daemon.reload_failed", "ledger.replaced"] {
-        drop(metrics.events.get_or_create(&of_event(event, "")));
+        drop(metrics.events.get_or_create(&event_labels(event, "")));
     }
     for inbound in metrics.health.keys() {
         let quarantined = Reason::VARIANTS.iter().map(|&reason| (Outcome::Quarantined, Some(reason)));
         for (outcome, reason) in quarantined.chain([(Outcome::Accepted, None), (Outcome::Partial, None)]) {
-            drop(metrics.deliveries.get_or_create(&of_filing(inbound, outcome, reason)));
+            drop(metrics.deliveries.get_or_create(&filing_labels(inbound, outcome, reason)));
         }
-        drop(metrics.bytes.get_or_create(&of_inbound(inbound)));
-        drop(metrics.events.get_or_create(&of_event("hook.failed", inbound)));
+        drop(metrics.bytes.get_or_create(&inbound_labels(inbound)));
+        drop(metrics.events.get_or_create(&event_labels("hook.failed", inbound)));
     }
     registry.register("deliveries", "Deliveries filed", metrics.deliveries.clone());
     registry.register("delivered_bytes", "Bytes in the deliveries filed", metrics.bytes.clone());
@@ -133,7 +142,7 @@ pub fn encode() -> Result<String, std::fmt::Error> {
     for (name, help, reading) in gauges {
         let gauge = Family::<Labels, Gauge<f64, AtomicU64>>::default();
         for (inbound, health) in &metrics.health {
-            gauge.get_or_create(&of_inbound(inbound)).set(reading(health));
+            gauge.get_or_create(&inbound_labels(inbound)).set(reading(health));
         }
         registry.register(name, help, gauge);
     }

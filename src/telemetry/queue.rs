@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::event::Event;
-use super::line::Line;
+use super::line::LogLine;
 use super::{log, stderr};
 
 /// A line that takes longer than this to write means that the log has stalled.
@@ -17,16 +17,18 @@ const STALLED_AFTER: Duration = Duration::from_secs(1);
 /// The longest wait for a log that is slow, but has not stalled.
 const MAX_FLUSH: Duration = Duration::from_secs(5);
 
-/// Past this many waiting lines, those that nothing else remembers are dropped and counted.
+/// With this many lines waiting, further lines are dropped and counted. The events of filed deliveries are
+/// never dropped.
 const MAX_LINES: usize = 10_000;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the log cannot be written: {0}")]
-pub struct Stalled(String);
+pub struct LogStalled(String);
 
 struct Queue {
+    /// Whether the writer thread has been started.
     has_writer: bool,
-    lines: VecDeque<Line>,
+    lines: VecDeque<LogLine>,
     pushed: u64,
     written: u64,
     dropped: u64,
@@ -45,10 +47,10 @@ static PUSHED: Condvar = Condvar::new();
 static WRITTEN: Condvar = Condvar::new();
 
 impl Queue {
-    fn check(&self) -> Result<(), Stalled> {
+    fn check(&self) -> Result<(), LogStalled> {
         match self.writing_since {
             Some(since) if since.elapsed() >= STALLED_AFTER => {
-                Err(Stalled(stderr::last_error().unwrap_or_else(|| "nothing is reading it".to_owned())))
+                Err(LogStalled(stderr::last_error().unwrap_or_else(|| "nothing is reading it".to_owned())))
             }
             _ => Ok(()),
         }
@@ -82,8 +84,8 @@ fn write_lines() {
     }
 }
 
-/// Never blocks.
-pub(super) fn push(line: Line, may_drop: bool) {
+/// Queues a line, and never blocks. A full queue drops the line only if `may_drop` is set.
+pub(super) fn push(line: LogLine, may_drop: bool) {
     let mut queue = QUEUE.lock();
     if may_drop && queue.lines.len() >= MAX_LINES {
         queue.dropped += 1;
@@ -94,18 +96,19 @@ pub(super) fn push(line: Line, may_drop: bool) {
     }
 }
 
-pub fn check_log() -> Result<(), Stalled> {
+pub fn check_log() -> Result<(), LogStalled> {
     QUEUE.lock().check()
 }
 
 /// Waits until every event so far is written, or the log has stalled.
-pub fn flush() -> Result<(), Stalled> {
-    let (mut queue, started) = (QUEUE.lock(), Instant::now());
+pub fn flush() -> Result<(), LogStalled> {
+    let mut queue = QUEUE.lock();
+    let started = Instant::now();
     let pushed = queue.pushed;
     while queue.written < pushed {
         queue.check()?;
         if started.elapsed() > MAX_FLUSH {
-            return Err(Stalled("it is read too slowly".to_owned()));
+            return Err(LogStalled("it is read too slowly".to_owned()));
         }
         WRITTEN.wait_for(&mut queue, Duration::from_millis(20));
     }

@@ -1,4 +1,4 @@
-//! Standard error as a log that outlasts a full disk.
+//! Writes the log to standard error without losing lines to a full disk.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -14,14 +14,18 @@ pub fn last_error() -> Option<String> {
     LAST_ERROR.lock().clone()
 }
 
-/// Standard error, on which a write that fails is tried until it succeeds. So a full disk delays a
-/// line, and neither loses nor tears it.
+/// Standard error, with every failed write retried until it succeeds. A full disk then delays a line, but
+/// neither loses nor splits it.
 pub struct PersistentStderr;
 
 impl Write for PersistentStderr {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         static FIRST_WRITE: std::sync::Once = std::sync::Once::new();
-        FIRST_WRITE.call_once(|| _ = ends_in_torn_line().then(|| write_persistently(b"\n")));
+        FIRST_WRITE.call_once(|| {
+            if ends_in_torn_line() {
+                write_persistently(b"\n");
+            }
+        });
         Ok(write_persistently(bytes))
     }
 
@@ -32,7 +36,7 @@ impl Write for PersistentStderr {
 
 fn write_persistently(bytes: &[u8]) -> usize {
     loop {
-        // Not through the standard library's lock, which would hold up whoever else prints.
+        // This bypasses the standard library's lock on stderr, which would block every other thread that prints.
         let written = rustix::io::write(io::stderr(), bytes);
         *LAST_ERROR.lock() = written.err().map(|error| io::Error::from(error).to_string());
         if let Ok(written) = written {

@@ -1,14 +1,14 @@
-//! What the tracker gives to the hand-over, and what it hears back.
+//! The files that the tracker gives to the hand-over, and the results that come back.
 
 use std::ffi::OsStr;
 use std::sync::Arc;
 
 use crate::spool::FileStamp;
 
-/// A path from the inbound folder.
+/// A path relative to the inbound folder.
 pub type Name = Arc<OsStr>;
 
-/// What shares one round of syncs, at most.
+/// The limits of a batch, whose files share one round of syncs.
 pub const BATCH_FILES: usize = 512;
 pub const BATCH_BYTES: u64 = 4 << 20;
 
@@ -37,15 +37,18 @@ pub struct ReadyFile {
     pub marker: Option<SettledFile>,
     pub checksum: Option<SettledFile>,
     /// The checksum file is older than the file, so a mismatch means wait, not quarantine.
-    pub doubts_checksum: bool,
-    /// It seemed cut off, and the sender has not resumed it in time.
+    pub checksum_may_be_stale: bool,
+    /// The file seemed truncated, and the sender has not resumed the upload within `resume_within`.
     pub is_abandoned: bool,
 }
 
 impl ReadyFile {
     /// The file's name, then its companions'.
     pub fn names(&self) -> impl Iterator<Item = &Name> {
-        [Some(&self.file), self.marker.as_ref(), self.checksum.as_ref()].into_iter().flatten().map(|seen| &seen.name)
+        [Some(&self.file), self.marker.as_ref(), self.checksum.as_ref()]
+            .into_iter()
+            .flatten()
+            .map(|settled| &settled.name)
     }
 }
 
@@ -53,10 +56,11 @@ impl ReadyFile {
 #[derive(Debug)]
 pub enum ClaimResult {
     Claimed,
-    /// It was not the file that had settled.
+    /// The file has changed since it settled.
     Changed,
-    Mismatched,
-    /// Its upload seems to have broken off, on this evidence.
-    Suspect(&'static str),
+    /// The file does not match its checksum file, which may be stale.
+    ChecksumMismatch,
+    /// The upload seems to have broken off. The text gives the evidence.
+    MaybeTruncated(&'static str),
     Failed(String),
 }

@@ -1,5 +1,5 @@
-//! One inotify instance for all inbounds, as a user may have only a few. Its events are folded
-//! into a bounded set for each.
+//! One inotify instance serves all inbounds, because the kernel allows a user only a few. Each inbound's
+//! events are merged by name into a set of bounded size.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -10,20 +10,20 @@ use notify::event::{AccessKind, CreateKind, ModifyKind, RenameMode};
 use notify::{Config, ErrorKind, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
-/// Past this, a scan is cheaper than looking at each name.
-const MAX_HINTS: usize = 16_384;
+/// With more changed names than this, a full scan is cheaper than a stat of each name.
+const MAX_PENDING_NAMES: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileEvent {
     /// Something happened to the name.
     Touched,
-    /// It was written to, and not closed since.
+    /// The file was written to, and has not been closed since.
     Writing,
-    /// It was closed after writing, or the name has been freed.
+    /// The file was closed after writing, renamed or removed.
     Closed,
 }
 
-/// What has happened in one inbound since it last asked.
+/// The events of one inbound since its queue was last emptied.
 #[derive(Debug, Default)]
 pub struct PendingEvents {
     pub names: HashMap<OsString, FileEvent>,
@@ -34,12 +34,12 @@ pub struct PendingEvents {
     pub watch_error: Option<String>,
 }
 
-pub struct EventQueue {
+pub struct FileEventQueue {
     pending: Mutex<PendingEvents>,
     wake: Box<dyn Fn() + Send + Sync>,
 }
 
-impl EventQueue {
+impl FileEventQueue {
     /// `wake` is called, from any thread, when there is something new to take.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
         Arc::new(Self { pending: Mutex::default(), wake: Box::new(wake) })
@@ -70,67 +70,76 @@ impl EventQueue {
         (self.wake)();
     }
 
-    fn add(&self, name: &Path, hint: FileEvent) {
+    fn add(&self, name: &Path, file_event: FileEvent) {
         let mut pending = self.pending.lock();
-        if pending.names.len() >= MAX_HINTS && !pending.names.contains_key(name.as_os_str()) {
+        if pending.names.len() >= MAX_PENDING_NAMES && !pending.names.contains_key(name.as_os_str()) {
             drop(pending);
             return self.ask_for_scan(true);
         }
-        let known = pending.names.entry(name.into()).or_insert(hint);
-        if hint != FileEvent::Touched {
-            *known = hint;
+        let known = pending.names.entry(name.into()).or_insert(file_event);
+        if file_event != FileEvent::Touched {
+            *known = file_event;
         }
         (self.wake)();
     }
 }
 
-type Routes = Mutex<HashMap<PathBuf, Arc<EventQueue>>>;
+type QueuesByRoot = Mutex<HashMap<PathBuf, Arc<FileEventQueue>>>;
 
-/// Sets watches from a thread of its own, as that blocks while a mount does. Where a folder
-/// cannot be watched, or the system has no instance to spare, the inbound hears why, and its scans
-/// find everything.
-pub struct Events {
-    changes: mpsc::Sender<Change>,
+/// Sets inotify watches from its own thread, because that call blocks on a mount that hangs. If a folder
+/// cannot be watched, or no inotify instance is left, the inbound's queue gets the cause, and the periodic
+/// scans find every file.
+pub struct FolderWatcher {
+    changes: mpsc::Sender<WatchChange>,
 }
 
-/// With no path, the inbound is no longer watched.
-type Change = (Arc<EventQueue>, Option<(PathBuf, RecursiveMode)>);
+/// Replaces the watch that feeds `queue`.
+struct WatchChange {
+    queue: Arc<FileEventQueue>,
+    /// `None` stops watching.
+    target: Option<(PathBuf, RecursiveMode)>,
+}
 
-impl Events {
+impl FolderWatcher {
     pub fn new() -> Self {
         let (changes, received) = mpsc::channel();
         let _ = std::thread::Builder::new().name("watches".into()).spawn(|| set_watches(received));
         Self { changes }
     }
 
-    pub fn watch(&self, path: PathBuf, recursive: bool, queue: Arc<EventQueue>) {
+    pub fn watch(&self, path: PathBuf, recursive: bool, queue: Arc<FileEventQueue>) {
         let mode = if recursive { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
-        let _ = self.changes.send((queue, Some((path, mode))));
+        let _ = self.changes.send(WatchChange { queue, target: Some((path, mode)) });
     }
 
-    pub fn forget(&self, queue: Arc<EventQueue>) {
-        let _ = self.changes.send((queue, None));
+    pub fn unwatch(&self, queue: Arc<FileEventQueue>) {
+        let _ = self.changes.send(WatchChange { queue, target: None });
     }
 }
 
-fn set_watches(changes: mpsc::Receiver<Change>) {
-    let routes = Arc::<Routes>::default();
+fn set_watches(changes: mpsc::Receiver<WatchChange>) {
+    let queues = Arc::<QueuesByRoot>::default();
     // By default notify reports opens too, and our own reads would overflow its queue.
     let config = Config::default()
         .with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE)
         .with_follow_symlinks(false);
-    let handler_routes = Arc::clone(&routes);
+    let handler_queues = Arc::clone(&queues);
     let handler = move |event: notify::Result<Event>| {
-        let routes = handler_routes.lock();
+        let queues = handler_queues.lock();
         match event {
-            Ok(event) => route(&routes, &event),
+            Ok(event) => dispatch(&queues, &event),
             // A new sub-folder could not be watched.
-            Err(error) => (routes.iter().filter(|(root, _)| error.paths.iter().all(|path| path.starts_with(root))))
-                .for_each(|(_, queue)| queue.cannot_watch(&error)),
+            Err(error) => {
+                for (root, queue) in queues.iter() {
+                    if error.paths.iter().all(|path| path.starts_with(root)) {
+                        queue.cannot_watch(&error);
+                    }
+                }
+            }
         }
     };
     let mut watcher = RecommendedWatcher::new(handler, config);
-    for (queue, watch) in changes {
+    for WatchChange { queue, target } in changes {
         let watcher = match &mut watcher {
             Ok(watcher) => watcher,
             Err(error) => {
@@ -138,25 +147,32 @@ fn set_watches(changes: mpsc::Receiver<Change>) {
                 continue;
             }
         };
-        let old: Vec<_> = routes.lock().extract_if(|_, other| Arc::ptr_eq(other, &queue)).collect();
-        old.iter().for_each(|(path, _)| _ = watcher.unwatch(path));
-        if let Some((Ok(path), mode)) = watch.map(|(path, mode)| (path.canonicalize(), mode)) {
-            routes.lock().insert(path.clone(), Arc::clone(&queue));
+        let old: Vec<_> = queues.lock().extract_if(|_, other| Arc::ptr_eq(other, &queue)).collect();
+        for (path, _) in &old {
+            let _ = watcher.unwatch(path);
+        }
+        if let Some((path, mode)) = target
+            && let Ok(path) = path.canonicalize()
+        {
+            queues.lock().insert(path.clone(), Arc::clone(&queue));
             if let Err(error) = watcher.watch(&path, mode) {
                 queue.cannot_watch(&error);
             }
-            // For what came before the watch did.
+            // Files that arrived before the watch was set have had no event.
             queue.ask_for_scan(false);
         }
     }
 }
 
-fn route(routes: &HashMap<PathBuf, Arc<EventQueue>>, event: &Event) {
+fn dispatch(queues: &HashMap<PathBuf, Arc<FileEventQueue>>, event: &Event) {
     if event.need_rescan() {
-        return routes.values().for_each(|queue| queue.ask_for_scan(true));
+        for queue in queues.values() {
+            queue.ask_for_scan(true);
+        }
+        return;
     }
-    let hint = match event.kind {
-        // Its two halves came before it.
+    let file_event = match event.kind {
+        // notify has already sent the two halves of this rename as separate events.
         EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return,
         EventKind::Modify(ModifyKind::Data(_)) => FileEvent::Writing,
         EventKind::Access(AccessKind::Close(_)) | EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)) => {
@@ -165,10 +181,10 @@ fn route(routes: &HashMap<PathBuf, Arc<EventQueue>>, event: &Event) {
         _ => FileEvent::Touched,
     };
     for path in &event.paths {
-        let Some((root, queue)) = path.ancestors().find_map(|folder| routes.get_key_value(folder)) else { continue };
+        let Some((root, queue)) = path.ancestors().find_map(|folder| queues.get_key_value(folder)) else { continue };
         match path.strip_prefix(root) {
             Ok(name) if !name.as_os_str().is_empty() && event.kind != EventKind::Create(CreateKind::Folder) => {
-                queue.add(name, hint)
+                queue.add(name, file_event)
             }
             _ => queue.ask_for_scan(false),
         }

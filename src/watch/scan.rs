@@ -1,4 +1,4 @@
-//! Looks at an inbound folder: all of it, or some names. This blocks for as long as its mount does.
+//! Lists an inbound folder, or looks up single names in it. These calls block while the mount hangs.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
@@ -8,9 +8,9 @@ use std::sync::Arc;
 use super::batch::Name;
 use crate::config::Inbound;
 use crate::config::names::{self, NameKind};
-use crate::spool::{Dir, FileKind, FileStamp, InboundFolder, Writer};
+use crate::spool::{Dir, FileKind, FileStamp, InboundFolder, WriterStatus};
 
-/// The most names that an inbound keeps in mind. The rest wait on disk for a later scan.
+/// The most names that an inbound tracks in memory. The rest wait on disk for a later scan.
 pub const MAX_NAMES: usize = 250_000;
 
 /// A folder deeper than this is reported, not entered.
@@ -20,19 +20,19 @@ const MAX_DEPTH: usize = 32;
 pub struct Observation {
     pub stamp: FileStamp,
     pub kind: FileKind,
-    /// Where it was asked for.
-    pub writer: Option<Writer>,
+    /// `None` unless the file was probed for a writer.
+    pub writer: Option<WriterStatus>,
 }
 
-/// Whether the tracker has any business with this path, should it be no folder.
-pub fn is_of_interest(inbound: &Inbound, path: &OsStr) -> bool {
+/// Whether a file at `path` is tracked: the file is not ignored, and scans enter every folder above it.
+pub fn is_tracked_path(inbound: &Inbound, path: &OsStr) -> bool {
     let mut folders = Path::new(path).ancestors().skip(1).map(Path::as_os_str).filter(|folder| !folder.is_empty());
     folders.all(|folder| inbound.recursive && is_entered(inbound, folder))
-        && inbound.names.class(path) != NameKind::Ignored
+        && inbound.name_rules.classify(path) != NameKind::Ignored
 }
 
 fn is_entered(inbound: &Inbound, folder: &OsStr) -> bool {
-    !matches!(inbound.names.class(folder), NameKind::Ignored | NameKind::Temporary)
+    !matches!(inbound.name_rules.classify(folder), NameKind::Ignored | NameKind::Temporary)
 }
 
 /// Hidden folders belong to the partner's account, such as `.ssh`, or to us.
@@ -40,15 +40,16 @@ pub fn is_hidden(path: &OsStr) -> bool {
     names::split(path).1.starts_with(b".")
 }
 
-/// Everything of interest, in name order. A folder is listed only if it is not entered.
-pub fn folder(inbound: &Inbound, root: &Arc<Dir>) -> io::Result<Vec<(Name, Observation)>> {
+/// Lists every name to be tracked, in name order. A sub-folder itself is listed only if the scan does not enter it.
+pub fn list_folder(inbound: &Inbound, root: &Arc<Dir>) -> io::Result<Vec<(Name, Observation)>> {
     let mut found = Vec::new();
     scan_folder(inbound, root, Path::new(""), &mut found)?;
-    keep_first(&mut found, |(a, _), (b, _)| a.cmp(b));
+    sort_and_truncate(&mut found, |(a, _), (b, _)| a.cmp(b));
     Ok(found)
 }
 
-fn keep_first<T>(items: &mut Vec<T>, order: fn(&T, &T) -> std::cmp::Ordering) {
+/// Sorts `items`, and keeps the first [`MAX_NAMES`].
+fn sort_and_truncate<T>(items: &mut Vec<T>, order: fn(&T, &T) -> std::cmp::Ordering) {
     items.sort_unstable_by(order);
     items.truncate(MAX_NAMES);
 }
@@ -56,14 +57,14 @@ fn keep_first<T>(items: &mut Vec<T>, order: fn(&T, &T) -> std::cmp::Ordering) {
 fn scan_folder(inbound: &Inbound, folder: &Dir, prefix: &Path, found: &mut Vec<(Name, Observation)>) -> io::Result<()> {
     let mut names = Vec::<OsString>::new();
     folder.list(|name| {
-        if inbound.names.class(prefix.join(&name).as_os_str()) != NameKind::Ignored {
+        if inbound.name_rules.classify(prefix.join(&name).as_os_str()) != NameKind::Ignored {
             names.push(name);
         }
         if names.len() >= 2 * MAX_NAMES {
-            keep_first(&mut names, Ord::cmp);
+            sort_and_truncate(&mut names, Ord::cmp);
         }
     })?;
-    keep_first(&mut names, Ord::cmp);
+    sort_and_truncate(&mut names, Ord::cmp);
     for name in names {
         let Some(stat) = folder.stat(&name)? else { continue };
         let path = prefix.join(&name);
@@ -79,22 +80,22 @@ fn scan_folder(inbound: &Inbound, folder: &Dir, prefix: &Path, found: &mut Vec<(
         }
         found.push((path.as_os_str().into(), Observation { stamp: stat.stamp, kind: stat.kind, writer: None }));
         if found.len() >= 2 * MAX_NAMES {
-            keep_first(found, |(a, _), (b, _)| a.cmp(b));
+            sort_and_truncate(found, |(a, _), (b, _)| a.cmp(b));
         }
     }
     Ok(())
 }
 
-/// `None` if the name is gone, or out of reach; a scan tells which.
-pub fn name(root: &InboundFolder, path: &OsStr, probe: bool) -> Option<Observation> {
+/// `None` if the name is gone or cannot be reached; the next listing tells which.
+pub fn look_up(root: &InboundFolder, path: &OsStr, probe: bool) -> Option<Observation> {
     let (folder, name) = root.dir.parent_of(path).ok()?;
     let stat = folder.stat(name).ok()??;
     let writer = (probe && stat.kind == FileKind::File).then(|| match folder.read(name) {
         Ok((file, _)) => root.writer(&folder, &file),
         // Somebody holds a lease for writing, as Samba does for its clients.
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Writer::Open,
-        // The claim meets the same error, and reports it.
-        Err(_) => Writer::Closed,
+        Err(error) if error.kind() == ErrorKind::WouldBlock => WriterStatus::Open,
+        // Claiming the file will meet the same error, and report it.
+        Err(_) => WriterStatus::Closed,
     });
     Some(Observation { stamp: stat.stamp, kind: stat.kind, writer })
 }

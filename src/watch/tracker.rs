@@ -10,62 +10,67 @@ use std::time::{Duration, Instant};
 use super::back_off::back_off;
 use super::batch::{ClaimResult, Name, ReadyFile};
 use super::events::FileEvent;
-use super::scan::{MAX_NAMES, Observation, is_of_interest};
+use super::scan::{MAX_NAMES, Observation, is_tracked_path};
 use crate::config::Inbound;
-use crate::config::names::{NameKind, Names};
-use crate::spool::{FileKind, FileStamp, Writer};
+use crate::config::names::{NameKind, NameRules};
+use crate::spool::{FileKind, FileStamp, WriterStatus};
 
 /// With `settle = "0s"`, a file that stays open must not be probed without pause.
 const MIN_PROBE_GAP: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Readiness {
-    /// To be probed at this time.
+    /// The file is to be probed for a writer at this time.
     Settling(Instant),
     Settled,
-    /// It doesn't match a checksum file that may be yesterday's.
-    Mismatched,
-    /// It cannot become ready as it is.
+    /// The file doesn't match its checksum file, which may be left from an earlier upload.
+    ChecksumMismatch,
+    /// Waiting cannot make the name ready: it is no regular file, a temporary name, a copy dated as
+    /// unfinished, or an expired marker.
     Held,
-    /// The hand-over has it. The name's next upload waits its turn.
+    /// The hand-over is claiming the file. Changes to the name are ignored until the result comes back.
     Taken,
 }
 
 #[derive(Debug)]
-pub(super) struct Tracked {
+pub(super) struct TrackedFile {
     pub stamp: FileStamp,
     pub kind: FileKind,
-    pub class: NameKind,
+    pub name_kind: NameKind,
     pub state: Readiness,
     pub first_seen: Instant,
     unchanged_since: Instant,
     pub has_writer: bool,
+    /// How often the file has changed, and so restarted its wait.
     pub restarts: u8,
     pub failures: u8,
+    /// Why the last claim failed.
     pub fault: Option<Box<str>>,
     pub is_stuck: bool,
     /// Why its upload seems to have broken off, while it waits for the sender to resume.
-    pub suspicion: Option<&'static str>,
+    pub truncation_evidence: Option<&'static str>,
 }
 
 #[derive(Debug)]
 pub struct Tracker {
     pub(super) inbound: Arc<Inbound>,
-    /// Boxed, as the nodes of a map that is filled in order stay half empty.
-    pub(super) names: BTreeMap<Name, Box<Tracked>>,
+    /// The values are boxed to save memory, as the nodes of a `BTreeMap` that is filled in order stay half empty.
+    pub(super) files: BTreeMap<Name, Box<TrackedFile>>,
     /// Companions whose names differ from their template in letter case, by the template's spelling.
-    pub(super) respelled: HashMap<OsString, Name>,
+    pub(super) case_variants: HashMap<OsString, Name>,
     timers: BTreeSet<(Instant, Name)>,
     /// Names that were written to and not closed, as far as events tell.
     writing: HashSet<Name>,
-    /// Names whose last upload is claimed but not filed. The next must not overtake it.
+    /// Names whose previous upload is claimed but not filed. A new upload must not overtake the previous one.
     pub(super) unfinished: HashSet<Name>,
-    /// Names whose group may have become ready, and groups known to be ready and large.
+    /// The keys of groups that may have become ready.
     pub(super) candidates: VecDeque<Name>,
-    pub(super) large: VecDeque<Name>,
+    /// The keys of groups that were found ready, but are too large for the small lane.
+    pub(super) large_groups: VecDeque<Name>,
 }
 
-/// Some tools leave an unfinished copy under its final name, and mark it with a date long past.
+/// Some tools leave an unfinished copy under its final name, and mark it with a date long past. For such a
+/// date, this returns the explanation for the operator.
 pub(super) fn dated_as_unfinished(stamp: FileStamp) -> Option<&'static str> {
     /// From the start of 1 January 1980 in the easternmost time zone to the end of 2 January.
     const ROBOCOPY: Range<i64> = 315_532_800 - 14 * 3600..315_532_800 + 48 * 3600;
@@ -82,25 +87,25 @@ impl Tracker {
     pub fn new(inbound: Arc<Inbound>) -> Self {
         Self {
             inbound,
-            names: BTreeMap::new(),
-            respelled: HashMap::new(),
+            files: BTreeMap::new(),
+            case_variants: HashMap::new(),
             timers: BTreeSet::new(),
             writing: HashSet::new(),
             unfinished: HashSet::new(),
             candidates: VecDeque::new(),
-            large: VecDeque::new(),
+            large_groups: VecDeque::new(),
         }
     }
 
-    /// Takes new settings. Every file is judged again, but keeps the time that it has waited.
+    /// Applies new settings. Every file is classified again, but keeps the time that it has waited.
     pub fn configure(&mut self, inbound: Arc<Inbound>) {
         self.inbound = inbound;
-        for name in self.names.keys().cloned().collect::<Vec<_>>() {
-            match self.names.get_mut(&name).filter(|tracked| tracked.state != Readiness::Taken) {
-                Some(tracked) if is_of_interest(&self.inbound, &name) => {
-                    tracked.class = self.inbound.names.class(&name);
+        for name in self.files.keys().cloned().collect::<Vec<_>>() {
+            match self.files.get_mut(&name).filter(|tracked| tracked.state != Readiness::Taken) {
+                Some(tracked) if is_tracked_path(&self.inbound, &name) => {
+                    tracked.name_kind = self.inbound.name_rules.classify(&name);
                     let since = tracked.unchanged_since;
-                    self.restart(&name, since);
+                    self.restart_wait(&name, since);
                 }
                 Some(_) => self.forget(&name),
                 None => {}
@@ -108,21 +113,21 @@ impl Tracker {
         }
     }
 
-    /// Returns the name if it is worth a look now.
-    pub fn hint(&mut self, name: &OsStr, hint: FileEvent, now: Instant) -> Option<Name> {
-        let name = is_of_interest(&self.inbound, name).then(|| Name::from(name))?;
-        match hint {
+    /// Records a file-system event, and returns the name if it should be looked up now.
+    pub fn note_event(&mut self, name: &OsStr, event: FileEvent, now: Instant) -> Option<Name> {
+        let name = is_tracked_path(&self.inbound, name).then(|| Name::from(name))?;
+        match event {
             FileEvent::Writing if self.writing.len() < MAX_NAMES => _ = self.writing.insert(name.clone()),
             FileEvent::Closed => _ = self.writing.remove(&name),
             _ => {}
         }
-        match (self.names.get(&name).map(|tracked| tracked.state), hint) {
-            // The probe that is due will see the change; a look at each write would spin.
+        match (self.files.get(&name).map(|tracked| tracked.state), event) {
+            // The next probe will see the change. A lookup after every write would keep the scanner busy.
             (Some(Readiness::Taken), _) | (Some(Readiness::Settling(_) | Readiness::Held), FileEvent::Writing) => {
                 return None;
             }
-            // Clients look at their file after closing it, and fail if it has gone.
-            (Some(Readiness::Settling(_)), FileEvent::Closed) => self.restart(&name, now),
+            // Some clients stat their file after closing it, and fail if it has gone, so the wait starts at the close.
+            (Some(Readiness::Settling(_)), FileEvent::Closed) => self.restart_wait(&name, now),
             _ => {}
         }
         Some(name)
@@ -131,14 +136,18 @@ impl Tracker {
     pub fn set_unfinished(&mut self, names: HashSet<Name>) {
         let freed: Vec<_> = self.unfinished.difference(&names).cloned().collect();
         self.unfinished = names;
-        freed.iter().for_each(|name| self.mark_candidate(name));
+        for name in &freed {
+            self.mark_candidate(name);
+        }
     }
 
-    /// For a single run, which has no memory of earlier ones: what waits on nothing but time has
-    /// waited since it last changed.
+    /// For `run --once`, which does not know what earlier runs saw: a held or mismatched file counts as
+    /// having waited since it last changed.
     pub fn backdate(&mut self, now: Instant, age: impl Fn(FileStamp) -> Duration) {
-        for tracked in
-            self.names.values_mut().filter(|tracked| matches!(tracked.state, Readiness::Held | Readiness::Mismatched))
+        for tracked in self
+            .files
+            .values_mut()
+            .filter(|tracked| matches!(tracked.state, Readiness::Held | Readiness::ChecksumMismatch))
         {
             let since = now.checked_sub(age(tracked.stamp).min(self.inbound.stuck_after));
             tracked.first_seen = tracked.first_seen.min(since.unwrap_or(now));
@@ -149,37 +158,39 @@ impl Tracker {
         self.writing.clear();
     }
 
-    /// `listing` is in name order, and all that is not in it has gone.
-    pub fn scanned(&mut self, listing: Vec<(Name, Observation)>, now: Instant) {
+    /// `listing` must be in name order. A tracked name that it lacks has gone.
+    pub fn apply_listing(&mut self, listing: Vec<(Name, Observation)>, now: Instant) {
         let is_listed = |name: &Name| listing.binary_search_by(|(listed, _)| listed.cmp(name)).is_ok();
-        for name in self.names.keys().filter(|name| !is_listed(name)).cloned().collect::<Vec<_>>() {
-            self.saw(name, None, now);
+        for name in self.files.keys().filter(|name| !is_listed(name)).cloned().collect::<Vec<_>>() {
+            self.observe(name, None, now);
         }
-        self.respelled.retain(|_, name| self.names.contains_key(name));
+        self.case_variants.retain(|_, name| self.files.contains_key(name));
         for (name, observation) in listing {
-            self.saw(name, Some(observation), now);
+            self.observe(name, Some(observation), now);
         }
     }
 
-    pub fn saw(&mut self, name: Name, observation: Option<Observation>, now: Instant) {
-        let is_full = self.names.len() >= MAX_NAMES;
-        match (self.names.get_mut(&name), observation) {
+    pub fn observe(&mut self, name: Name, observation: Option<Observation>, now: Instant) {
+        let is_full = self.files.len() >= MAX_NAMES;
+        match (self.files.get_mut(&name), observation) {
             (Some(tracked), _) if tracked.state == Readiness::Taken => {}
             (Some(_), None) => self.forget(&name),
             (Some(tracked), Some(Observation { stamp, kind, .. }))
                 if (tracked.stamp, tracked.kind) != (stamp, kind) =>
             {
-                (tracked.stamp, tracked.kind, tracked.restarts) = (stamp, kind, tracked.restarts.saturating_add(1));
+                tracked.stamp = stamp;
+                tracked.kind = kind;
+                tracked.restarts = tracked.restarts.saturating_add(1);
                 tracked.fault = None;
-                self.restart(&name, now);
+                self.restart_wait(&name, now);
             }
-            (Some(_), Some(Observation { writer: Some(writer), .. })) => self.probed(&name, writer, now),
+            (Some(_), Some(Observation { writer: Some(writer), .. })) => self.apply_probe(&name, writer, now),
             (None, Some(Observation { stamp, kind, .. })) if !is_full => {
-                let class = self.inbound.names.class(&name);
-                let tracked = Tracked {
+                let name_kind = self.inbound.name_rules.classify(&name);
+                let tracked = TrackedFile {
                     stamp,
                     kind,
-                    class,
+                    name_kind,
                     state: Readiness::Held,
                     first_seen: now,
                     unchanged_since: now,
@@ -188,52 +199,61 @@ impl Tracker {
                     failures: 0,
                     fault: None,
                     is_stuck: false,
-                    suspicion: None,
+                    truncation_evidence: None,
                 };
-                self.names.insert(name.clone(), Box::new(tracked));
-                self.restart(&name, now);
+                self.files.insert(name.clone(), Box::new(tracked));
+                self.restart_wait(&name, now);
             }
             _ => {}
         }
     }
 
-    fn probed(&mut self, name: &Name, writer: Writer, now: Instant) {
-        let Some(tracked) = self.names.get_mut(name).filter(|tracked| matches!(tracked.state, Readiness::Settling(_)))
+    fn apply_probe(&mut self, name: &Name, writer: WriterStatus, now: Instant) {
+        let Some(tracked) = self.files.get_mut(name).filter(|tracked| matches!(tracked.state, Readiness::Settling(_)))
         else {
             return;
         };
-        // Setting the mtime gives a write event too, and no close; but only a write leaves both times equal.
+        // Setting the mtime also gives a write event with no close. Only a real write leaves the mtime and
+        // the ctime equal.
         let was_written = tracked.stamp.modified == tracked.stamp.changed && self.writing.contains(name);
-        tracked.has_writer = writer == Writer::Open || writer == Writer::Unknown && was_written;
+        tracked.has_writer = writer == WriterStatus::Open || writer == WriterStatus::Unknown && was_written;
         if tracked.has_writer {
-            (tracked.unchanged_since, tracked.suspicion) = (now, None);
-            return self.set_state(name, Readiness::Settling(now + self.inbound.settle(false).max(MIN_PROBE_GAP)));
+            tracked.unchanged_since = now;
+            tracked.truncation_evidence = None;
+            return self.set_state(name, Readiness::Settling(now + self.inbound.settle_time(false).max(MIN_PROBE_GAP)));
         }
-        // A marker says all by being there, and vouches for its file.
-        let is_vouched_for = self.inbound.names.marker.is_some();
-        let doubtful = tracked.class != NameKind::Marker
-            && (writer == Writer::Unknown || tracked.stamp.size == 0 && !is_vouched_for);
-        let due = tracked.unchanged_since + self.inbound.settle(doubtful);
+        // A marker's content doesn't matter, so a marker is never doubtful. An empty file is not doubtful
+        // where a marker confirms that the upload is complete.
+        let is_vouched_for = self.inbound.name_rules.marker.is_some();
+        let doubtful = tracked.name_kind != NameKind::Marker
+            && (writer == WriterStatus::Unknown || tracked.stamp.size == 0 && !is_vouched_for);
+        let due = tracked.unchanged_since + self.inbound.settle_time(doubtful);
         self.set_state(name, if due <= now { Readiness::Settled } else { Readiness::Settling(due) });
     }
 
     /// Starts the name's wait afresh from `since`.
-    fn restart(&mut self, name: &Name, since: Instant) {
-        let Names { marker, checksum, .. } = &self.inbound.names;
-        let usual = marker.iter().chain(checksum).find_map(|template| template.respell(name));
-        self.respelled.extend(usual.filter(|usual| **usual != **name).map(|usual| (usual, name.clone())));
-        let Some(tracked) = self.names.get_mut(name) else { return };
-        (tracked.unchanged_since, tracked.suspicion) = (since, None);
-        let is_fragment = tracked.class == NameKind::Delivery && dated_as_unfinished(tracked.stamp).is_some();
-        let is_held = tracked.kind != FileKind::File || tracked.class == NameKind::Temporary || is_fragment;
+    fn restart_wait(&mut self, name: &Name, since: Instant) {
+        let NameRules { marker, checksum, .. } = &self.inbound.name_rules;
+        let canonical = marker.iter().chain(checksum).find_map(|template| template.canonical_spelling(name));
+        if let Some(canonical) = canonical
+            && *canonical != **name
+        {
+            self.case_variants.insert(canonical, name.clone());
+        }
+        let Some(tracked) = self.files.get_mut(name) else { return };
+        tracked.unchanged_since = since;
+        tracked.truncation_evidence = None;
+        let is_unfinished_copy =
+            tracked.name_kind == NameKind::Delivery && dated_as_unfinished(tracked.stamp).is_some();
+        let is_held = tracked.kind != FileKind::File || tracked.name_kind == NameKind::Temporary || is_unfinished_copy;
         self.set_state(
             name,
-            if is_held { Readiness::Held } else { Readiness::Settling(since + self.inbound.settle(false)) },
+            if is_held { Readiness::Held } else { Readiness::Settling(since + self.inbound.settle_time(false)) },
         );
     }
 
     pub(super) fn set_state(&mut self, name: &Name, state: Readiness) {
-        let Some(tracked) = self.names.get_mut(name) else { return };
+        let Some(tracked) = self.files.get_mut(name) else { return };
         if let Readiness::Settling(due) = std::mem::replace(&mut tracked.state, state) {
             self.timers.remove(&(due, name.clone()));
         }
@@ -246,16 +266,16 @@ impl Tracker {
 
     fn forget(&mut self, name: &Name) {
         self.set_state(name, Readiness::Held);
-        // Others may have waited for it, under one marker.
-        if self.inbound.names.marker.is_some() {
+        // Other files under the same marker may have waited for this one.
+        if self.inbound.name_rules.marker.is_some() {
             self.mark_candidate(name);
         }
-        self.names.remove(name);
+        self.files.remove(name);
     }
 
-    /// How many names it tracks.
+    /// The number of tracked names.
     pub fn backlog(&self) -> usize {
-        self.names.len()
+        self.files.len()
     }
 
     /// When the next probe is due.
@@ -263,50 +283,54 @@ impl Tracker {
         self.timers.first().map(|(due, _)| *due)
     }
 
-    /// The names to probe. Each stays due until it has been seen.
+    /// The names to probe. Each stays due until it has been passed to [`Tracker::observe`].
     pub fn due(&self, now: Instant) -> impl Iterator<Item = &Name> {
         self.timers.iter().take_while(move |(due, _)| *due <= now).map(|(_, name)| name)
     }
 
     /// Whether some file may yet become ready by mere waiting.
     pub fn is_settling(&self) -> bool {
-        let may_settle = |tracked: &Tracked| !tracked.has_writer && tracked.restarts < 3 && tracked.fault.is_none();
-        self.timers.iter().any(|(_, name)| self.names.get(name).is_some_and(|tracked| may_settle(tracked)))
+        let may_settle = |tracked: &TrackedFile| !tracked.has_writer && tracked.restarts < 3 && tracked.fault.is_none();
+        self.timers.iter().any(|(_, name)| self.files.get(name).is_some_and(|tracked| may_settle(tracked)))
     }
 
-    /// Takes back what [`Tracker::take`] gave out. Returns whether its failure is news.
-    pub fn returned(&mut self, ready: &ReadyFile, returned: ClaimResult, now: Instant) -> bool {
+    /// Records the result of claiming a file that [`Tracker::take`] returned. Returns `true` on the file's
+    /// first failure, which the caller logs.
+    pub fn finish_claim(&mut self, ready: &ReadyFile, result: ClaimResult, now: Instant) -> bool {
         for companion in ready.names().skip(1) {
-            match self.names.get_mut(companion) {
-                // A marker that had to stay is found again at the next look.
-                Some(_) if matches!(returned, ClaimResult::Claimed) => _ = self.names.remove(companion),
-                // Not nominated: its file decides when to try again.
+            match self.files.get_mut(companion) {
+                // If a marker had to stay in the folder, the next lookup finds it again.
+                Some(_) if matches!(result, ClaimResult::Claimed) => _ = self.files.remove(companion),
+                // This bypasses `set_state`, which would queue the group at once. The file's own state
+                // decides when to try again.
                 Some(tracked) => tracked.state = Readiness::Settled,
                 None => {}
             }
         }
         let name = &ready.file.name;
-        let Some(tracked) = self.names.get_mut(name) else { return false };
-        match returned {
-            ClaimResult::Claimed => _ = self.names.remove(name),
+        let Some(tracked) = self.files.get_mut(name) else { return false };
+        match result {
+            ClaimResult::Claimed => _ = self.files.remove(name),
             ClaimResult::Changed => {
                 tracked.restarts = tracked.restarts.saturating_add(1);
-                self.restart(name, now);
+                self.restart_wait(name, now);
             }
-            // Its wait ran out while it was being hashed.
-            ClaimResult::Mismatched if tracked.is_stuck => self.set_state(name, Readiness::Settled),
-            ClaimResult::Mismatched => tracked.state = Readiness::Mismatched,
-            ClaimResult::Suspect(evidence) => {
-                (tracked.suspicion, tracked.fault) = (Some(evidence), None);
+            // `stuck_after` passed while the file was being hashed, so the mismatch is final.
+            ClaimResult::ChecksumMismatch if tracked.is_stuck => self.set_state(name, Readiness::Settled),
+            ClaimResult::ChecksumMismatch => tracked.state = Readiness::ChecksumMismatch,
+            ClaimResult::MaybeTruncated(evidence) => {
+                tracked.truncation_evidence = Some(evidence);
+                tracked.fault = None;
                 let due = tracked.unchanged_since + self.inbound.resume_within;
                 self.set_state(name, Readiness::Settling(due));
             }
             ClaimResult::Failed(fault) => {
                 tracked.failures = tracked.failures.saturating_add(1);
                 tracked.fault = Some(fault.into());
-                let (is_news, due) = (tracked.failures == 1, now + back_off(tracked.failures.into()));
+                let is_first_failure = tracked.failures == 1;
+                let due = now + back_off(tracked.failures.into());
                 self.set_state(name, Readiness::Settling(due));
-                return is_news;
+                return is_first_failure;
             }
         }
         false

@@ -15,8 +15,8 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
 use crate::config::Inbound;
-use crate::daemon::shared::blocking;
-use crate::handover::whereabouts;
+use crate::daemon::shared::run_blocking;
+use crate::handover::current_paths;
 use intaked_engine::report::escape::{shown_path, unescape_name};
 use intaked_engine::report::{Delivery, Report};
 
@@ -26,39 +26,45 @@ const KEPT_BYTES: usize = 64 << 10;
 /// A hook that prints more than this is in a loop.
 const MAX_PRINTED_BYTES: usize = 1 << 30;
 
-/// What it prints may quote the file, so it goes to the state folder and not to the log.
+/// Runs the hook, and returns the cause if it fails. The hook's output may quote the file, so it is saved in
+/// the state folder and not logged.
 pub async fn run(
-    words: &[String],
+    command_line: &[String],
     inbound: &Arc<Inbound>,
     report: &Report,
     delivery: &Delivery,
-    state: &Path,
+    state_dir: &Path,
 ) -> Result<(), String> {
-    let Some((program, arguments)) = words.split_first() else { return Ok(()) };
+    let Some((program, arguments)) = command_line.split_first() else { return Ok(()) };
     let mut command =
-        Command::new(if program.contains('/') { inbound.hooks.folder.join(program) } else { program.into() });
-    command.args(arguments).current_dir(&inbound.hooks.folder).process_group(0);
-    for ours in ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "JOURNAL_STREAM"] {
-        command.env_remove(ours);
+        Command::new(if program.contains('/') { inbound.hooks.working_dir.join(program) } else { program.into() });
+    command.args(arguments).current_dir(&inbound.hooks.working_dir).process_group(0);
+    for systemd_variable in ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "JOURNAL_STREAM"] {
+        command.env_remove(systemd_variable);
     }
-    let (about, runtime) = ((Arc::clone(inbound), report.clone(), delivery.clone()), tokio::runtime::Handle::current());
-    let spawned = blocking(move || {
-        command.envs(facts(&about.0, &about.1, &about.2));
+    let runtime = tokio::runtime::Handle::current();
+    let job_inbound = Arc::clone(inbound);
+    let report = report.clone();
+    let delivery = delivery.clone();
+    let spawned = run_blocking(move || {
+        command.envs(environment(&job_inbound, &report, &delivery));
         let (reader, writer) = io::pipe()?;
         let _context = runtime.enter();
         let child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
         Ok::<_, io::Error>((child, pipe::Receiver::from_owned_fd(reader.into())?))
     });
     let (mut child, mut pipe) = spawned.await.map_err(|error| format!("cannot run {program}: {error}"))?;
-    // At one of its limits or at our stop, all that it started goes with it.
+    // If the hook exceeds a limit or the daemon stops, every process that the hook started is killed too.
     let group = scopeguard::guard(child.id().and_then(|id| Pid::from_raw(id.cast_signed())), |group| {
-        group.into_iter().for_each(|group| _ = kill_process_group(group, Signal::KILL));
+        if let Some(group) = group {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
     });
     let mut output = VecDeque::new();
     let cause = match tokio::time::timeout(inbound.hooks.timeout, wait(&mut child, &mut pipe, &mut output)).await {
         Ok(Ok(status)) => {
             scopeguard::ScopeGuard::into_inner(group);
-            // A process that it left running would die of a closed pipe.
+            // The pipe is drained, because closing it would kill a process that the hook left running.
             tokio::spawn(async move { tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await });
             if status.success() {
                 return Ok(());
@@ -71,18 +77,19 @@ pub async fn run(
             format!("{program} timed out: it took longer than hook_timeout ({limit})")
         }
     };
-    let path = state.join(format!("hook-{}.failed", inbound.name));
+    let path = state_dir.join(format!("hook-{}.failed", inbound.name));
     let message = format!("{cause}; its output is in {}", shown_path(&path));
     let keep = move || {
         let mut file = File::options().write(true).create(true).truncate(true).mode(0o640).open(path)?;
         file.write_all(output.make_contiguous())
     };
-    Err(blocking(keep).await.map_or(cause, |()| message))
+    Err(run_blocking(keep).await.map_or(cause, |()| message))
 }
 
 /// Waits for the hook to exit, and keeps the end of what it prints in `output`.
 async fn wait(child: &mut Child, pipe: &mut pipe::Receiver, output: &mut VecDeque<u8>) -> io::Result<ExitStatus> {
-    let (mut buffer, mut printed) = (vec![0; KEPT_BYTES], 0);
+    let mut buffer = vec![0; KEPT_BYTES];
+    let mut printed = 0;
     let mut keep = |bytes: &[u8]| {
         output.drain(..(output.len() + bytes.len()).saturating_sub(KEPT_BYTES));
         output.extend(bytes);
@@ -90,7 +97,8 @@ async fn wait(child: &mut Child, pipe: &mut pipe::Receiver, output: &mut VecDequ
     while printed <= MAX_PRINTED_BYTES {
         tokio::select! {
             status = child.wait() => {
-                // A pipe holds no more than the buffer, and the hook's last words are the most useful.
+                // One more read gets the end of the output, which is the most useful part: a pipe holds no
+                // more than the buffer.
                 let length = rustix::io::read(&*pipe, &mut buffer[..]).unwrap_or(0);
                 keep(&buffer[..length]);
                 return status;
@@ -104,10 +112,10 @@ async fn wait(child: &mut Child, pipe: &mut pipe::Receiver, output: &mut VecDequ
     Err(io::Error::other("it printed more than the limit of 1 GiB"))
 }
 
-fn facts(inbound: &Inbound, report: &Report, delivery: &Delivery) -> [(&'static str, OsString); 13] {
+fn environment(inbound: &Inbound, report: &Report, delivery: &Delivery) -> [(&'static str, OsString); 13] {
     let paths = &inbound.paths;
-    let (path, report_path) = whereabouts(paths.of(delivery.outcome), delivery);
-    let within = |folder: Option<&Path>, name: &Option<String>| {
+    let (path, report_path) = current_paths(paths.for_outcome(delivery.outcome), delivery);
+    let path_in = |folder: Option<&Path>, name: &Option<String>| {
         folder.zip(name.as_ref()).map(|(folder, name)| folder.join(unescape_name(name))).unwrap_or_default()
     };
     [
@@ -118,8 +126,8 @@ fn facts(inbound: &Inbound, report: &Report, delivery: &Delivery) -> [(&'static 
         ("INTAKED_FILE", unescape_name(&report.file.name)),
         ("INTAKED_REPORT", report_path.into()),
         ("INTAKED_PATH", path.unwrap_or_default().into()),
-        ("INTAKED_ORIGINAL", within(paths.originals.as_deref(), &delivery.original).into()),
-        ("INTAKED_REJECTED", within(Some(&paths.quarantine), &delivery.rejected).into()),
+        ("INTAKED_ORIGINAL", path_in(paths.originals.as_deref(), &delivery.original).into()),
+        ("INTAKED_REJECTED", path_in(Some(&paths.quarantine), &delivery.rejected).into()),
         ("INTAKED_SIZE", report.file.size.to_string().into()),
         ("INTAKED_SHA256", report.file.sha256.clone().unwrap_or_default().into()),
         ("INTAKED_RECORDS", report.records.total.to_string().into()),

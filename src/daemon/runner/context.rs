@@ -9,30 +9,31 @@ use tokio::task::JoinSet;
 
 use crate::config::Inbound;
 use crate::daemon::deadlines::DeadlineStatus;
-use crate::daemon::shared::{Mode, Opened, RunSummary, Shared};
+use crate::daemon::shared::{OpenResult, RunMode, RunSummary, Shared};
 use crate::handover::TaskResult;
 use crate::watch::scan::Observation;
 use crate::watch::{Lane, Name};
 
-pub struct Context {
+pub struct RunnerContext {
     pub shared: Shared,
     pub inbound: Arc<Inbound>,
     pub jobs: JoinSet<JobResult>,
     pub summary: RunSummary,
 }
 
-impl Context {
-    /// Whether it keeps watching. A single run does each job once, and waits for no timer.
+impl RunnerContext {
+    /// Whether the daemon keeps watching. Otherwise this is a single run, which does each job once and waits
+    /// for no timer.
     pub fn is_serving(&self) -> bool {
-        self.shared.mode == Mode::Serve
+        self.shared.mode == RunMode::Serve
     }
 }
 
 pub enum JobResult {
-    Opened(Opened),
+    Opened(OpenResult),
     Scanned(io::Result<ScanResult>),
     Filed(FilingResult),
-    /// With the time at which the next hook is due.
+    /// Holds the time at which the next hook is due.
     RanHooks(io::Result<Option<Instant>>),
     LoggedBacklog(io::Result<()>),
     CheckedDeadlines(io::Result<DeadlineStatus>),
@@ -55,5 +56,5 @@ pub struct FilingResult {
     pub lane: Option<Lane>,
     /// The entries that the job was to resume.
     pub resumed: Vec<DeliveryId>,
-    pub done: TaskResult,
+    pub task_result: TaskResult,
 }

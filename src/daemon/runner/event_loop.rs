@@ -8,53 +8,53 @@ use intaked_engine::report::Outcome;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::context::{Context, FilingResult, JobResult};
+use super::context::{FilingResult, JobResult, RunnerContext};
 use super::filing::FilingQueue;
 use super::review::BacklogReview;
 use super::scanning::Scanner;
 use super::upkeep::{self, DeadlineWatch, HookQueue, LogBacklog};
 use crate::config::Inbound;
-use crate::daemon::shared::{GRACE, Mode, Opened, RunSummary, Shared, joined};
+use crate::daemon::shared::{OpenResult, RunMode, RunSummary, SHUTDOWN_GRACE, Shared, exit_on_panic};
 use crate::ledger::Request;
 use crate::telemetry::metrics;
 
-pub enum Command {
+pub enum RunnerCommand {
     Configure(Arc<Inbound>),
     Request(Request),
     /// A hook has been dropped, and others may have waited behind it.
     RunHooks,
-    /// No more requests follow: end when all is done.
+    /// No more requests follow, so the runner ends once all its work is done.
     Finish,
     Stop,
 }
 
 pub struct Runner {
-    context: Context,
+    context: RunnerContext,
     scanner: Scanner,
     filing: FilingQueue,
     hooks: HookQueue,
     deadlines: DeadlineWatch,
     log_backlog: LogBacklog,
     review: BacklogReview,
-    /// Whether it has claimed deliveries that are not filed.
+    /// Whether the runner has claimed deliveries that are not filed yet.
     pub busy: Arc<AtomicBool>,
 }
 
-/// Lets runners pass a millisecond apart. Hundreds that start their jobs in one instant would need
-/// thousands of threads, and would scan in step from then on.
-async fn take_turn() {
+/// Spaces runners a millisecond apart. If hundreds started their jobs at once, they would need thousands of
+/// threads, and their scans would coincide from then on.
+async fn stagger() {
     static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let _turn = TURN.lock().await;
     tokio::time::sleep(std::time::Duration::from_millis(1)).await;
 }
 
 impl Runner {
-    pub fn new(shared: Shared, inbound: Arc<Inbound>, opened: Option<Opened>) -> Self {
+    pub fn new(shared: Shared, inbound: Arc<Inbound>, opened: Option<OpenResult>) -> Self {
         let now = Instant::now();
-        metrics::update(&inbound.name, |_| ());
+        metrics::add_inbound(&inbound.name);
         let mut runner = Self {
             scanner: Scanner::new(&inbound, now),
-            context: Context { shared, inbound, jobs: JoinSet::new(), summary: RunSummary::default() },
+            context: RunnerContext { shared, inbound, jobs: JoinSet::new(), summary: RunSummary::default() },
             filing: FilingQueue::default(),
             hooks: HookQueue::default(),
             deadlines: DeadlineWatch::default(),
@@ -63,40 +63,43 @@ impl Runner {
             busy: Arc::default(),
         };
         runner.hooks.retry_all(now);
-        // A single run checks deadlines last, when it has filed what meets them.
+        // A single run checks deadlines last, after filing the deliveries that meet them.
         if runner.context.is_serving() {
             runner.deadlines.job.schedule(now);
         }
-        if runner.context.shared.mode != Mode::Requests {
+        if runner.context.shared.mode != RunMode::Requests {
             runner.log_backlog.job.schedule(now);
         }
-        upkeep::load_history(&runner.context);
+        upkeep::sync_with_ledger(&runner.context);
         if let Some(opened) = opened {
             runner.opened(opened, now);
         }
         runner
     }
 
-    pub async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) -> RunSummary {
-        let (mut command, mut is_finishing, mut is_last_round) = (None, false, false);
-        take_turn().await;
+    pub async fn run(mut self, mut commands: mpsc::UnboundedReceiver<RunnerCommand>) -> RunSummary {
+        let mut command = None;
+        let mut is_finishing = false;
+        let mut is_last_round = false;
+        stagger().await;
         'running: loop {
             while let Some(command) = command.take().or_else(|| commands.try_recv().ok()) {
                 match command {
-                    Command::Configure(inbound) => {
-                        take_turn().await;
+                    RunnerCommand::Configure(inbound) => {
+                        stagger().await;
                         self.configure(inbound, Instant::now());
                     }
-                    Command::Request(request) => self.filing.add_request(request),
-                    Command::RunHooks => self.hooks.job.schedule(Instant::now()),
-                    Command::Finish => is_finishing = true,
-                    Command::Stop => break 'running,
+                    RunnerCommand::Request(request) => self.filing.add_request(request),
+                    RunnerCommand::RunHooks => self.hooks.job.schedule(Instant::now()),
+                    RunnerCommand::Finish => is_finishing = true,
+                    RunnerCommand::Stop => break 'running,
                 }
             }
             let now = Instant::now();
             self.start_due_jobs(now);
             if is_finishing && self.context.jobs.is_empty() && !self.is_settling() {
-                if self.context.shared.mode == Mode::Once && !std::mem::replace(&mut is_last_round, true) {
+                if self.context.shared.mode == RunMode::Once && !is_last_round {
+                    is_last_round = true;
                     self.review.run_last(
                         &mut self.context,
                         &mut self.scanner.tracker,
@@ -111,14 +114,14 @@ impl Runner {
             }
             let due = self.next_due(now);
             tokio::select! {
-                received = commands.recv() => command = Some(received.unwrap_or(Command::Stop)),
-                Some(result) = self.context.jobs.join_next() => self.job_ended(joined(result), Instant::now()),
-                // Events pile up, and fold together, while a scan is under way.
+                received = commands.recv() => command = Some(received.unwrap_or(RunnerCommand::Stop)),
+                Some(result) = self.context.jobs.join_next() => self.job_ended(exit_on_panic(result), Instant::now()),
+                // While a scan runs, file-system events are merged in the queue, and wait for the next scan.
                 () = self.scanner.has_events.notified(), if !self.scanner.job.is_running() => {}
                 () = tokio::time::sleep_until(due.unwrap_or(now).into()), if due.is_some() => {}
             }
         }
-        self.wind_down().await
+        self.shut_down().await
     }
 
     fn start_due_jobs(&mut self, now: Instant) {
@@ -139,11 +142,11 @@ impl Runner {
     }
 
     fn configure(&mut self, inbound: Arc<Inbound>, now: Instant) {
-        let changes_depth = inbound.recursive != self.context.inbound.recursive;
+        let recursive_changed = inbound.recursive != self.context.inbound.recursive;
         self.context.inbound = inbound;
-        self.scanner.configure(&self.context, changes_depth, now);
+        self.scanner.configure(&self.context, recursive_changed, now);
         self.filing.configure(&self.context, now);
-        upkeep::load_history(&self.context);
+        upkeep::sync_with_ledger(&self.context);
         self.hooks.retry_all(now);
         self.deadlines.job.schedule(now);
     }
@@ -167,7 +170,7 @@ impl Runner {
         self.review.request(now);
     }
 
-    fn opened(&mut self, opened: Opened, now: Instant) {
+    fn opened(&mut self, opened: OpenResult, now: Instant) {
         self.scanner.opened(&mut self.context, opened.as_ref().map(|(filer, _)| Arc::clone(&filer.folder)), now);
         if let Ok((filer, entries)) = opened {
             self.filing.open(&self.context, filer, entries, now);
@@ -176,19 +179,19 @@ impl Runner {
         }
     }
 
-    fn filed(&mut self, FilingResult { lane, resumed, done }: FilingResult, now: Instant) {
+    fn filed(&mut self, FilingResult { lane, resumed, task_result }: FilingResult, now: Instant) {
         let context = &mut self.context;
-        self.scanner.take_back(context, done.returned, now);
-        self.filing.job_ended(context, lane, &resumed, done.unfinished, now);
+        self.scanner.apply_results(context, task_result.claim_results, now);
+        self.filing.job_ended(context, lane, &resumed, task_result.unfinished, now);
         self.scanner.tracker.set_unfinished(self.filing.unfinished.names());
-        context.summary.refused |= done.filed.iter().any(|outcome| *outcome != Outcome::Accepted);
-        if done.filed.iter().any(|outcome| context.inbound.hooks.command(*outcome).is_some()) {
+        context.summary.has_refused |= task_result.filed.iter().any(|outcome| *outcome != Outcome::Accepted);
+        if task_result.filed.iter().any(|outcome| context.inbound.hooks.command(*outcome).is_some()) {
             self.hooks.job.schedule(now);
         }
-        if done.has_unlogged {
+        if task_result.has_unlogged {
             self.log_backlog.job.schedule(now);
         }
-        if !done.filed.is_empty() {
+        if !task_result.filed.is_empty() {
             self.deadlines.note_delivery(now);
         }
     }
@@ -212,16 +215,17 @@ impl Runner {
         timers.into_iter().chain(recurring.into_iter().filter(|_| self.context.is_serving())).flatten().min()
     }
 
-    /// Waits for the jobs that hold the lock or a delivery. Dropping the rest ends a running hook.
-    async fn wind_down(mut self) -> RunSummary {
-        let deadline = tokio::time::Instant::now() + GRACE / 2;
+    /// Waits for the jobs that hold the lock or a delivery, and for a running hook. Aborting the remaining
+    /// jobs kills a hook that has not ended by then.
+    async fn shut_down(mut self) -> RunSummary {
+        let deadline = tokio::time::Instant::now() + SHUTDOWN_GRACE / 2;
         while (!self.filing.is_idle() || self.scanner.job.is_running() || self.hooks.job.is_running())
             && let Ok(Some(result)) = tokio::time::timeout_at(deadline, self.context.jobs.join_next()).await
         {
-            self.job_ended(joined(result), Instant::now());
+            self.job_ended(exit_on_panic(result), Instant::now());
         }
         self.context.jobs.shutdown().await;
-        metrics::forget(&self.context.inbound.name);
+        metrics::remove_inbound(&self.context.inbound.name);
         self.scanner.unwatch(&self.context);
         self.context.summary
     }

@@ -6,23 +6,23 @@ use std::time::Instant;
 
 use intaked_engine::report::DeliveryId;
 
-use super::context::{Context, FilingResult, JobResult};
-use crate::daemon::unfinished::Unfinished;
+use super::context::{FilingResult, JobResult, RunnerContext};
+use crate::daemon::unfinished::DelayedEntries;
 use crate::handover::{Entry, Filer, Task};
 use crate::ledger::Request;
 use crate::watch::{Lane, Tracker};
 
-/// Jobs at a time. Two of small files let one check while the other syncs.
+/// How many jobs each lane runs at a time. With two in the small lane, one can check while the other syncs.
 const LANES: [(Lane, usize); 2] = [(Lane::Small, 2), (Lane::Large, 3)];
 
-/// With so many claimed deliveries set back, the rest are better left where they are.
+/// With this many claimed deliveries postponed, further files are left in the inbound.
 const MAX_UNFINISHED: usize = 1000;
 
 #[derive(Default)]
 pub struct FilingQueue {
     /// `None` while the inbound folder cannot be reached.
     filer: Option<Filer>,
-    pub unfinished: Unfinished,
+    pub unfinished: DelayedEntries,
     requests: BTreeMap<DeliveryId, Request>,
     /// The lane of each running job. An operator's request has none.
     running: Vec<Option<Lane>>,
@@ -30,18 +30,19 @@ pub struct FilingQueue {
 
 impl FilingQueue {
     /// `entries` are all that recovery found unfinished.
-    pub fn open(&mut self, context: &Context, mut filer: Filer, entries: Vec<Entry>, now: Instant) {
-        (filer.inbound, filer.waits_for_senders) = (Arc::clone(&context.inbound), context.is_serving());
+    pub fn open(&mut self, context: &RunnerContext, mut filer: Filer, entries: Vec<Entry>, now: Instant) {
+        filer.inbound = Arc::clone(&context.inbound);
+        filer.waits_for_resume = context.is_serving();
         self.filer = Some(filer);
         let known: Vec<_> = self.unfinished.delayed.keys().copied().collect();
-        self.take_back(context, &known, entries, now);
+        self.apply_results(context, &known, entries, now);
     }
 
     pub fn close(&mut self) {
         self.filer = None;
     }
 
-    pub fn configure(&mut self, context: &Context, now: Instant) {
+    pub fn configure(&mut self, context: &RunnerContext, now: Instant) {
         if let Some(filer) = &mut self.filer {
             filer.inbound = Arc::clone(&context.inbound);
         }
@@ -61,7 +62,7 @@ impl FilingQueue {
         !self.is_idle() || !self.unfinished.delayed.is_empty()
     }
 
-    pub fn start_jobs(&mut self, context: &mut Context, tracker: &mut Tracker, now: Instant) {
+    pub fn start_jobs(&mut self, context: &mut RunnerContext, tracker: &mut Tracker, now: Instant) {
         if self.filer.is_none() {
             for id in std::mem::take(&mut self.requests).into_keys() {
                 let ledger = Arc::clone(&context.shared.ledger);
@@ -75,10 +76,10 @@ impl FilingQueue {
             self.start(context, None, Task::Request(request));
         }
         let ordered = context.inbound.ordered;
-        for (lane, most) in LANES {
+        for (lane, max_jobs) in LANES {
             let is_free = |running: &[Option<Lane>]| match ordered {
                 true => running.is_empty(),
-                false => running.iter().filter(|other| **other == Some(lane)).count() < most,
+                false => running.iter().filter(|other| **other == Some(lane)).count() < max_jobs,
             };
             while is_free(&self.running)
                 && let Some(task) = self.next_task(tracker, lane, ordered, now)
@@ -93,24 +94,30 @@ impl FilingQueue {
         if !due.is_empty() {
             return Some(Task::Resume(due));
         }
-        let has_room = self.unfinished.delayed.len() < if ordered { 1 } else { MAX_UNFINISHED };
-        has_room.then(|| tracker.take(lane)).filter(|ready| !ready.is_empty()).map(Task::Claim)
+        let max_unfinished = if ordered { 1 } else { MAX_UNFINISHED };
+        if self.unfinished.delayed.len() >= max_unfinished {
+            return None;
+        }
+        let ready = tracker.take(lane);
+        (!ready.is_empty()).then_some(Task::Claim(ready))
     }
 
-    fn start(&mut self, context: &mut Context, lane: Option<Lane>, task: Task) {
+    fn start(&mut self, context: &mut RunnerContext, lane: Option<Lane>, task: Task) {
         let Some(filer) = self.filer.clone() else { return };
         let resumed =
             if let Task::Resume(entries) = &task { entries.iter().map(Entry::id).collect() } else { Vec::new() };
         self.running.push(lane);
-        // An ordered inbound files one at a time, so there is nothing to make way for.
-        let sized_as = lane.filter(|_| !context.inbound.ordered).unwrap_or(Lane::Large);
-        let file = move || JobResult::Filed(FilingResult { lane, resumed, done: filer.run(task, sized_as) });
+        // An ordered inbound files one delivery at a time, so no small files could overtake a large archive,
+        // and the small lane's limit is not applied.
+        let effective_lane = lane.filter(|_| !context.inbound.ordered).unwrap_or(Lane::Large);
+        let file =
+            move || JobResult::Filed(FilingResult { lane, resumed, task_result: filer.run(task, effective_lane) });
         context.jobs.spawn_blocking(file);
     }
 
     pub fn job_ended(
         &mut self,
-        context: &Context,
+        context: &RunnerContext,
         lane: Option<Lane>,
         resumed: &[DeliveryId],
         unfinished: Vec<Entry>,
@@ -119,11 +126,11 @@ impl FilingQueue {
         if let Some(index) = self.running.iter().position(|other| *other == lane) {
             self.running.swap_remove(index);
         }
-        self.take_back(context, resumed, unfinished, now);
+        self.apply_results(context, resumed, unfinished, now);
     }
 
-    /// Of the entries that were `given` out, those that have not come back as `unfinished` are done.
-    fn take_back(&mut self, context: &Context, given: &[DeliveryId], unfinished: Vec<Entry>, now: Instant) {
+    /// Queues the `unfinished` entries again, and forgets the other `given` entries, which are done.
+    fn apply_results(&mut self, context: &RunnerContext, given: &[DeliveryId], unfinished: Vec<Entry>, now: Instant) {
         for entry in unfinished {
             self.unfinished.add(&context.inbound, entry, now);
         }

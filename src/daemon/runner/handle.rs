@@ -6,58 +6,58 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::event_loop::{Command, Runner};
+use super::event_loop::{Runner, RunnerCommand};
 use crate::config::Inbound;
-use crate::daemon::shared::{Opened, RunSummary, Shared, joined};
+use crate::daemon::shared::{OpenResult, RunSummary, Shared, exit_on_panic};
 use crate::ledger::Request;
 
 /// The daemon's end of a runner.
-pub struct Handle {
+pub struct RunnerHandle {
     pub inbound: Arc<Inbound>,
-    commands: mpsc::UnboundedSender<Command>,
+    commands: mpsc::UnboundedSender<RunnerCommand>,
     busy: Arc<AtomicBool>,
     task: JoinHandle<RunSummary>,
 }
 
-impl Handle {
-    /// Without a filer, the runner opens its own.
-    pub fn start(shared: &Shared, inbound: Arc<Inbound>, opened: Option<Opened>) -> Self {
+impl RunnerHandle {
+    /// If `opened` is `None`, the runner opens the inbound itself.
+    pub fn start(shared: &Shared, inbound: Arc<Inbound>, opened: Option<OpenResult>) -> Self {
         let (commands, received) = mpsc::unbounded_channel();
         let runner = Runner::new(shared.clone(), Arc::clone(&inbound), opened);
         Self { inbound, commands, busy: Arc::clone(&runner.busy), task: tokio::spawn(runner.run(received)) }
     }
 
-    /// Whether it has claimed deliveries that are not filed.
+    /// Whether the runner has claimed deliveries that are not filed yet.
     pub fn is_busy(&self) -> bool {
         self.busy.load(Ordering::Relaxed)
     }
 
     pub fn configure(&mut self, inbound: Arc<Inbound>) {
         self.inbound = Arc::clone(&inbound);
-        self.send(Command::Configure(inbound));
+        self.send(RunnerCommand::Configure(inbound));
     }
 
     pub fn request(&self, request: Request) {
-        self.send(Command::Request(request));
+        self.send(RunnerCommand::Request(request));
     }
 
     pub fn run_hooks(&self) {
-        self.send(Command::RunHooks);
+        self.send(RunnerCommand::RunHooks);
     }
 
     pub async fn finish(&mut self) -> RunSummary {
-        self.send(Command::Finish);
-        joined((&mut self.task).await)
+        self.send(RunnerCommand::Finish);
+        exit_on_panic((&mut self.task).await)
     }
 
-    /// It starts nothing more. The task ends once its deliveries' steps have.
+    /// Tells the runner to start no more jobs. The returned task ends once the running steps have ended.
     pub fn stop(self) -> JoinHandle<RunSummary> {
-        self.send(Command::Stop);
+        self.send(RunnerCommand::Stop);
         self.task
     }
 
-    fn send(&self, command: Command) {
-        // Only a runner that has ended doesn't listen.
+    fn send(&self, command: RunnerCommand) {
+        // The send fails only if the runner has ended.
         let _ = self.commands.send(command);
     }
 }

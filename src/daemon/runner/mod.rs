@@ -10,4 +10,4 @@ mod scanning;
 mod schedule;
 mod upkeep;
 
-pub use self::handle::Handle;
+pub use self::handle::RunnerHandle;

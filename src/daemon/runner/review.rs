@@ -1,26 +1,51 @@
-//! Goes over all that is unfiled: reports what is stuck, and keeps the metrics and the
-//! notes for `status` current. It takes time in proportion to the backlog, so a large one is reviewed seldom.
+//! Reviews every unfiled file: reports those that are stuck, and updates the metrics and the notes for
+//! `status`. A review takes time in proportion to the backlog, so a large backlog is reviewed less often.
 
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::context::{Context, JobResult};
+use super::context::{JobResult, RunnerContext};
 use crate::daemon::notes::{self, Note};
-use crate::daemon::unfinished::Unfinished;
+use crate::daemon::unfinished::{DelayedEntries, DelayedEntry};
 use crate::spool::FileStamp;
-use crate::telemetry::{Event, Unfiled, metrics};
+use crate::telemetry::{Event, UnfiledDetails, metrics};
 use crate::watch::{Name, Tracker};
 use intaked_engine::report::escape;
-use std::io;
 
 const MIN_GAP: Duration = Duration::from_millis(100);
 const GAP_FOR_EACH_NAME: Duration = Duration::from_micros(10);
 const MAX_NOTES: usize = 1000;
 
+#[derive(Default)]
+struct BacklogTotals {
+    files: usize,
+    stuck: usize,
+    deferred: usize,
+    oldest: Option<Instant>,
+    oldest_not_stuck: Option<Instant>,
+}
+
+impl BacklogTotals {
+    fn add(&mut self, since: Instant, is_stuck: bool, is_deferred: bool) {
+        let earlier = |oldest: Option<Instant>| Some(oldest.map_or(since, |oldest| oldest.min(since)));
+        self.files += 1;
+        self.oldest = earlier(self.oldest);
+        if is_stuck {
+            self.stuck += 1;
+        } else {
+            self.oldest_not_stuck = earlier(self.oldest_not_stuck);
+        }
+        if is_deferred {
+            self.deferred += 1;
+        }
+    }
+}
+
 pub struct BacklogReview {
     due: Option<Instant>,
     not_before: Instant,
-    /// What the file of notes holds or is being given, if that is known.
+    /// The notes that were last written, or are being written. `None` if the file's content is unknown.
     notes: Option<Vec<Note>>,
     is_writing: bool,
 }
@@ -45,64 +70,63 @@ impl BacklogReview {
 
     pub fn run_if_due(
         &mut self,
-        context: &mut Context,
+        context: &mut RunnerContext,
         tracker: &mut Tracker,
-        unfinished: &mut Unfinished,
+        unfinished: &mut DelayedEntries,
         now: Instant,
     ) {
         if self.next().is_none_or(|due| due > now) {
             return;
         }
-        let (inbound, stuck_after) = (Arc::clone(&context.inbound), context.inbound.stuck_after);
+        let inbound = Arc::clone(&context.inbound);
+        let stuck_after = context.inbound.stuck_after;
         for (name, size) in tracker.newly_stuck(now) {
             Self::report_stuck(context, tracker, &name, size);
         }
         for (id, delayed) in &mut unfinished.delayed {
-            if delayed.since + stuck_after <= now && !std::mem::replace(&mut delayed.is_stuck, true) {
+            if delayed.since + stuck_after <= now && !delayed.is_stuck {
+                delayed.is_stuck = true;
                 Event::DeliveryStuck(delayed.unfiled(&inbound.name, *id)).emit();
             }
         }
 
-        let (mut backlog, mut stuck, mut deferred, mut oldest, mut next_stuck) =
-            (0, 0, 0, None::<Instant>, None::<Instant>);
+        let mut totals = BacklogTotals::default();
         let mut notes = Vec::new();
-        let mut count = |since: Instant, [is_stuck, is_deferred, is_suspect]: [bool; 3], describe: &dyn Fn() -> _| {
-            (backlog, stuck, deferred) =
-                (backlog + 1, stuck + usize::from(is_stuck), deferred + usize::from(is_deferred));
-            oldest = oldest.into_iter().chain([since]).min();
-            next_stuck = next_stuck.into_iter().chain((!is_stuck).then(|| since + stuck_after)).min();
-            if (is_stuck || is_deferred || is_suspect) && notes.len() < MAX_NOTES {
-                let (name, cause) = describe();
-                notes.push(Note { name, cause, stuck: is_stuck, deferred: is_deferred });
+        for DelayedEntry { name, cause, since, is_stuck, is_deferred, .. } in unfinished.delayed.values() {
+            totals.add(*since, *is_stuck, *is_deferred);
+            if (*is_stuck || *is_deferred) && notes.len() < MAX_NOTES {
+                notes.push(Note { name: name.clone(), cause: cause.clone(), stuck: *is_stuck, deferred: *is_deferred });
             }
-        };
-        for delayed in unfinished.delayed.values() {
-            count(delayed.since, [delayed.is_stuck, delayed.is_deferred, false], &|| {
-                (delayed.name.clone(), delayed.cause.clone())
-            });
         }
         for file in tracker.waiting() {
-            count(file.since, [file.is_stuck, file.is_deferred, file.is_suspect], &|| {
-                (escape::name(file.name), tracker.cause(file.name))
-            });
+            totals.add(file.since, file.is_stuck, file.is_deferred);
+            if (file.is_stuck || file.is_deferred || file.may_be_truncated) && notes.len() < MAX_NOTES {
+                let name = escape::name(file.name);
+                let cause = tracker.cause(file.name);
+                notes.push(Note { name, cause, stuck: file.is_stuck, deferred: file.is_deferred });
+            }
         }
         metrics::update(&inbound.name, |health| {
-            (health.backlog, health.stuck, health.deferred, health.oldest) = (backlog, stuck, deferred, oldest)
+            health.backlog = totals.files;
+            health.stuck = totals.stuck;
+            health.deferred = totals.deferred;
+            health.oldest = totals.oldest;
         });
 
         notes.sort_by_key(|note| !note.deferred);
-        self.due = next_stuck;
+        self.due = totals.oldest_not_stuck.map(|since| since + stuck_after);
         self.not_before =
-            now + if backlog == 0 { Duration::ZERO } else { MIN_GAP + GAP_FOR_EACH_NAME * backlog as u32 };
+            now + if totals.files == 0 { Duration::ZERO } else { MIN_GAP + GAP_FOR_EACH_NAME * totals.files as u32 };
         if !self.is_writing && self.notes.as_ref() != Some(&notes) {
-            (self.notes, self.is_writing) = (Some(notes.clone()), true);
-            let state = Arc::clone(&context.shared.state);
-            context.jobs.spawn_blocking(move || JobResult::WroteNotes(notes::write(&state, &inbound.name, &notes)));
+            self.notes = Some(notes.clone());
+            self.is_writing = true;
+            let state_dir = Arc::clone(&context.shared.state_dir);
+            context.jobs.spawn_blocking(move || JobResult::WroteNotes(notes::write(&state_dir, &inbound.name, &notes)));
         }
     }
 
-    fn report_stuck(context: &Context, tracker: &Tracker, name: &Name, size: u64) {
-        Event::DeliveryStuck(Unfiled {
+    fn report_stuck(context: &RunnerContext, tracker: &Tracker, name: &Name, size: u64) {
+        Event::DeliveryStuck(UnfiledDetails {
             inbound: &context.inbound.name,
             file: &escape::name(name),
             size,
@@ -112,32 +136,34 @@ impl BacklogReview {
         .emit();
     }
 
-    /// Near the end of a single run: what has waited too long may decide more.
+    /// The last review of a single run. A file that has waited past `stuck_after` may become ready here, to
+    /// be quarantined.
     pub fn run_last(
         &mut self,
-        context: &mut Context,
+        context: &mut RunnerContext,
         tracker: &mut Tracker,
-        unfinished: &mut Unfinished,
+        unfinished: &mut DelayedEntries,
         now: Instant,
     ) {
         let age = |stamp: FileStamp| {
             Duration::try_from(jiff::Timestamp::now().duration_since(stamp.changed_at())).unwrap_or_default()
         };
         tracker.backdate(now, age);
-        (self.due, self.not_before) = (Some(now), now);
+        self.due = Some(now);
+        self.not_before = now;
         self.run_if_due(context, tracker, unfinished, now);
     }
 
     /// At the end of a single run: says why each delivery that is left could not be filed.
-    pub fn report_unfiled(context: &mut Context, tracker: &Tracker, unfinished: &Unfinished) {
+    pub fn report_unfiled(context: &mut RunnerContext, tracker: &Tracker, unfinished: &DelayedEntries) {
         for file in tracker.waiting().filter(|file| file.is_delivery) {
-            context.summary.unfiled = true;
+            context.summary.has_unfiled = true;
             if !file.is_deferred && !file.is_stuck {
                 Self::report_stuck(context, tracker, file.name, file.stamp.size);
             }
         }
         for (id, delayed) in &unfinished.delayed {
-            context.summary.unfiled = true;
+            context.summary.has_unfiled = true;
             if !delayed.is_deferred && !delayed.is_stuck {
                 Event::DeliveryStuck(delayed.unfiled(&context.inbound.name, *id)).emit();
             }

@@ -14,7 +14,7 @@ impl ScheduledJob {
         self.started.is_some()
     }
 
-    /// Makes it due no later than `at`.
+    /// Makes the job due no later than `at`.
     pub fn schedule(&mut self, at: Instant) {
         self.due = Some(self.due.map_or(at, |due| due.min(at)));
     }
@@ -23,7 +23,7 @@ impl ScheduledJob {
         self.due = None;
     }
 
-    /// When it may start next.
+    /// When the job may start next. `None` while it is running or not scheduled.
     pub fn next(&self) -> Option<Instant> {
         self.due.filter(|_| !self.is_running())
     }
