@@ -20,9 +20,9 @@ pub struct PendingHook {
     pub inbound: String,
     pub file: String,
     pub attempts: u32,
-    /// When to try next. The value is valid only in the process that runs the inbound's hooks.
+    /// When to try next, or `None` for at once. The value is valid only in the process that runs the inbound's hooks.
     #[serde(skip)]
-    pub due: Instant,
+    pub due: Option<Instant>,
     /// Why the last attempt failed.
     pub cause: Option<String>,
 }
@@ -58,7 +58,7 @@ impl Ledger {
                 inbound: row.take()?,
                 file: row.take()?,
                 attempts: row.take()?,
-                due: *CLOCK_START + Duration::from_millis(row.take()?),
+                due: Some(row.take()?).filter(|due| *due > 0).map(|due| *CLOCK_START + Duration::from_millis(due)),
                 cause: row.take()?,
             })
         })

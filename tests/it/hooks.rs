@@ -96,3 +96,14 @@ fn a_hook_that_is_dropped_is_on_record_and_frees_those_behind_it() {
     assert_says(site.run(&["show", &id]).out, "loaded by hand");
     assert_says(site.run(&["hook", "drop", &id, "--reason", "again"]).err, "no pending hook");
 }
+
+#[test]
+fn one_run_retries_every_failed_hook() {
+    let site = Site::new("on_accepted = ['test', '-e', 'go']");
+    (0..3).for_each(|id| site.deliver(format!("{id}.csv"), good_csv(id)));
+    site.once();
+    let pending = || site.run(&["hook", "list"]).ok().out.matches(".csv").count();
+    assert_eq!(pending(), 3);
+    site.write("go", "");
+    assert_eq!((site.once(), pending()), (0, 0));
+}

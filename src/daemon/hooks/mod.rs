@@ -24,14 +24,14 @@ pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut retries_all:
         let ledger = Arc::clone(&shared.ledger);
         let job_inbound = Arc::clone(&inbound);
         let makes_due = std::mem::take(&mut retries_all);
-        let is_due = move |due: Instant, attempts| attempts == 0 || makes_due || due <= started;
+        let is_due = move |due: Option<Instant>| due.is_none_or(|due| due <= started);
         let next_hook = run_blocking(move || {
             if makes_due {
                 ledger.make_hooks_due(&job_inbound.name)?;
             }
             let hook = ledger.pending_hooks(&job_inbound.name, job_inbound.ordered, 1)?.pop();
             // Counting takes time in proportion to the queue, so it is done only now and then, and at the end.
-            if iteration % 1000 == 0 || hook.as_ref().is_none_or(|hook| !is_due(hook.due, hook.attempts)) {
+            if iteration % 1000 == 0 || hook.as_ref().is_none_or(|hook| !is_due(hook.due)) {
                 let pending = ledger.count_pending_hooks(&job_inbound.name)?;
                 metrics::update(&job_inbound.name, |health| health.pending_hooks = pending);
             }
@@ -39,8 +39,8 @@ pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut retries_all:
             Ok::<_, io::Error>(Some((ledger.report(hook.delivery)?, hook)))
         });
         let (report, hook) = match next_hook.await? {
-            Some((report, hook)) if is_due(hook.due, hook.attempts) => (report, hook),
-            later => return Ok(later.map(|(_, hook)| hook.due)),
+            Some((report, hook)) if is_due(hook.due) => (report, hook),
+            later => return Ok(later.and_then(|(_, hook)| hook.due)),
         };
         let mut result = Ok(());
         // A hook whose command has been removed from the config counts as having succeeded.
