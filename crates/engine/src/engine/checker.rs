@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::plan::Plan;
+use super::plan::{Plan, TypePlan};
 use crate::format::parallel::Halt;
 use crate::format::source::ReadError;
 use crate::report::Finding;
@@ -144,10 +144,10 @@ impl<'a> Checker<'a> {
         &mut self,
         record_type: usize,
         raw: Range<usize>,
-        columns: impl ExactSizeIterator<Item = C>,
+        columns: impl ExactSizeIterator<Item = (usize, C)>,
         mut read: impl FnMut(C, CellWriter<'_>, &mut Faults, Place) -> Cell,
     ) {
-        let (place, width) = (self.place(), columns.len());
+        let (place, width) = (self.place(), self.plan.types[record_type].uses.len());
         let CheckedBatch { batch, faults, .. } = self.checked;
         batch.push_row(record_type, place, raw, columns, |column, writer| read(column, writer, faults, place));
         self.count_record(width);
@@ -173,10 +173,10 @@ impl<'a> Checker<'a> {
     }
 
     fn run_rules(&mut self) {
-        let Plan { table, today, keeps_values, utf8_evidence, .. } = self.plan;
+        let Plan { table, today, types, utf8_evidence, .. } = self.plan;
         let input = self.input;
         let CheckedBatch { batch: Batch { grids, written, .. }, faults, scratch, .. } = self.checked;
-        for ((layout, grid), keeps_values) in table.types.iter().zip(grids).zip(keeps_values) {
+        for ((layout, grid), TypePlan { uses, .. }) in table.types.iter().zip(grids).zip(types) {
             let record = &layout.record;
             let texts = Texts { input, written };
             if grid.len() == 0 {
@@ -190,7 +190,7 @@ impl<'a> Checker<'a> {
                     evidence.note_unmended_value();
                 }
             }
-            record.check(&mut GridCheck { grid, input, written, scratch, faults, today: *today, keeps_values });
+            record.check(&mut GridCheck { grid, input, written, scratch, faults, today: *today, uses });
         }
     }
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::checker::Checker;
+use super::plan::TypePlan;
 use super::reader::{Decoded, RecordReader};
 use crate::format::csv::repeated_header::{self, HeaderNames, Repeat};
 use crate::format::csv::{Dialect, Field, Tokenizer, is_blank};
@@ -15,6 +16,7 @@ use crate::report::escape::shown;
 use crate::report::{Failure, FailureKind, counted};
 use crate::rules::batch::{Cell, CellState, CellWriter};
 use crate::rules::fault::Detail;
+use crate::rules::screen::Screen;
 
 /// How many fields the records of one file have. Fields beyond the data must be empty.
 #[derive(Clone, Copy, Debug)]
@@ -49,9 +51,15 @@ impl Width {
 }
 
 #[inline(always)]
-fn passes_screen(layout: &FieldLayout, field: &Field, text: &str) -> bool {
-    let span = field.span();
-    !field.escaped && layout.screen.passes(&text.as_bytes()[span.start..], span.end - span.start)
+fn pass_screens(screens: &[(usize, &Screen)], fields: &[Field], text: &str) -> bool {
+    for &(index, screen) in screens {
+        let Some(field) = fields.get(index) else { return false };
+        let span = field.span();
+        if field.escaped || !screen.passes(&text.as_bytes()[span.start..], span.end - span.start) {
+            return false;
+        }
+    }
+    true
 }
 
 #[inline(always)]
@@ -95,17 +103,15 @@ impl RecordReader for CsvReader<'_> {
         let mut tokenizer = Tokenizer::new(text.as_bytes(), &self.dialect, ending);
         let (mut fields, table) = (Vec::new(), &*self.table);
         // In a file with one record type, a row that passes all its screens needs no further checks.
-        let fast_path = table.types.first().filter(|layout| {
-            !table.has_record_types && self.header_prefix.is_none() && checker.plan.needs_only_screens(layout)
-        });
-        let fast_path = fast_path
-            .map(|layout| (&layout.fields[..], self.width.padding(layout.width, 0)))
-            .filter(|(_, padding)| padding.is_empty());
+        let plan = checker.plan;
+        let padding = self.width.padding(table.types[0].width, 0);
+        let has_fast_path = plan.needs_only_screens() && self.header_prefix.is_none() && padding.is_empty();
+        let screens = &plan.types[0].screened[..];
         while let Some(record) = tokenizer.next(&mut fields)? {
-            if let Some((columns, padding)) = &fast_path
+            if has_fast_path
                 && fields.len() == padding.end
                 && record.has_line_end
-                && columns.iter().all(|column| passes_screen(column, &fields[column.span.start], text))
+                && pass_screens(screens, &fields, text)
                 && !is_blank(text, &fields)
                 && self.header.repeat_in(text, &fields).is_none()
             {
@@ -136,7 +142,12 @@ impl RecordReader for CsvReader<'_> {
                 if self.width.fits(layout.width, text, &fields) || self.tolerates_width(layout, text, &fields, checker)
                 {
                     let cell = |column, writer: CellWriter<'_>, _: &mut _, _| self.cell(column, text, &fields, writer);
-                    checker.add_row(record_type, record.span, layout.fields.iter(), cell);
+                    let TypePlan { screened, needed, .. } = &plan.types[record_type];
+                    if !screened.is_empty() && !has_fast_path && pass_screens(screened, &fields, text) {
+                        checker.add_row(record_type, record.span, needed.iter().copied(), cell);
+                    } else {
+                        checker.add_row(record_type, record.span, layout.fields.iter().enumerate(), cell);
+                    }
                 } else {
                     let is_cut_off = !record.has_line_end && matches!(ending, Ending::End);
                     checker.add_unreadable(Some(record_type), record.span, layout.width_rule, || {
@@ -207,18 +218,26 @@ impl CsvReader<'_> {
 
     #[inline(always)]
     fn cell(&self, layout: &FieldLayout, text: &str, fields: &[Field], writer: CellWriter<'_>) -> Cell {
-        let Some(field) = fields.get(layout.span.start).filter(|_| !layout.span.is_empty()) else {
+        let Some(field) = fields.get(layout.span.start).filter(|_| layout.span.end > 0) else {
             return Cell::default();
         };
-        if passes_screen(layout, field, text) {
-            return Cell::in_input(field.span(), true);
+        let span = field.span();
+        let may_be_padding = |at: usize| text.as_bytes().get(at).is_some_and(|byte| *byte <= b' ');
+        let may_be_padded = may_be_padding(span.start) | may_be_padding(span.end.wrapping_sub(1));
+        if field.escaped | may_be_padded & (span.start != span.end) {
+            return self.unusual_cell(layout, text, field, writer);
         }
+        Cell::in_input(span)
+    }
+
+    #[inline(never)]
+    fn unusual_cell(&self, layout: &FieldLayout, text: &str, field: &Field, writer: CellWriter<'_>) -> Cell {
         let value = trimmed(layout, field, text);
         if field.escaped {
             return writer.text(CellState::AsRead, |out| self.dialect.unescape(field, value, out));
         }
         let start = value.as_ptr().addr() - text.as_ptr().addr();
-        Cell::in_input(start..start + value.len(), false)
+        Cell::in_input(start..start + value.len())
     }
 
     fn wrong_width(&self, layout: &TypeLayout, text: &str, fields: &[Field], is_cut_off: bool) -> Detail {

@@ -80,7 +80,7 @@ impl<'a> FixedReader<'a> {
         ];
         let keys = keys.into_iter().flatten().collect::<Vec<_>>().join(" and ");
         let message =
-            format!("the file's descriptor words are of another record_type than the profile states; they fit {keys}");
+            format!("the file's descriptor words are of another kind than the profile states; they fit {keys}");
         Some(Finding::on_file("recordLength", message))
     }
 
@@ -197,7 +197,7 @@ impl<'a> FixedReader<'a> {
         checker.add_row(
             record_type,
             raw,
-            layout.fields.iter().zip(&layout.record.columns),
+            layout.fields.iter().zip(&layout.record.columns).enumerate(),
             |(field, column), writer, faults, place| {
                 let (cell, error) = self.fields.cell(view, (field, column), writer);
                 if let Some(error) = error {

@@ -112,7 +112,7 @@ impl FieldReader {
         let column = (&layout.fields[condition.column], &columns[condition.column]);
         let (cell, error) = self.cell(view, column, CellWriter::detached(&mut written, &mut values));
         let text = Texts { input: view.chunk, written: &written }.text(cell);
-        error.is_none() && condition.is_met_by(columns, text, cell.state, None)
+        error.is_none() && condition.is_met_by(columns, text, cell.state(), None)
     }
 
     /// The cell, and what is wrong with it if it is a stored number that cannot be read.
@@ -133,8 +133,7 @@ impl FieldReader {
             // Decoding cannot fail here, because `check_encoding` has accepted the record.
             return (writer.text(CellState::AsRead, |out| _ = self.encoding.decode(&view.raw[bytes], out)), None);
         }
-        let is_checked = field.screen.passes(&from_record_start[bytes.start..], bytes.end - bytes.start);
-        (Cell::in_input(view.start + bytes.start..view.start + bytes.end, is_checked), None)
+        (Cell::in_input(view.start + bytes.start..view.start + bytes.end), None)
     }
 
     pub fn explain(&self, view: View<'_, '_>, field: &FieldLayout, error: NumberError) -> String {

@@ -7,9 +7,10 @@ use jiff::civil::Date;
 use super::collector::SharedBudget;
 use super::rejected::Selection;
 use crate::format::mislabel::Utf8Evidence;
-use crate::profile::table::{Table, TypeLayout};
-use crate::rules::action::Action;
+use crate::profile::table::{FieldLayout, Table, TypeLayout};
 use crate::rules::fault::Budget;
+use crate::rules::record::{Actions, ColumnUse};
+use crate::rules::screen::Screen;
 use crate::rules::value::ValueType;
 
 pub struct Plan<'a> {
@@ -18,26 +19,34 @@ pub struct Plan<'a> {
     pub selection: Option<Selection<'a>>,
     /// Set if some column has `toUTF8`. Non-ASCII values in the other columns are then noted here.
     pub utf8_evidence: Option<&'a Utf8Evidence>,
-    pub has_output: bool,
     pub budget: SharedBudget,
     /// While rejected rows are being written, every finding needs its message, even beyond the report's limit.
     pub writes_rejected: AtomicBool,
-    /// For each record type and column, whether its typed values are kept for a later step.
-    pub keeps_values: Vec<Vec<bool>>,
+    /// One for each record type.
+    pub types: Vec<TypePlan<'a>>,
+}
+
+pub struct TypePlan<'a> {
+    /// One for each column.
+    pub uses: Vec<ColumnUse>,
+    /// The start of each field of which nothing is needed, and its screen.
+    pub screened: Vec<(usize, &'a Screen)>,
+    /// The other columns, each with its index.
+    pub needed: Vec<(usize, &'a FieldLayout)>,
 }
 
 impl<'a> Plan<'a> {
-    /// A plan that checks every record, and writes nothing.
-    pub fn new(table: &'a Table, today: Date) -> Self {
+    /// A plan that checks every record, and writes no rejected rows.
+    pub fn new(table: &'a Table, today: Date, has_output: bool) -> Self {
+        let needs_all_cells = has_output || table.mends_utf8();
         Self {
             table,
             today,
             selection: None,
             utf8_evidence: None,
-            has_output: false,
             budget: SharedBudget::new(),
             writes_rejected: false.into(),
-            keeps_values: table.types.iter().map(columns_read_later).collect(),
+            types: table.types.iter().map(|layout| TypePlan::new(layout, needs_all_cells)).collect(),
         }
     }
 
@@ -46,27 +55,37 @@ impl<'a> Plan<'a> {
         if self.writes_rejected.load(Ordering::Relaxed) { Budget { findings: usize::MAX, ..budget } } else { budget }
     }
 
-    /// Whether a record of this type needs no more work once each of its values has passed its screen.
-    pub fn needs_only_screens(&self, layout: &TypeLayout) -> bool {
-        !self.has_output
-            && self.selection.is_none()
-            && !self.table.has_ordered_rules()
-            && layout.record.checks.is_empty()
-            && layout.fields.iter().all(|field| field.screen.can_pass())
+    /// Whether a record needs no more work once each of its values has passed its screen.
+    pub fn needs_only_screens(&self) -> bool {
+        let has_only_screens = !self.table.has_record_types && self.types[0].needed.is_empty();
+        has_only_screens && self.selection.is_none() && !self.table.has_ordered_rules()
     }
 }
 
-/// The columns whose typed values an action, a check, a key or a total reads.
-fn columns_read_later(TypeLayout { record, roles, .. }: &TypeLayout) -> Vec<bool> {
-    let actions = record.actions.iter().flat_map(|actions| &actions.steps).map(|step| &step.action);
-    let operands = actions.filter(|action| !matches!(action, Action::Join { .. })).flat_map(Action::fields).copied();
-    let readers = operands
-        .chain(record.checks.iter().flat_map(|check| check.columns()))
-        .chain(record.key.iter().flat_map(|key| key.columns.iter().copied()))
-        .chain(roles.iter().flat_map(|(_, role)| role.columns()));
-    let mut is_reused = vec![false; record.columns.len()];
-    for index in readers {
-        is_reused[index] = !matches!(record.columns[index].rules.value_type, ValueType::String);
+impl<'a> TypePlan<'a> {
+    fn new(TypeLayout { record, roles, fields, .. }: &'a TypeLayout, needs_all_cells: bool) -> Self {
+        let mut readers = vec![0; fields.len()];
+        let read_columns = (record.actions.iter().flat_map(Actions::fields))
+            .chain(record.checks.iter().flat_map(|check| check.columns()))
+            .chain(record.key.iter().flat_map(|key| key.columns.iter().copied()))
+            .chain(roles.iter().flat_map(|(_, role)| role.columns()));
+        read_columns.for_each(|index| readers[index] += 1);
+
+        let mut plan = Self { uses: Vec::new(), screened: Vec::new(), needed: Vec::new() };
+        for (index, field) in fields.iter().enumerate() {
+            let (rules, screen) = (&record.columns[index].rules, &record.screens[index]);
+            let is_read = needs_all_cells || readers[index] > 0 || rules.sensitive || !record.actions[index].is_empty();
+            if !is_read && screen.can_pass() && !field.span.is_empty() {
+                plan.uses.push(ColumnUse::None);
+                plan.screened.push((field.span.start, screen));
+                continue;
+            }
+            // A screen passes a value without parsing it.
+            let parses = readers[index] + usize::from(!screen.can_pass());
+            let is_typed = !matches!(rules.value_type, ValueType::String);
+            plan.uses.push(if is_typed && parses > 1 { ColumnUse::Values } else { ColumnUse::Cells });
+            plan.needed.push((index, field));
+        }
+        plan
     }
-    is_reused
 }

@@ -85,9 +85,8 @@ fn check_records(
     let plan = Plan {
         selection,
         utf8_evidence: table.mends_utf8().then_some(utf8_evidence),
-        has_output: job.output.is_some(),
         writes_rejected: job.rejected.is_some().into(),
-        ..Plan::new(table, job.today)
+        ..Plan::new(table, job.today, job.output.is_some())
     };
     // One row beyond `maxInvalid` quarantines the whole file, so later rejected rows are not needed.
     let max_rejected = match table.max_invalid {

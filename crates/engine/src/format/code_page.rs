@@ -8,6 +8,12 @@ pub struct CodePage {
     pub chars: [u16; 256],
 }
 
+impl CodePage {
+    pub fn char(&self, byte: u8) -> char {
+        char::from_u32(self.chars[usize::from(byte)].into()).unwrap_or(char::REPLACEMENT_CHARACTER)
+    }
+}
+
 #[rustfmt::skip]
 pub static CODE_PAGES: [CodePage; 9] = [
     CodePage { number: 37, ebcdic: true, chars: [

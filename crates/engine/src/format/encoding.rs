@@ -13,6 +13,9 @@ use crate::report::{Failure, FailureKind};
 /// Stands for every character beyond ASCII in [`Encoding::ascii_view`].
 pub const NOT_ASCII: u8 = 0x1a;
 
+/// The line end that z/OS writes. Unicode calls it NEL.
+const EBCDIC_NEW_LINE: usize = 0x15;
+
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// A character encoding. It parses from a label such as `windows-1252` or `IBM037`.
@@ -153,7 +156,18 @@ impl Encoding {
             return Box::new(input);
         }
         let input = BufReader::with_capacity(BUFFER_BYTES, input);
-        Box::new(Transcoder { input, decoder: Decoder::new(self), text: String::new(), taken: 0, end: None })
+        let mut ascii_view = self.ascii_view();
+        if self.is_ebcdic() {
+            ascii_view[EBCDIC_NEW_LINE] = b'\n';
+        }
+        Box::new(Transcoder {
+            input,
+            decoder: Decoder::new(self),
+            ascii_view,
+            text: String::new(),
+            taken: 0,
+            end: None,
+        })
     }
 }
 
@@ -186,15 +200,7 @@ impl Decoder {
                 }
             }
             (_, Encoding::Page(page)) => {
-                for piece in bytes.chunks(256) {
-                    let mut units = [0; 256];
-                    for (unit, &byte) in units.iter_mut().zip(piece) {
-                        *unit = page.chars[usize::from(byte)];
-                    }
-                    let mut text = [0; 3 * 256];
-                    let length = encoding_rs::mem::convert_utf16_to_utf8(&units[..piece.len()], &mut text);
-                    out.push_str(simdutf8::basic::from_utf8(&text[..length]).unwrap_or_default());
-                }
+                out.extend(bytes.iter().map(|&byte| page.char(byte)));
                 None
             }
             (_, encoding) => {
@@ -214,6 +220,7 @@ impl Decoder {
 struct Transcoder<R> {
     input: BufReader<R>,
     decoder: Decoder,
+    ascii_view: [u8; 256],
     text: String,
     taken: usize,
     /// Set once the input has ended or failed to decode. It takes effect when `text` has been read.
@@ -230,16 +237,35 @@ impl<R: Read> Read for Transcoder<R> {
             self.taken = 0;
             let bytes = self.input.fill_buf()?;
             let length = bytes.len();
-            let result = self.decoder.decode(bytes, bytes.is_empty(), &mut self.text);
+            let mut result = Ok(());
+            match self.decoder.encoding {
+                Encoding::Page(page) => decode_mostly_ascii(page, &self.ascii_view, bytes, &mut self.text),
+                _ => result = self.decoder.decode(bytes, bytes.is_empty(), &mut self.text),
+            }
             self.input.consume(length);
             self.end = (length == 0 || result.is_err()).then_some(result);
-            if self.decoder.encoding.is_ebcdic() {
-                self.text = self.text.replace('\u{85}', "\n");
-            }
         }
         let length = (&self.text.as_bytes()[self.taken..]).read(out)?;
         self.taken += length;
         Ok(length)
+    }
+}
+
+/// Maps all bytes as if they were ASCII, which takes no branch, and then mends the few that are not.
+fn decode_mostly_ascii(page: &CodePage, ascii_view: &[u8; 256], bytes: &[u8], out: &mut String) {
+    let mut view = [0; 4096];
+    for piece in bytes.chunks(view.len()) {
+        for (ascii, &byte) in view.iter_mut().zip(piece) {
+            *ascii = ascii_view[usize::from(byte)];
+        }
+        let text = simdutf8::basic::from_utf8(&view[..piece.len()]).unwrap_or_default();
+        let mut copied = 0;
+        for at in memchr::memchr_iter(NOT_ASCII, text.as_bytes()) {
+            out.push_str(&text[copied..at]);
+            out.push(page.char(piece[at]));
+            copied = at + 1;
+        }
+        out.push_str(&text[copied..]);
     }
 }
 

@@ -9,7 +9,6 @@ use super::table::TypeLayout;
 use crate::report::escape::segment;
 use crate::rules::action::{Action, ActionRules, Step};
 use crate::rules::constraint::{Constraint, ValueRules};
-use crate::rules::screen::Screen;
 use crate::rules::total::TotalRole;
 use crate::rules::value::ValueType;
 
@@ -25,7 +24,6 @@ impl Compiler<'_> {
                 let step =
                     Step { action: Action::KnownCentury(format), rules: ActionRules { failure: rule, fallback: rule } };
                 layout.record.actions[index].steps.push(step);
-                layout.fields[index].screen = Screen::default();
             }
         }
     }

@@ -14,7 +14,6 @@ use crate::rules::decimal::{Decimal, MAX_DIGITS};
 use crate::rules::number::NumberFormat;
 use crate::rules::pattern::Pattern;
 use crate::rules::record::{Actions, RecordType};
-use crate::rules::screen::Screen;
 use crate::rules::value::{TypeName, Value, ValueType};
 
 /// How a column's values are written.
@@ -67,7 +66,7 @@ impl Compiler<'_> {
             ValueFormat { value_type: &value_type, numbers: &numbers },
             &mut |compiler, keyword| compiler.book.add(format!("{path}/{keyword}"), keyword, Some(&name), warning),
         );
-        let mut actions = Actions { steps: self.steps(pointer, path, spec, names), ..Actions::default() };
+        let actions = Actions { steps: self.steps(pointer, path, spec, names) };
         let never_filled = spec.computed == Some(true) && !actions.any(Action::fills);
         self.problem_if(
             never_filled,
@@ -76,11 +75,7 @@ impl Compiler<'_> {
             &format!("'{name}' is not in the file, and no action could fill it"),
         );
         let missing = spec.missing_values.as_ref().or(profile.missing_values.as_ref()).cloned().unwrap_or_default();
-        let column = Column { name, rules, numbers, missing };
-        if !actions.is_empty() {
-            actions.screen = Screen::of(&column);
-        }
-        (column, actions)
+        (Column { name, rules, numbers, missing }, actions)
     }
 
     pub fn conditions(&mut self, pointer: &str, specs: Option<&Conditions>, record: &RecordType) -> Vec<Condition> {

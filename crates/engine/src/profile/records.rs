@@ -11,7 +11,6 @@ use crate::format::stored::NumberStorage;
 use crate::report::escape::segment;
 use crate::rules::check::Check;
 use crate::rules::record::RecordType;
-use crate::rules::screen::Screen;
 use crate::rules::unique::UniqueKey;
 
 /// A `sequence` represents each record type by one byte.
@@ -140,8 +139,7 @@ impl Compiler<'_> {
                 spec,
                 &names,
             );
-            record.columns.push(column);
-            record.actions.push(actions);
+            record.push_column(column, actions);
         }
         self.order_columns(located, &mut record);
 
@@ -158,12 +156,7 @@ impl Compiler<'_> {
                 selector.push(self.condition(&self.column_pointer(located, index), &only_const, index, &record));
             }
         }
-        let field_layout = |(index, column): (usize, &ColumnSpec)| FieldLayout {
-            screen: if record.actions[index].is_empty() {
-                Screen::of(&record.columns[index])
-            } else {
-                Screen::default()
-            },
+        let field_layout = |column: &ColumnSpec| FieldLayout {
             span: 0..0,
             trim: column.trim.or(spec.trim) != Some(false),
             trims_quoted: column.trim.or(spec.trim) == Some(true),
@@ -174,7 +167,7 @@ impl Compiler<'_> {
         let width_rule_path =
             if spec.format == Format::FixedWidth && record_spec.record_length.is_none() { "" } else { path };
         TypeLayout {
-            fields: record_spec.columns.iter().enumerate().map(field_layout).collect(),
+            fields: record_spec.columns.iter().map(field_layout).collect(),
             record,
             width: 0,
             width_rule: self.book.add(format!("{width_rule_path}/{width_key}"), width_key, None, false),

@@ -12,7 +12,6 @@ use crate::rules::decimal::Decimal;
 use crate::rules::fault::{RuleBook, RuleId};
 use crate::rules::pattern::Pattern;
 use crate::rules::record::{Actions, RecordType};
-use crate::rules::screen::Screen;
 use crate::rules::sequence::Sequence;
 use crate::rules::total::{Total, TotalRole};
 
@@ -73,7 +72,6 @@ pub struct FieldLayout {
     /// Whether quoted values are trimmed too, which they are if the profile states `trim`.
     pub trims_quoted: bool,
     pub stored: NumberStorage,
-    pub screen: Screen,
 }
 
 #[derive(Clone, Debug)]
@@ -185,10 +183,8 @@ impl TypeLayout {
     pub fn add_text_column(&mut self, name: &str) -> usize {
         let column = Column { name: name.to_owned(), ..Column::default() };
         let stored = NumberStorage::default();
-        let screen = Screen::of(&column);
-        self.fields.push(FieldLayout { span: 0..0, trim: true, trims_quoted: false, stored, screen });
-        self.record.columns.push(column);
-        self.record.actions.push(Actions::default());
+        self.fields.push(FieldLayout { span: 0..0, trim: true, trims_quoted: false, stored });
+        self.record.push_column(column, Actions::default());
         self.fields.len() - 1
     }
 }

@@ -1,6 +1,10 @@
 //! Finds the number in text that people typed, for `formatAmount` and `formatInteger`.
 //! Whatever could be read two ways is refused.
 
+use std::sync::OnceLock;
+
+use arrayvec::ArrayString;
+use hashbrown::HashSet;
 use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 
 use super::decimal::Decimal;
@@ -18,23 +22,41 @@ const UNCLEAR_SIGN: AmountError = "has more than one sign, or a bracket that is 
 const VALUE_CHANGING_AFFIX: AmountError = "has a word or sign beside it that may change its value";
 
 /// Words beside a count that change its value. Any other is taken for its unit, as in `12 pcs`.
-const VALUE_CHANGING_WORDS: &str = "k m b t mm bn tn mn mil mils mio mill mln mld mrd bil tsd hundred hundreds \
+static VALUE_CHANGING_WORDS: WordSet = WordSet::new(
+    "k m b t mm bn tn mn mil mils mio mill mln mld mrd bil tsd hundred hundreds \
     thousand thousands tausend mille million millions millionen millones milliarde milliarden billion billions \
     trillion grand lakh lakhs lac crore crores dozen dozens doz dz dutzend half cr dr db s h debit credit neg \
     negative minus less more over under above below approx ca circa about not 百 千 万 萬 億 亿 тыс млн milione \
     milioni mila miliardi miljoen miljard duizend milhão milhões millón miljon miljoner tusen tuhat milyon \
-    milyar bin milion miliony milionów tys tis ezer juta ribu lacs cr crs moins menos meno minder soll haben";
+    milyar bin milion miliony milionów tys tis ezer juta ribu lacs cr crs moins menos meno minder soll haben",
+);
 const VALUE_CHANGING_SIGNS: [char; 12] = ['%', '‰', '<', '>', '≤', '≥', '~', '≈', '±', '▲', '△', '▼'];
 
 /// Currency signs that are letters. Only the commonest codes count in lower case, as many are words too.
-const LETTER_SIGNS: &str = "rs re kr zł kč ft fr sfr r rm rp lei лв руб грн 円 元 원 usd eur gbp chf jpy inr cad aud \
-    ksh tsh ush rmb cnh dem frf itl esp nlg ats bef ltl lvl eek skk vef";
+static LETTER_SIGNS: WordSet = WordSet::new(
+    "rs re kr zł kč ft fr sfr r rm rp lei лв руб грн 円 元 원 usd eur gbp chf jpy inr cad aud \
+    ksh tsh ush rmb cnh dem frf itl esp nlg ats bef ltl lvl eek skk vef",
+);
 
 /// These are currency signs only beside a `$`.
-const DOLLAR_PREFIXES: &str = "us u a au c ca can hk nz s sg nt mx mex ar col cl rd tt ec";
+static DOLLAR_PREFIXES: WordSet = WordSet::new("us u a au c ca can hk nz s sg nt mx mex ar col cl rd tt ec");
 
-fn is_among(list: &str, word: &str) -> bool {
-    list.split(' ').any(|known| known.chars().eq(word.chars().flat_map(char::to_lowercase)))
+/// A list of words in lower case, which is indexed when it is first used.
+struct WordSet(&'static str, OnceLock<HashSet<&'static str>>);
+
+impl WordSet {
+    const fn new(list: &'static str) -> Self {
+        Self(list, OnceLock::new())
+    }
+
+    fn contains(&self, word: &str) -> bool {
+        let mut lower = ArrayString::<32>::new();
+        let is_short = word.chars().try_for_each(|c| match c.is_ascii() {
+            true => lower.try_push(c.to_ascii_lowercase()),
+            false => c.to_lowercase().try_for_each(|c| lower.try_push(c)),
+        });
+        is_short.is_ok() && self.1.get_or_init(|| self.0.split(' ').collect()).contains(lower.as_str())
+    }
 }
 
 fn is_minus(c: char) -> bool {
@@ -68,7 +90,7 @@ impl<'a> AmountParts<'a> {
         let has_sign = |affix: &str| affix.contains(|c: char| c.is_numeric() || VALUE_CHANGING_SIGNS.contains(&c));
         if has_sign(parts.before)
             || has_sign(parts.after)
-            || parts.words().any(|word| is_among(VALUE_CHANGING_WORDS, word))
+            || parts.words().any(|word| VALUE_CHANGING_WORDS.contains(word))
         {
             return Err(VALUE_CHANGING_AFFIX);
         }
@@ -110,8 +132,8 @@ impl<'a> AmountParts<'a> {
                     .is_some_and(|(before, after)| after.starts_with('$') || before.trim_end().ends_with('$'))
             };
             iso_currency::Currency::from_code(word).is_some()
-                || is_among(LETTER_SIGNS, word)
-                || is_among(DOLLAR_PREFIXES, word) && (is_by_dollar(self.before) || is_by_dollar(self.after))
+                || LETTER_SIGNS.contains(word)
+                || DOLLAR_PREFIXES.contains(word) && (is_by_dollar(self.before) || is_by_dollar(self.after))
         };
         let is_known = |c: char| {
             c.is_alphabetic() || c.is_whitespace() || is_minus(c) || "+().,".contains(c) || is_currency_sign(c)

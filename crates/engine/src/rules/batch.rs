@@ -23,37 +23,75 @@ pub enum CellState {
     Unreadable,
 }
 
+/// A cell's text must end before this offset.
+pub const MAX_TEXT_BYTES: usize = 1 << 30;
+
+/// A span of text and its flags. They share one word, which takes one instruction to load or store.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Cell {
-    start: u32,
-    length: u32,
-    /// Whether its text is in [`Texts::written`] rather than in the chunk.
-    is_written: bool,
-    pub state: CellState,
-    /// No more actions or rules need to run on it.
-    pub is_checked: bool,
-}
+pub struct Cell(u64);
 
 impl Cell {
+    const START: u64 = MAX_TEXT_BYTES as u64 - 1;
+    const LENGTH_SHIFT: u32 = 34;
+    /// The text is in [`Texts::written`] rather than in the chunk.
+    const WRITTEN: u64 = 1 << 30;
+    const PLAIN: u64 = 1 << 31;
+    const UNREADABLE: u64 = 1 << 32;
+    const CHECKED: u64 = 1 << 33;
+
     /// A span of the chunk.
     #[inline(always)]
-    pub fn in_input(span: Range<usize>, is_checked: bool) -> Self {
-        Self { start: span.start as u32, length: (span.end - span.start) as u32, is_checked, ..Self::default() }
+    pub fn in_input(span: Range<usize>) -> Self {
+        Self(((span.end - span.start) as u64) << Self::LENGTH_SHIFT | span.start as u64)
     }
 
     #[inline(always)]
     pub(super) fn written(span: Range<usize>, state: CellState) -> Self {
-        Self { is_written: true, state, is_checked: state == CellState::Unreadable, ..Self::in_input(span, false) }
+        let state = match state {
+            CellState::AsRead => 0,
+            CellState::Plain => Self::PLAIN,
+            CellState::Unreadable => Self::UNREADABLE | Self::CHECKED,
+        };
+        Self(Self::in_input(span).0 | Self::WRITTEN | state)
+    }
+
+    #[inline(always)]
+    fn start(self) -> usize {
+        (self.0 & Self::START) as usize
     }
 
     #[inline(always)]
     pub fn len(self) -> usize {
-        self.length as usize
+        (self.0 >> Self::LENGTH_SHIFT) as usize
     }
 
     #[inline(always)]
     pub fn is_empty(self) -> bool {
-        self.length == 0
+        self.len() == 0
+    }
+
+    #[inline(always)]
+    pub fn state(self) -> CellState {
+        match self.0 {
+            bits if bits & Self::UNREADABLE != 0 => CellState::Unreadable,
+            bits if bits & Self::PLAIN != 0 => CellState::Plain,
+            _ => CellState::AsRead,
+        }
+    }
+
+    /// Whether no more actions or rules need to run on the cell.
+    #[inline(always)]
+    pub fn is_checked(self) -> bool {
+        self.0 & Self::CHECKED != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn mark_checked_if(&mut self, is_checked: bool) {
+        self.0 |= u64::from(is_checked) * Self::CHECKED;
+    }
+
+    pub(super) fn mark_unreadable(&mut self) {
+        self.0 |= Self::UNREADABLE | Self::CHECKED;
     }
 }
 
@@ -67,18 +105,18 @@ pub struct Texts<'a> {
 impl<'a> Texts<'a> {
     #[inline(always)]
     fn holding(self, cell: Cell) -> &'a str {
-        if cell.is_written { self.written } else { self.input }
+        if cell.0 & Cell::WRITTEN != 0 { self.written } else { self.input }
     }
 
     #[inline(always)]
     pub fn text(self, cell: Cell) -> &'a str {
-        &self.holding(cell)[cell.start as usize..cell.start as usize + cell.len()]
+        &self.holding(cell)[cell.start()..cell.start() + cell.len()]
     }
 
     /// The cell's bytes and all that follows them, for code that reads whole SIMD lanes.
     #[inline(always)]
     pub fn bytes_from(self, cell: Cell) -> &'a [u8] {
-        &self.holding(cell).as_bytes()[cell.start as usize..]
+        &self.holding(cell).as_bytes()[cell.start()..]
     }
 }
 
@@ -88,19 +126,22 @@ pub struct Values(Vec<Option<Value>>);
 
 impl Values {
     #[inline(always)]
-    pub fn get(&self, row: usize) -> Option<Value> {
-        self.0.get(row).copied().flatten()
+    pub fn get(&self, row: usize) -> Option<&Value> {
+        self.0.get(row)?.as_ref()
     }
 
     #[inline(always)]
-    pub fn set(&mut self, row: usize, value: Option<Value>) {
+    pub fn set(&mut self, row: usize, value: Value) {
+        if row >= self.0.len() {
+            self.0.resize(row + 64, None);
+        }
+        self.0[row] = Some(value);
+    }
+
+    #[inline(always)]
+    pub fn forget(&mut self, row: usize) {
         if let Some(slot) = self.0.get_mut(row) {
-            *slot = value;
-        } else if value.is_some() {
-            if self.0.len() < row {
-                self.0.resize(row, None);
-            }
-            self.0.push(value);
+            *slot = None;
         }
     }
 }
@@ -114,8 +155,8 @@ pub struct Grid {
     /// What messages mask in each row. Empty if the profile has no sensitive column.
     pub(super) maskings: Vec<Masking>,
     pub(super) values: Vec<Values>,
-    /// For each column, whether some cell's rules have yet to run.
-    pub(super) has_unchecked: Vec<bool>,
+    /// The rows that have all their cells. The others lack those that a reader has screened.
+    pub(super) full_rows: Vec<u32>,
 }
 
 impl Grid {
@@ -127,6 +168,16 @@ impl Grid {
     #[inline(always)]
     pub(super) fn cell_mut(&mut self, row: usize, column: usize) -> &mut Cell {
         &mut self.cells[row * self.values.len() + column]
+    }
+
+    #[inline(always)]
+    pub fn column(&self, index: usize) -> impl Iterator<Item = Cell> {
+        self.cells.chunks_exact(self.values.len()).map(move |row| row[index])
+    }
+
+    #[inline(always)]
+    pub(super) fn column_mut(&mut self, index: usize) -> impl Iterator<Item = &mut Cell> {
+        self.cells.chunks_exact_mut(self.values.len()).map(move |row| &mut row[index])
     }
 
     #[inline(always)]
@@ -165,7 +216,7 @@ impl<'a> Row<'a> {
     }
 
     #[inline(always)]
-    pub fn parsed(self, column: usize) -> Option<Value> {
+    pub fn parsed(self, column: usize) -> Option<&'a Value> {
         self.grid.values[column].get(self.index)
     }
 
@@ -223,7 +274,7 @@ impl<'a> CellWriter<'a> {
 
     #[inline]
     pub fn number(self, number: Decimal) -> Cell {
-        self.values.set(self.row, Some(Value::Number(number)));
+        self.values.set(self.row, Value::Number(number));
         self.text(CellState::Plain, |out| number.write(out))
     }
 }
@@ -239,11 +290,10 @@ impl Batch {
         {
             grid.cells.clear();
             grid.places.clear();
+            grid.full_rows.clear();
             grid.maskings.clear();
             grid.values.resize_with(width, Values::default);
             grid.values.iter_mut().for_each(|values| values.0.clear());
-            grid.has_unchecked.clear();
-            grid.has_unchecked.resize(width, false);
         }
     }
 
@@ -253,25 +303,28 @@ impl Batch {
         self.records.push(Record { place, raw: raw.start as u32..raw.end as u32, record_type, row: None });
     }
 
-    /// Adds a record. `read` makes the cell for each of `columns`.
+    /// Adds a record. `read` makes the cell for each of `columns`, and any other column counts as checked.
     #[inline(always)]
     pub fn push_row<C>(
         &mut self,
         record_type: usize,
         place: Place,
         raw: Range<usize>,
-        columns: impl Iterator<Item = C>,
+        columns: impl ExactSizeIterator<Item = (usize, C)>,
         mut read: impl FnMut(C, CellWriter<'_>) -> Cell,
     ) {
         let grid = &mut self.grids[record_type];
         let written = &mut self.written;
         let row = grid.len();
-        let columns = columns.zip(grid.values.iter_mut().zip(&mut grid.has_unchecked));
-        grid.cells.extend(columns.map(|(column, (values, has_unchecked))| {
-            let cell = read(column, CellWriter { written, values, row });
-            *has_unchecked |= !cell.is_checked;
-            cell
-        }));
+        let first_cell = grid.cells.len();
+        grid.cells.resize(first_cell + grid.values.len(), Cell(Cell::CHECKED));
+        if columns.len() == grid.values.len() {
+            grid.full_rows.push(row as u32);
+        }
+        let (cells, values) = (&mut grid.cells[first_cell..][..grid.values.len()], &mut grid.values[..]);
+        for (index, column) in columns {
+            cells[index] = read(column, CellWriter { written, values: &mut values[index], row });
+        }
         grid.places.push(place);
         let raw = raw.start as u32..raw.end as u32;
         let record_type = Some(record_type as u8);

@@ -24,21 +24,25 @@ pub struct Condition {
 }
 
 impl Condition {
-    #[inline]
-    pub fn is_met_by(&self, columns: &[Column], text: &str, state: CellState, parsed: Option<Value>) -> bool {
+    #[inline(always)]
+    pub fn is_met_by(&self, columns: &[Column], text: &str, state: CellState, parsed: Option<&Value>) -> bool {
         let numbers = columns[self.column].numbers(state);
-        if text.is_empty() { self.meets_empty } else { self.rules.first_breach(text, parsed, numbers).is_none() }
+        if text.is_empty() { self.meets_empty } else { self.rules.accepts(text, parsed, numbers) }
     }
 
     /// Whether all conditions are met. `None` if one of their values is unreadable.
     #[inline]
     pub fn all_met(conditions: &[Self], columns: &[Column], row: Row<'_>) -> Option<bool> {
-        conditions.iter().try_fold(true, |met, condition| {
+        let mut are_met = true;
+        for condition in conditions {
             let cell = row.cell(condition.column);
-            let parsed = row.parsed(condition.column);
-            let is_met = || condition.is_met_by(columns, row.texts.text(cell), cell.state, parsed);
-            (cell.state != CellState::Unreadable).then(|| met && is_met())
-        })
+            if cell.state() == CellState::Unreadable {
+                return None;
+            }
+            are_met = are_met
+                && condition.is_met_by(columns, row.texts.text(cell), cell.state(), row.parsed(condition.column));
+        }
+        Some(are_met)
     }
 }
 
@@ -105,14 +109,15 @@ impl Check {
     /// Adds at most one fault.
     #[inline]
     pub fn run(&self, columns: &[Column], row: Row<'_>, faults: &mut Faults) {
-        if Condition::all_met(&self.when, columns, row) != Some(true) {
+        if !self.when.is_empty() && Condition::all_met(&self.when, columns, row) != Some(true) {
             return;
         }
         for &Condition { column: index, ref rules, .. } in &self.then {
             let column = &columns[index];
             let text = row.text(index);
-            let state = row.cell(index).state;
+            let state = row.cell(index).state();
             if state != CellState::Unreadable
+                && !rules.accepts(text, row.parsed(index), column.numbers(state))
                 && let Some(breach) = rules.first_breach(text, row.parsed(index), column.numbers(state))
             {
                 return faults.add(row.place(), self.rule, move || {
@@ -123,8 +128,7 @@ impl Check {
             }
         }
         if let Some((left, operator, right)) = self.compare
-            && let (Some(a), Some(b)) = (columns[left].value(row, left), columns[right].value(row, right))
-            && !operator.holds(a.order(&b).unwrap_or_else(|| row.text(left).cmp(row.text(right))))
+            && compare(columns, row, left, right).is_some_and(|order| !operator.holds(order))
         {
             faults.add(row.place(), self.rule, move || {
                 let [left, right] = [left, right].map(|index| {
@@ -134,4 +138,14 @@ impl Check {
             });
         }
     }
+}
+
+/// The order of two cells of a row. `None` if one of them has no value.
+#[inline(always)]
+fn compare(columns: &[Column], row: Row<'_>, left: usize, right: usize) -> Option<Ordering> {
+    if columns[left].rules.value_type.is_number() {
+        return Some(columns[left].typed_number(row, left)?.cmp(&columns[right].typed_number(row, right)?));
+    }
+    let order = columns[left].value(row, left)?.order(&columns[right].value(row, right)?);
+    Some(order.unwrap_or_else(|| row.text(left).cmp(row.text(right))))
 }

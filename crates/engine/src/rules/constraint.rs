@@ -128,30 +128,49 @@ pub enum Breach<'a> {
 }
 
 impl ValueRules {
-    /// Calls `breach` for each broken rule, and returns the typed value. An empty value can break only
-    /// `required`, and one of the wrong type only the type's rule.
+    /// Whether the value breaks no rule.
     #[inline(always)]
-    pub fn check<'a>(
-        &'a self,
-        text: &str,
-        parsed: Option<Value>,
-        numbers: &NumberFormat,
-        mut breach: impl FnMut(RuleId, Breach<'a>),
-    ) -> Option<Value> {
-        if text.is_empty() {
-            breach(self.required?, Breach::Required);
-            return None;
+    pub fn accepts(&self, text: &str, parsed: Option<&Value>, numbers: &NumberFormat) -> bool {
+        // The usual types have arms of their own, in which the compiler knows what kind of value it is.
+        match &self.value_type {
+            _ if text.is_empty() => self.required.is_none(),
+            ValueType::String => self.constraints_hold(text, &Value::Text),
+            number @ (ValueType::Integer | ValueType::Decimal) => match number.number(parsed, || text, numbers) {
+                Some(number) => self.constraints_hold(text, &Value::Number(number)),
+                None => false,
+            },
+            other => other.convert(parsed, || text, numbers).is_some_and(|value| self.constraints_hold(text, &value)),
         }
-        let Some(value) = self.value_type.convert(parsed, || text, numbers) else {
-            breach(self.type_rule, Breach::Type);
-            return None;
-        };
-        for (rule, constraint) in &self.constraints {
-            if !constraint.holds(text, &value) {
-                breach(*rule, Breach::Constraint(constraint));
+    }
+
+    #[inline(always)]
+    fn constraints_hold(&self, text: &str, value: &Value) -> bool {
+        for (_, constraint) in &self.constraints {
+            if !constraint.holds(text, value) {
+                return false;
             }
         }
-        Some(value)
+        true
+    }
+
+    /// Calls `breach` for each broken rule. An empty value can break only `required`, and one of the wrong
+    /// type only the type's rule.
+    pub fn for_each_breach<'a>(
+        &'a self,
+        text: &str,
+        parsed: Option<&Value>,
+        numbers: &NumberFormat,
+        mut breach: impl FnMut(RuleId, Breach<'a>),
+    ) {
+        if text.is_empty() {
+            return self.required.map_or((), |rule| breach(rule, Breach::Required));
+        }
+        let Some(value) = self.value_type.convert(parsed, || text, numbers) else {
+            return breach(self.type_rule, Breach::Type);
+        };
+        for (rule, constraint) in self.constraints.iter().filter(|(_, constraint)| !constraint.holds(text, &value)) {
+            breach(*rule, Breach::Constraint(constraint));
+        }
     }
 
     pub fn accepts_everything(&self) -> bool {
@@ -170,10 +189,9 @@ impl ValueRules {
         self.sensitive || masking.hides(text)
     }
 
-    #[inline]
-    pub fn first_breach(&self, text: &str, parsed: Option<Value>, numbers: &NumberFormat) -> Option<Breach<'_>> {
+    pub fn first_breach(&self, text: &str, parsed: Option<&Value>, numbers: &NumberFormat) -> Option<Breach<'_>> {
         let mut first = None;
-        self.check(text, parsed, numbers, |_, breach| _ = first.get_or_insert(breach));
+        self.for_each_breach(text, parsed, numbers, |_, breach| _ = first.get_or_insert(breach));
         first
     }
 

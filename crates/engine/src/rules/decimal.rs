@@ -3,8 +3,9 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::num::NonZeroU8;
 
-use ethnum::I256;
+use ethnum::{I256, U256};
 
 pub const MAX_DIGITS: u8 = 38;
 
@@ -21,28 +22,34 @@ const POWERS: [i128; MAX_DIGITS as usize + 1] = {
     powers
 };
 
+#[inline(always)]
 fn power(exponent: u8) -> i128 {
     POWERS[usize::from(exponent)]
 }
 
 /// `units` × 10<sup>−`scale`</sup>. The scale is kept as written, but plays no part in comparing.
-#[derive(Clone, Copy, Debug, Default)]
-// Columns hold many, and the natural alignment of `i128` would pad each to 32 bytes.
-#[repr(Rust, packed(8))]
+#[derive(Clone, Copy, Debug)]
 pub struct Decimal {
     units: i128,
-    scale: u8,
+    /// The scale plus one. That leaves zero for `None`, so an `Option<Decimal>` still travels in registers.
+    scale: NonZeroU8,
+}
+
+impl Default for Decimal {
+    fn default() -> Self {
+        Self::from(0)
+    }
 }
 
 impl Decimal {
-    #[inline]
+    #[inline(always)]
     pub fn new(units: i128, scale: u8) -> Option<Self> {
         let fits = units.unsigned_abs() < power(MAX_DIGITS).unsigned_abs() && scale <= MAX_DIGITS;
-        fits.then_some(Self { units, scale })
+        fits.then_some(Self { units, scale: NonZeroU8::MIN.saturating_add(scale) })
     }
 
     /// Reads an optional sign and digits, with at most one `point` that digits follow.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &[u8], point: u8) -> Option<Self> {
         let negative = text.first() == Some(&b'-');
         let digits = &text[usize::from(negative || text.first() == Some(&b'+'))..];
@@ -51,7 +58,7 @@ impl Decimal {
             let (units, scale) = scan(digits, point, 0_u64, |n, d| Some(n * 10 + u64::from(d)))?;
             (i128::from(units), scale)
         } else {
-            scan(digits, point, 0_i128, |n, d| n.checked_mul(10)?.checked_add(d.into()))?
+            scan_long(digits, point)?
         };
         Self::new(if negative { -units } else { units }, scale.try_into().ok()?)
     }
@@ -62,22 +69,24 @@ impl Decimal {
         Self::parse(digits.as_bytes(), b'.')?.shift(exponent.parse::<i8>().ok()?.checked_neg()?)
     }
 
+    #[inline(always)]
     pub fn scale(self) -> u8 {
-        self.scale
+        self.scale.get() - 1
     }
 
     pub fn is_zero(self) -> bool {
         self.units == 0
     }
 
+    #[inline(always)]
     pub fn negated(self) -> Self {
         Self { units: -self.units, ..self }
     }
 
     /// Moves the point `places` to the left.
-    #[inline]
+    #[inline(always)]
     pub fn shift(self, places: i8) -> Option<Self> {
-        let scale = i16::from(self.scale) + i16::from(places);
+        let scale = i16::from(self.scale()) + i16::from(places);
         match u8::try_from(scale) {
             Ok(scale) => Self::new(self.units, scale),
             Err(_) => Self::new(self.units.checked_mul(*POWERS.get(usize::from(scale.unsigned_abs()))?)?, 0),
@@ -85,26 +94,41 @@ impl Decimal {
     }
 
     /// The units and scale that all equal numbers share.
-    #[inline]
-    pub fn canonical(mut self) -> (i128, u8) {
-        while self.scale > 0 && self.units % 10 == 0 {
-            self = Self { units: self.units / 10, scale: self.scale - 1 };
+    #[inline(always)]
+    pub fn canonical(self) -> (i128, u8) {
+        let (mut units, mut scale) = (self.units, self.scale());
+        while scale > 0 && units % 10 == 0 {
+            (units, scale) = (units / 10, scale - 1);
         }
-        (self.units, self.scale)
+        (units, scale)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn checked_add(self, other: Self) -> Option<Self> {
-        let scale = self.scale.max(other.scale);
+        let scale = self.scale().max(other.scale());
         match (self.small_units_at(scale), other.small_units_at(scale)) {
             (Some(a), Some(b)) => Self::new(a + b, scale),
-            _ => Self::narrow(self.wide_units_at(scale) + other.wide_units_at(scale), scale),
+            _ => self.wide_add(other, scale),
         }
     }
 
+    #[cold]
+    fn wide_add(self, other: Self, scale: u8) -> Option<Self> {
+        Self::narrow(self.wide_units_at(scale) + other.wide_units_at(scale), scale)
+    }
+
+    #[inline(always)]
     pub fn checked_mul(self, other: Self) -> Option<Self> {
+        match (i64::try_from(self.units), i64::try_from(other.units), self.scale() + other.scale()) {
+            (Ok(a), Ok(b), scale @ ..=MAX_DIGITS) => Self::new(i128::from(a) * i128::from(b), scale),
+            _ => self.wide_mul(other),
+        }
+    }
+
+    #[cold]
+    fn wide_mul(self, other: Self) -> Option<Self> {
         let mut units = I256::from(self.units) * other.units;
-        let mut scale = self.scale + other.scale;
+        let mut scale = self.scale() + other.scale();
         while scale > MAX_DIGITS && units % 10 == 0 {
             (units, scale) = (units / 10, scale - 1);
         }
@@ -118,7 +142,7 @@ impl Decimal {
 
     /// The remainder, with the sign of `self`.
     pub fn checked_rem(self, modulus: Self) -> Option<Self> {
-        let scale = self.scale.max(modulus.scale);
+        let scale = self.scale().max(modulus.scale());
         Self::narrow(self.wide_units_at(scale).checked_rem(modulus.wide_units_at(scale))?, scale)
     }
 
@@ -146,26 +170,27 @@ impl Decimal {
 
     /// The rounded units of the quotient, and whether they are exact.
     fn quotient(self, divisor: Self, places: u8) -> Option<(I256, bool)> {
-        let scale = self.scale.max(divisor.scale);
-        let numerator = self.wide_units_at(scale).abs().checked_mul((*POWERS.get(usize::from(places))?).into())?;
-        let denominator = divisor.wide_units_at(scale).abs();
-        let whole = numerator.checked_div(denominator)?;
-        let rest = numerator % denominator;
-        let rounds_up = rest > denominator - rest || rest == denominator - rest && whole % 2 == 1;
-        let sign = self.units.signum() * divisor.units.signum();
-        Some(((whole + I256::from(rounds_up)) * sign, rest == 0))
+        let scale = self.scale().max(divisor.scale());
+        let units_at =
+            |number: Self| U256::from(number.units.unsigned_abs()) * power(scale - number.scale()).cast_unsigned();
+        let numerator = units_at(self).checked_mul(POWERS.get(usize::from(places))?.cast_unsigned().into())?;
+        let denominator = units_at(divisor);
+        let (whole, rest) = numerator.checked_div_rem(denominator)?;
+        let rounds_up = rest > denominator - rest || rest == denominator - rest && whole.low() % 2 == 1;
+        let rounded = I256::try_from(whole + U256::from(rounds_up)).ok()?;
+        Some((if (self.units < 0) == (divisor.units < 0) { rounded } else { -rounded }, rest == 0))
     }
 
     /// The units at a larger scale, if a plain multiplication cannot overflow.
-    #[inline]
+    #[inline(always)]
     fn small_units_at(self, scale: u8) -> Option<i128> {
-        let factor = i64::try_from(power(scale - self.scale)).ok()?;
+        let factor = i64::try_from(power(scale - self.scale())).ok()?;
         Some(i128::from(i64::try_from(self.units).ok()?) * i128::from(factor))
     }
 
     #[cold]
     fn wide_units_at(self, scale: u8) -> I256 {
-        I256::from(self.units) * power(scale - self.scale)
+        I256::from(self.units) * power(scale - self.scale())
     }
 
     /// Fits a wide result into 38 digits by dropping trailing zeros of the fraction, but no other digits.
@@ -184,7 +209,7 @@ impl Decimal {
             Ok(small) => buffer.format(small),
             Err(_) => buffer.format(self.units.unsigned_abs()),
         };
-        let scale = usize::from(self.scale);
+        let scale = usize::from(self.scale());
         let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
         if self.units < 0 {
             out.push('-');
@@ -192,14 +217,14 @@ impl Decimal {
         out.push_str(if whole.is_empty() { "0" } else { whole });
         if scale > 0 {
             out.push('.');
-            out.extend(std::iter::repeat_n('0', scale - fraction.len()));
+            (fraction.len()..scale).for_each(|_| out.push('0'));
             out.push_str(fraction);
         }
     }
 }
 
 /// Folds the digits into a number, and counts those after the point.
-#[inline]
+#[inline(always)]
 fn scan<N>(text: &[u8], point: u8, zero: N, push: impl Fn(N, u8) -> Option<N>) -> Option<(N, usize)> {
     let (mut units, mut scale) = (zero, 0);
     for (index, &byte) in text.iter().enumerate() {
@@ -214,19 +239,25 @@ fn scan<N>(text: &[u8], point: u8, zero: N, push: impl Fn(N, u8) -> Option<N>) -
     (!text.is_empty()).then_some((units, scale))
 }
 
+#[cold]
+fn scan_long(text: &[u8], point: u8) -> Option<(i128, usize)> {
+    scan(text, point, 0_i128, |n, d| n.checked_mul(10)?.checked_add(d.into()))
+}
+
 impl From<u64> for Decimal {
+    #[inline(always)]
     fn from(count: u64) -> Self {
-        Self { units: count.into(), scale: 0 }
+        Self { units: count.into(), scale: NonZeroU8::MIN }
     }
 }
 
 impl Ord for Decimal {
-    #[inline]
+    #[inline(always)]
     fn cmp(&self, other: &Self) -> Ordering {
-        if self.scale == other.scale {
-            return { self.units }.cmp(&{ other.units });
+        if self.scale() == other.scale() {
+            return self.units.cmp(&other.units);
         }
-        let scale = self.scale.max(other.scale);
+        let scale = self.scale().max(other.scale());
         match (self.small_units_at(scale), other.small_units_at(scale)) {
             (Some(a), Some(b)) => a.cmp(&b),
             _ => self.wide_units_at(scale).cmp(&other.wide_units_at(scale)),
@@ -235,7 +266,7 @@ impl Ord for Decimal {
 }
 
 impl PartialOrd for Decimal {
-    #[inline]
+    #[inline(always)]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }

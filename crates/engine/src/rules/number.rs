@@ -34,11 +34,24 @@ impl NumberFormat {
     /// The spelling of computed numbers.
     pub const PLAIN: &Self = &Self { point: Some(b'.'), group: None, unit: None, implied: 0 };
 
-    #[inline]
+    #[inline(always)]
     pub fn parse(&self, text: &str) -> Option<Decimal> {
+        self.parse_with(text, false)
+    }
+
+    /// Like [`NumberFormat::parse`], and also reads an exponent, unless the number has been rounded.
+    #[inline(always)]
+    pub fn parse_decimal(&self, text: &str) -> Option<Decimal> {
+        self.parse_with(text, true)
+    }
+
+    #[inline(always)]
+    pub fn parse_with(&self, text: &str, allows_exponent: bool) -> Option<Decimal> {
         let number = match Decimal::parse(text.as_bytes(), self.point()) {
             Some(number) => number,
-            None => self.parse_decorated(text)?,
+            None if let Some(number) = self.parse_decorated(text) => number,
+            None if allows_exponent => self.parse_scientific(text)?.ok()?,
+            None => return None,
         };
         match self.implied {
             0 => Some(number),
@@ -46,12 +59,6 @@ impl NumberFormat {
             _ if number.scale() > 0 => None,
             places => number.shift(places),
         }
-    }
-
-    /// Like [`NumberFormat::parse`], and also reads an exponent, unless the number has been rounded.
-    #[inline]
-    pub fn parse_decimal(&self, text: &str) -> Option<Decimal> {
-        self.parse(text).or_else(|| self.parse_scientific(text)?.ok())
     }
 
     /// Reads `5.5E-7` exactly. `None` for any other spelling.
@@ -71,7 +78,11 @@ impl NumberFormat {
     }
 
     /// Reads a number with a unit, groups or a typographic minus.
+    #[inline(never)]
     fn parse_decorated(&self, text: &str) -> Option<Decimal> {
+        if self.unit.is_none() && self.group.is_none() && !text.starts_with('−') {
+            return None;
+        }
         let (outer_sign, mut rest) = split_sign(text);
         if let Some(unit) = self.unit.as_deref() {
             let after = rest.strip_prefix(unit).map(str::trim_start);

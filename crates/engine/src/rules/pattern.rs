@@ -67,6 +67,30 @@ impl Pattern {
         }
     }
 
+    /// Whether `byte` is certainly in no value that matches.
+    pub fn excludes(&self, byte: u8) -> bool {
+        let Matcher::Dfa(dfa, start) = &self.matcher else { return false };
+        // A match is reported one step late, so a byte that only ends a match leads to a state with no way on.
+        let steps = |state| {
+            dfa.byte_classes()
+                .representatives(..)
+                .filter_map(|unit| unit.as_u8())
+                .map(move |byte| dfa.next_state(state, byte))
+        };
+        let is_live =
+            |state| dfa.is_match_state(dfa.next_eoi_state(state)) || steps(state).any(|next| !dfa.is_dead_state(next));
+        let mut states = indexmap::IndexSet::from([*start]);
+        let mut visited = 0;
+        while let Some(&state) = states.get_index(visited) {
+            if visited > 100 || is_live(dfa.next_state(state, byte)) {
+                return false;
+            }
+            states.extend(steps(state));
+            visited += 1;
+        }
+        true
+    }
+
     /// For a pattern such as `[A-Z]{3}-\d{4}`: the one range of bytes at each of its positions.
     pub fn fixed_ranges(&self) -> Option<Vec<RangeInclusive<u8>>> {
         let Matcher::Dfa(dfa, start) = &self.matcher else { return None };
@@ -201,5 +225,12 @@ mod tests {
             assert_eq!(general.is_match(text), expected, "{source}");
         }
         assert!(Pattern::new("a)(b").is_err());
+    }
+
+    #[test]
+    fn a_pattern_excludes_only_bytes_that_it_never_matches() {
+        let excludes_comma = |source| Pattern::new(source).unwrap().excludes(b',');
+        assert_eq!([r"[A-Z]{3}-\d+", "a|b*", "[^,]+"].map(excludes_comma), [true; 3]);
+        assert_eq!([",", "a,?", ",*b", "a{3}.", r"\d+(,\d{3})*", "[+-.]"].map(excludes_comma), [false; 6]);
     }
 }

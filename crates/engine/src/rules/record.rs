@@ -11,6 +11,7 @@ use super::fault::Faults;
 use super::masking::Masking;
 use super::screen::Screen;
 use super::unique::UniqueKey;
+use super::value::Value;
 
 #[derive(Clone, Debug, Default)]
 pub struct RecordType {
@@ -19,6 +20,8 @@ pub struct RecordType {
     pub columns: Vec<Column>,
     /// One for each column.
     pub actions: Vec<Actions>,
+    /// One for each column, for its value after any actions.
+    pub screens: Vec<Screen>,
     /// Every column's index, each after those that its actions read.
     pub order: Vec<usize>,
     pub checks: Vec<Check>,
@@ -29,8 +32,6 @@ pub struct RecordType {
 #[derive(Clone, Debug, Default)]
 pub struct Actions {
     pub steps: Vec<Step>,
-    /// The screen for the actions' results. A column without actions is screened as it is read.
-    pub screen: Screen,
 }
 
 impl Actions {
@@ -60,11 +61,27 @@ pub struct GridCheck<'a> {
     pub scratch: &'a mut String,
     pub faults: &'a mut Faults,
     pub today: Date,
-    /// For each column, whether something reads its typed values after its own rules have.
-    pub keeps_values: &'a [bool],
+    /// One for each column.
+    pub uses: &'a [ColumnUse],
+}
+
+/// What a pass needs of a column, besides a verdict on each value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ColumnUse {
+    /// Nothing, so a reader can leave out a cell that passes its screen.
+    None,
+    Cells,
+    /// Its typed values, more than once. So they are kept.
+    Values,
 }
 
 impl RecordType {
+    pub fn push_column(&mut self, column: Column, actions: Actions) {
+        self.screens.push(Screen::of(&column));
+        self.columns.push(column);
+        self.actions.push(actions);
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }
@@ -99,10 +116,8 @@ impl RecordType {
         let sensitive: Vec<_> = (0..self.columns.len()).filter(is_sensitive).collect();
         let lacks_value = |row: Row<'_>, index: usize| {
             let (column, cell) = (&self.columns[index], row.cell(index));
-            let breach = || column.rules.first_breach(row.text(index), row.parsed(index), column.numbers(cell.state));
-            cell.is_empty()
-                || cell.state == CellState::Unreadable
-                || !cell.is_checked && self.actions[index].is_empty() && breach().is_some()
+            let is_good = || column.rules.accepts(row.text(index), row.parsed(index), column.numbers(cell.state()));
+            cell.is_empty() || cell.state() == CellState::Unreadable || self.actions[index].is_empty() && !is_good()
         };
         let masking = |row| match sensitive.iter().any(|&index| lacks_value(row, index)) {
             true => Masking::All,
@@ -114,18 +129,27 @@ impl RecordType {
     /// Runs each column's actions and rules, then the checks across columns.
     pub fn check(&self, work: &mut GridCheck<'_>) {
         for &index in &self.order {
-            if work.grid.has_unchecked[index] {
-                self.empty_missing_values(index, work);
-                self.run_actions(index, work);
-                self.run_rules(index, work);
-            }
-            if work.keeps_values[index] {
+            self.empty_missing_values(index, work);
+            self.run_actions(index, work);
+            if work.uses[index] == ColumnUse::Values {
                 self.parse_values(index, work);
+            }
+            if self.columns[index].rules.accepts_everything() {
+                continue;
+            } else if work.uses[index] == ColumnUse::None && work.grid.full_rows.len() < work.grid.len() / 8 {
+                let rows = std::mem::take(&mut work.grid.full_rows);
+                self.run_rules(index, rows.iter().map(|&row| row as usize), work);
+                work.grid.full_rows = rows;
+            } else {
+                let first_unchecked = self.run_screen(index, work);
+                self.run_rules(index, first_unchecked..work.grid.len(), work);
             }
         }
         let texts = Texts { input: work.input, written: work.written };
         for check in &self.checks {
-            work.grid.rows(texts).for_each(|row| check.run(&self.columns, row, work.faults));
+            for row in work.grid.rows(texts) {
+                check.run(&self.columns, row, work.faults);
+            }
         }
     }
 
@@ -137,9 +161,9 @@ impl RecordType {
         }
         for row in 0..grid.len() {
             let cell = grid.cell_mut(row, index);
-            if !cell.is_checked && missing.iter().any(|missing| missing == texts.text(*cell)) {
+            if !cell.is_checked() && missing.iter().any(|missing| missing == texts.text(*cell)) {
                 *cell = Cell::default();
-                grid.values[index].set(row, None);
+                grid.values[index].forget(row);
             }
         }
     }
@@ -154,47 +178,64 @@ impl RecordType {
         self.actions[index].steps.iter().for_each(|step| step.run(&mut pass));
     }
 
-    fn run_rules(&self, index: usize, work: &mut GridCheck<'_>) {
+    /// Marks the cells that the column's screen passes as checked, and returns the first row that is not.
+    #[inline(never)]
+    fn run_screen(&self, index: usize, GridCheck { grid, input, written, .. }: &mut GridCheck<'_>) -> usize {
+        let texts = Texts { input, written };
+        let (mut are_all_checked, mut first_unchecked) = (true, 0);
+        self.screens[index].test_each(
+            grid.column_mut(index),
+            |cell| (texts.bytes_from(**cell), cell.len()),
+            |cell, passes| {
+                cell.mark_checked_if(passes & (cell.state() == CellState::AsRead));
+                are_all_checked &= cell.is_checked();
+                first_unchecked += usize::from(are_all_checked);
+            },
+        );
+        first_unchecked
+    }
+
+    #[inline(never)]
+    fn run_rules(
+        &self,
+        index: usize,
+        rows: impl Iterator<Item = usize>,
+        GridCheck { grid, input, written, faults, .. }: &mut GridCheck<'_>,
+    ) {
         let column = &self.columns[index];
-        let screen = &self.actions[index].screen;
-        let keeps_values = work.keeps_values[index];
-        let grid = &mut *work.grid;
-        let faults = &mut *work.faults;
-        let texts = Texts { input: work.input, written: work.written };
-        if column.rules.accepts_everything() {
-            return;
-        }
-        for row_index in 0..grid.len() {
+        let texts = Texts { input, written };
+        for row_index in rows {
             let row = grid.row(texts, row_index);
             let cell = row.cell(index);
-            if cell.is_checked || cell.state == CellState::AsRead && screen.passes(texts.bytes_from(cell), cell.len()) {
+            let numbers = column.numbers(cell.state());
+            if cell.is_checked() || column.rules.accepts(texts.text(cell), row.parsed(index), numbers) {
                 continue;
             }
             let text = texts.text(cell);
-            let numbers = column.numbers(cell.state);
             let mut is_unreadable = false;
-            let value = column.rules.check(text, row.parsed(index), numbers, |rule, breach| {
+            column.rules.for_each_breach(text, row.parsed(index), numbers, |rule, breach| {
                 // A mere warning must not switch off the rules that can fail the row.
                 is_unreadable |= !rule.warning && matches!(breach, Breach::Required | Breach::Type);
                 faults.add(row.place(), rule, move || column.rules.explain(breach, text, numbers, row.masking()));
             });
             if is_unreadable {
-                grid.cell_mut(row_index, index).state = CellState::Unreadable;
-            } else if keeps_values && value.is_some() {
-                grid.values[index].set(row_index, value);
+                grid.cell_mut(row_index, index).mark_unreadable();
             }
         }
     }
 
-    /// Parses the values that later steps need. A value that passed a screen has not been parsed yet.
+    #[inline(never)]
     fn parse_values(&self, index: usize, GridCheck { grid, input, written, .. }: &mut GridCheck<'_>) {
         let column = &self.columns[index];
         let texts = Texts { input, written };
         for row_index in 0..grid.len() {
             let row = grid.row(texts, row_index);
-            if row.parsed(index).is_none() {
-                let value = column.value(row, index);
-                grid.values[index].set(row_index, value);
+            if !column.rules.value_type.is_number() {
+                if let Some(value) = column.value(row, index) {
+                    grid.values[index].set(row_index, value);
+                }
+            } else if let Some(number) = column.typed_number(row, index) {
+                grid.values[index].set(row_index, Value::Number(number));
             }
         }
     }

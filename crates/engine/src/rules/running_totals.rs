@@ -42,7 +42,7 @@ pub struct RecordView<'a> {
 impl<'a> RecordView<'a> {
     #[inline(always)]
     fn readable(&self, index: usize) -> Option<Row<'a>> {
-        self.row.filter(|row| row.cell(index).state != CellState::Unreadable)
+        self.row.filter(|row| row.cell(index).state() != CellState::Unreadable)
     }
 
     /// Whether the record meets the filter. `None` if a value that decides it is unreadable.
@@ -57,7 +57,7 @@ impl<'a> RecordView<'a> {
         let column = &self.columns[index];
         match prefix.and_then(|length| row.text(index).get(..length)) {
             _ if row.cell(index).is_empty() => Some(Decimal::default()),
-            Some(digits) => column.numbers(row.cell(index).state).parse_decimal(digits),
+            Some(digits) => column.numbers(row.cell(index).state()).parse_decimal(digits),
             None => column.number(row, index),
         }
     }
@@ -73,6 +73,17 @@ enum Balance {
     /// An operand cannot be read, and has only a warning for it.
     UnreadableOperand,
     Overflowed,
+}
+
+impl Balance {
+    #[inline(always)]
+    fn add(&mut self, amount: Decimal) {
+        let Self::Sum(sum) = self else { return };
+        match sum.checked_add(amount) {
+            Some(total) => *sum = total,
+            None => *self = Self::Overflowed,
+        }
+    }
 }
 
 impl Default for Balance {
@@ -156,22 +167,17 @@ impl<'a> RunningTotals<'a> {
     pub fn apply(&mut self, index: usize, role: &TotalRole, record: &RecordView<'_>) -> Option<(RuleId, String)> {
         let running_total = &mut self.running[index];
         let unknown = if record.is_invalid { Balance::InvalidOperand } else { Balance::UnreadableOperand };
-        let mut add = |filter, addend: Option<(usize, Option<usize>)>| {
-            let amount = match (record.meets(filter), addend) {
-                (Some(false), _) => return,
-                (Some(true), Some((column, prefix))) => record.addend(column, prefix),
-                (Some(true), None) => Some(Decimal::from(1)),
-                (None, _) => None,
-            };
-            running_total.balance = match (running_total.balance, amount) {
-                (_, None) => unknown,
-                (Balance::Sum(sum), Some(amount)) => sum.checked_add(amount).map_or(Balance::Overflowed, Balance::Sum),
-                (other, _) => other,
-            };
-        };
         match *role {
-            TotalRole::Count { ref filter } => add(filter, None),
-            TotalRole::Sum { column, prefix, ref filter } => add(filter, Some((column, prefix))),
+            TotalRole::Count { ref filter } => match record.meets(filter) {
+                Some(false) => {}
+                Some(true) => running_total.balance.add(Decimal::from(1)),
+                None => running_total.balance = unknown,
+            },
+            TotalRole::Sum { column, prefix, ref filter } => match record.meets(filter) {
+                Some(false) => {}
+                Some(true) if let Some(amount) = record.addend(column, prefix) => running_total.balance.add(amount),
+                _ => running_total.balance = unknown,
+            },
             TotalRole::Open => self.open(index),
             TotalRole::Close if running_total.is_in_header == Some(true) => {}
             TotalRole::Close | TotalRole::Reset => self.end_scope(index),

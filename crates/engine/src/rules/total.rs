@@ -64,12 +64,12 @@ pub enum TotalRole {
 }
 
 impl TotalRole {
-    /// The columns whose typed values it reads.
+    /// The columns that it reads.
     pub fn columns(&self) -> impl Iterator<Item = usize> {
         let (column, filter) = match self {
             Self::Open | Self::Close | Self::Reset => (None, &[][..]),
             Self::Count { filter } => (None, &filter[..]),
-            Self::Sum { column, prefix, filter } => (prefix.is_none().then_some(*column), &filter[..]),
+            Self::Sum { column, filter, .. } => (Some(*column), &filter[..]),
             Self::Remember { column } | Self::Declare { column } => (Some(*column), &[][..]),
         };
         filter.iter().map(|condition| condition.column).chain(column)

@@ -3,8 +3,6 @@
 //! A key is kept as 88 bits of its hash beside its line, in 16 bytes. Among a billion keys, the
 //! chance that any two are mistaken for each other is about one in a billion.
 
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::batch::{CellState, Row};
@@ -14,7 +12,14 @@ use super::value::ValueType;
 use crate::report::escape::cut;
 
 const LINE_BITS: u32 = 40;
+const LINE_MASK: u128 = (1 << LINE_BITS) - 1;
+
+/// It is not zero, because pages of zeros that are read before they are written cost two page faults.
+const FREE: u128 = u128::MAX;
 const SHARDS: usize = 48;
+
+/// For how many keys the memory is fetched at once.
+const LOOKAHEAD: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct UniqueKey {
@@ -31,12 +36,12 @@ impl UniqueKey {
             && matches!(columns[column].rules.value_type, ValueType::String)
         {
             let text = Some(row.text(column))
-                .filter(|text| !text.is_empty() && row.cell(column).state != CellState::Unreadable)?;
+                .filter(|text| !text.is_empty() && row.cell(column).state() != CellState::Unreadable)?;
             return Some(xxh3_128_with_seed(text.as_bytes(), self.rule.index.into()));
         }
         bytes.clear();
         for &column in &self.columns {
-            if row.cell(column).state == CellState::Unreadable {
+            if row.cell(column).state() == CellState::Unreadable {
                 return None;
             }
             match columns[column].value(row, column).and_then(|value| value.canonical()) {
@@ -68,12 +73,12 @@ impl UniqueKey {
 /// The keys seen so far.
 #[derive(Debug)]
 pub struct SeenKeys {
-    shards: [HashTable<u128>; SHARDS],
+    shards: [Shard; SHARDS],
 }
 
 impl Default for SeenKeys {
     fn default() -> Self {
-        Self { shards: std::array::from_fn(|_| HashTable::new()) }
+        Self { shards: std::array::from_fn(|_| Shard::default()) }
     }
 }
 
@@ -88,8 +93,6 @@ impl SeenKeys {
 
     /// Fills `repeats` with the index of each key that was seen before, and the line of its first use. A key
     /// for which `line` returns `None` is looked up but not remembered.
-    ///
-    /// A loop that does nothing else lets the processor wait for many cache misses at once.
     pub fn insert_all(
         &mut self,
         keys: &[Option<u128>],
@@ -97,23 +100,71 @@ impl SeenKeys {
         repeats: &mut Vec<(usize, u64)>,
     ) {
         repeats.clear();
-        repeats.extend(
-            keys.iter().enumerate().filter_map(|(index, hash)| Some((index, self.insert((*hash)?, line(index))?))),
-        );
+        for (group, first_index) in keys.chunks(LOOKAHEAD).zip((0..).step_by(LOOKAHEAD)) {
+            // Nearly every key misses the cache. In a loop that does nothing else, the misses overlap.
+            let touch = |&hash: &u128| self.shards[Self::shard(hash)].touch(hash);
+            std::hint::black_box(group.iter().flatten().map(touch).fold(0, u64::wrapping_add));
+            for (index, hash) in (first_index..).zip(group) {
+                let Some(hash) = *hash else { continue };
+                if let Some(first_line) = self.shards[Self::shard(hash)].insert(hash, line(index)) {
+                    repeats.push((index, first_line));
+                }
+            }
+        }
+    }
+}
+
+/// A hash table with linear probing. Unlike a general one, it finds a key with one miss of the cache, and
+/// keeps its entries in the order of their hashes, so that growing reads and writes memory in sequence.
+#[derive(Debug, Default)]
+struct Shard {
+    /// Each is a key above a line, or [`FREE`].
+    slots: Vec<u128>,
+    used: usize,
+}
+
+impl Shard {
+    #[inline(always)]
+    fn home(&self, hash: u128) -> usize {
+        (((hash >> 64) * self.slots.len() as u128) >> 64) as usize
     }
 
     #[inline(always)]
+    fn touch(&self, hash: u128) -> u64 {
+        let slot = |index: usize| self.slots.get(index).map_or(0, |slot| *slot as u64);
+        slot(self.home(hash)) ^ slot(self.home(hash) + 3)
+    }
+
+    /// The slot that has the key, or else the free one where it belongs.
+    #[inline(always)]
+    fn find(&mut self, hash: u128) -> &mut u128 {
+        let mut index = self.home(hash);
+        while self.slots[index] != FREE && self.slots[index] ^ hash > LINE_MASK {
+            index = if index + 1 == self.slots.len() { 0 } else { index + 1 };
+        }
+        &mut self.slots[index]
+    }
+
+    /// Returns the line on which the key stood before, if it did.
+    #[inline(always)]
     fn insert(&mut self, hash: u128, line: Option<u64>) -> Option<u64> {
-        let shard = &mut self.shards[Self::shard(hash)];
-        let table_hash = |entry: &u128| (entry >> 64) as u64;
-        let key = hash >> LINE_BITS;
-        let line_mask = (1 << LINE_BITS) - 1;
-        match shard.entry(table_hash(&hash), |entry| entry >> LINE_BITS == key, table_hash) {
-            Entry::Occupied(first) => Some(*first.get() as u64 & line_mask),
-            Entry::Vacant(slot) => {
-                slot.insert(key << LINE_BITS | u128::from(line? & line_mask));
-                None
-            }
+        if self.used * 4 >= self.slots.len() * 3 {
+            self.grow();
+        }
+        let slot = self.find(hash);
+        if *slot != FREE {
+            return Some((*slot & LINE_MASK) as u64);
+        }
+        *slot = hash & !LINE_MASK | u128::from(line?) & LINE_MASK;
+        self.used += 1;
+        None
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = vec![FREE; (2 * self.slots.len()).max(8)];
+        for entry in std::mem::replace(&mut self.slots, larger).into_iter().filter(|entry| *entry != FREE) {
+            *self.find(entry) = entry;
         }
     }
 }

@@ -65,7 +65,7 @@ pub enum Value {
     Boolean(bool),
     Moment(Moment),
     /// An identifier that has several spellings, reduced to a number.
-    Identity([u64; 2]),
+    Identity(u128),
 }
 
 impl ValueType {
@@ -91,15 +91,14 @@ impl ValueType {
     pub fn parse(&self, text: &str, numbers: &NumberFormat) -> Option<Value> {
         match self {
             Self::String => Some(Value::Text),
-            Self::Integer => numbers.parse(text).filter(|number| number.scale() == 0).map(Value::Number),
-            Self::Decimal => numbers.parse_decimal(text).map(Value::Number),
+            Self::Integer | Self::Decimal => self.number(None, || text, numbers).map(Value::Number),
             Self::Boolean(None) => boolean(text).map(Value::Boolean),
             Self::Boolean(Some([yes, no])) => (text == yes || text == no).then(|| Value::Boolean(text == yes)),
             Self::Temporal(_, format) => format.parse(text).map(Value::Moment),
             Self::Email => identifier::is_email(text).then_some(Value::Text),
-            Self::Uuid => identifier::uuid(text).map(Value::identity),
+            Self::Uuid => identifier::uuid(text).map(Value::Identity),
             Self::Iban => {
-                identifier::iban(text).map(|iban| Value::identity(xxhash_rust::xxh3::xxh3_128(iban.as_bytes())))
+                identifier::iban(text).map(|iban| Value::Identity(xxhash_rust::xxh3::xxh3_128(iban.as_bytes())))
             }
             Self::Aba => identifier::is_aba(text).then_some(Value::Text),
         }
@@ -109,19 +108,34 @@ impl ValueType {
     #[inline(always)]
     pub fn convert<'t>(
         &self,
-        parsed: Option<Value>,
+        parsed: Option<&Value>,
         text: impl FnOnce() -> &'t str,
         numbers: &NumberFormat,
     ) -> Option<Value> {
         match (self, parsed) {
             (Self::String, _) => Some(Value::Text),
-            (Self::Integer, Some(Value::Number(number))) => parsed.filter(|_| number.scale() == 0),
-            (Self::Decimal, Some(Value::Number(_)))
-            | (Self::Boolean(_), Some(Value::Boolean(_)))
+            (Self::Integer | Self::Decimal, _) => self.number(parsed, text, numbers).map(Value::Number),
+            (Self::Boolean(_), Some(Value::Boolean(_)))
             | (Self::Temporal(..), Some(Value::Moment(_)))
-            | (Self::Uuid | Self::Iban, Some(Value::Identity(_))) => parsed,
+            | (Self::Uuid | Self::Iban, Some(Value::Identity(_))) => parsed.copied(),
             _ => self.parse(text(), numbers),
         }
+    }
+
+    /// [`ValueType::convert`] for the two types of number.
+    #[inline(always)]
+    pub fn number<'t>(
+        &self,
+        parsed: Option<&Value>,
+        text: impl FnOnce() -> &'t str,
+        numbers: &NumberFormat,
+    ) -> Option<Decimal> {
+        let is_integer = matches!(self, Self::Integer);
+        let number = match parsed {
+            Some(Value::Number(number)) => *number,
+            _ => numbers.parse_with(text(), !is_integer)?,
+        };
+        (!is_integer || number.scale() == 0).then_some(number)
     }
 
     pub fn is_number(&self) -> bool {
@@ -181,13 +195,8 @@ fn boolean(text: &str) -> Option<bool> {
 }
 
 impl Value {
-    /// Stores the bits in two halves, because a `u128` would raise the alignment, and so the size, of every value.
-    fn identity(bits: u128) -> Self {
-        Self::Identity([(bits >> 64) as u64, bits as u64])
-    }
-
     /// The order of two values of one type. Returns `None` for [`Value::Text`], which does not hold its text.
-    #[inline]
+    #[inline(always)]
     pub fn order(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Number(a), Self::Number(b)) => Some(a.cmp(b)),
@@ -199,14 +208,14 @@ impl Value {
     }
 
     /// A form that is equal for equal values of one type, however they were written. `None` for text.
-    #[inline]
+    #[inline(always)]
     pub fn canonical(&self) -> Option<(i128, u8)> {
         match *self {
             Self::Text => None,
             Self::Number(number) => Some(number.canonical()),
             Self::Boolean(boolean) => Some((boolean.into(), 0)),
             Self::Moment(moment) => Some((moment.instant(), 0)),
-            Self::Identity([high, low]) => Some((i128::from(high.cast_signed()) << 64 | i128::from(low), 0)),
+            Self::Identity(bits) => Some((bits.cast_signed(), 0)),
         }
     }
 }

@@ -12,7 +12,6 @@ use crate::format::csv::{DELIMITERS, Dialect};
 use crate::profile::table::{CsvOptions, HeaderName};
 use crate::report::escape::quoted;
 use crate::report::{Failure, Finding};
-use crate::rules::screen::Screen;
 use crate::rules::value::ValueType;
 
 pub(super) enum HeaderError {
@@ -191,11 +190,7 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
         {
             let span = position.map_or(0..0, |position| position..position + 1);
             if self.reader.table.types[0].fields[column].span != span {
-                let field = &mut self.reader.table.to_mut().types[0].fields[column];
-                if span.is_empty() {
-                    field.screen = Screen::default();
-                }
-                field.span = span;
+                self.reader.table.to_mut().types[0].fields[column].span = span;
             }
         }
         let named_fields =

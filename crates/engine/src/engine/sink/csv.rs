@@ -2,38 +2,58 @@
 
 use std::io;
 
-use wide::u8x16;
-
+use super::csv_writer::CsvWriter;
 use super::file::SharedFile;
 use super::interface::{Encoder, Rows, Sink};
 use super::layout::{ColumnSource, OutputLayout};
-use crate::rules::batch::Row;
+use crate::profile::table::TypeLayout;
+use crate::rules::batch::{Cell, Row, Texts};
 use crate::rules::fault::Faults;
 use crate::rules::record::RecordType;
-
-/// A field shorter than this is copied, and searched for bytes that need quoting, without a loop.
-const WINDOW: usize = 32;
 
 pub struct CsvSink<'a> {
     layout: OutputLayout<'a>,
     delimiter: u8,
+    /// Set if every value is written as its cell has it: each column's index, and whether it may need quotes.
+    verbatim_columns: Option<Vec<(usize, bool)>>,
+    /// For each record type, the columns in which a valid value can be a formula.
+    formula_columns: Vec<Vec<usize>>,
     file: &'a dyn SharedFile,
 }
 
 impl<'a> CsvSink<'a> {
     pub fn new(layout: OutputLayout<'a>, input_delimiter: Option<u8>, file: &'a dyn SharedFile) -> io::Result<Self> {
         let delimiter = layout.table.output.delimiter.or(input_delimiter.filter(|&byte| byte != b'"')).unwrap_or(b',');
-        let mut header = CsvWriter { bytes: Vec::new(), delimiter };
+        let mut header = CsvWriter::new(delimiter);
         // Column names need escaping too, because a pipeline config takes them from the partner's file.
-        layout.names.iter().for_each(|name| header.push_escaped(name, is_formula(name)));
+        layout.names.iter().for_each(|name| header.push_field(name.as_bytes(), name.len(), is_formula(name)));
         header.end_row(0);
-        file.append(&header.bytes).map(|()| Self { layout, delimiter, file })
+        file.append(header.bytes())?;
+
+        let columns = &layout.table.types[0].record.columns;
+        let verbatim = |source: &ColumnSource| match *source {
+            ColumnSource::Column(index) if columns[index].numbers.implied == 0 => {
+                Some((index, [delimiter, b'"', b'\n', b'\r'].into_iter().any(|byte| columns[index].may_contain(byte))))
+            }
+            _ => None,
+        };
+        let formula_columns = |TypeLayout { record, .. }: &TypeLayout| {
+            let may_be_formula = |index: &usize| b"=(|!".iter().any(|&byte| record.columns[*index].may_contain(byte));
+            (0..record.columns.len()).filter(may_be_formula).collect()
+        };
+        Ok(Self {
+            verbatim_columns: layout.sources[0].iter().map(verbatim).collect(),
+            formula_columns: layout.table.types.iter().map(formula_columns).collect(),
+            layout,
+            delimiter,
+            file,
+        })
     }
 }
 
 impl Sink for CsvSink<'_> {
     fn encoder(&self) -> Box<dyn Encoder + '_> {
-        let writer = CsvWriter { bytes: Vec::new(), delimiter: self.delimiter };
+        let writer = CsvWriter::new(self.delimiter);
         Box::new(CsvEncoder { sink: self, writer, has_formulas: false, scratch: String::new() })
     }
 }
@@ -50,14 +70,10 @@ impl Encoder for CsvEncoder<'_> {
     fn prepare(&mut self, rows: Rows<'_>, faults: &mut Faults) {
         let OutputLayout { table, names, sources } = &self.sink.layout;
         self.has_formulas = false;
-        if !table.output.escape_formulas {
+        if !table.output.escape_formulas || !self.sink.has_formula(rows) {
             return;
         }
         for (record_type, row) in rows.all() {
-            let may_be_formula = |cell| may_start_formula(row.texts.bytes_from(cell).first().copied().unwrap_or(b'a'));
-            if !row.cells().iter().fold(false, |found, cell| found | (may_be_formula(*cell) & !cell.is_empty())) {
-                continue;
-            }
             for (name, source) in names.iter().zip(&sources[record_type]) {
                 if matches!(source, ColumnSource::Column(index) if is_formula(row.text(*index)))
                     && !faults.is_invalid(row.place())
@@ -75,26 +91,26 @@ impl Encoder for CsvEncoder<'_> {
 
     fn encode(&mut self, rows: Rows<'_>, faults: &Faults) {
         let OutputLayout { table, sources, .. } = &self.sink.layout;
-        let has_no_implied_point =
-            |record: &RecordType| record.columns.iter().all(|column| column.numbers.implied == 0);
-        let is_verbatim = !self.has_formulas && table.types.iter().all(|layout| has_no_implied_point(&layout.record));
-        self.writer.bytes.clear();
+        self.writer.length = 0;
         for (record_type, row) in rows.valid(faults) {
-            let (start, cells) = (self.writer.bytes.len(), row.cells());
-            for &source in &sources[record_type] {
-                match source {
-                    ColumnSource::Column(index) if is_verbatim => {
-                        self.writer.push(row.texts.bytes_from(cells[index]), cells[index].len())
-                    }
-                    _ => self.push_formatted(&table.types[record_type].record, row, source),
-                }
+            if let (Some(columns), false) = (&self.sink.verbatim_columns, self.has_formulas) {
+                let cells = row.cells();
+                self.writer.push_row(
+                    row.texts,
+                    columns.iter().map(|&(index, may_need_quotes)| (cells[index], may_need_quotes)),
+                );
+            } else {
+                let start = self.writer.length;
+                sources[record_type]
+                    .iter()
+                    .for_each(|&source| self.push_formatted(&table.types[record_type].record, row, source));
+                self.writer.end_row(start);
             }
-            self.writer.end_row(start);
         }
     }
 
     fn write(&mut self) -> io::Result<()> {
-        self.sink.file.append(&self.writer.bytes)
+        self.sink.file.append(self.writer.bytes())
     }
 }
 
@@ -112,69 +128,19 @@ impl CsvEncoder<'_> {
                 None => row.text(index),
             },
         };
-        self.writer.push_escaped(text, self.has_formulas && is_formula(text));
+        self.writer.push_field(text.as_bytes(), text.len(), self.has_formulas && is_formula(text));
     }
 }
 
-struct CsvWriter {
-    bytes: Vec<u8>,
-    delimiter: u8,
-}
-
-impl CsvWriter {
-    /// Appends the first `length` bytes of `rest` as a field, and a delimiter.
-    #[inline(always)]
-    fn push(&mut self, rest: &[u8], length: usize) {
-        if let Some(window) = rest.first_chunk::<WINDOW>().filter(|_| length < WINDOW)
-            && self.special_byte_mask(window).trailing_zeros() as usize >= length
-        {
-            let start = self.bytes.len();
-            self.bytes.extend_from_slice(window);
-            self.bytes[start + length] = self.delimiter;
-            self.bytes.truncate(start + length + 1);
-        } else {
-            self.push_any(&rest[..length], false);
-        }
-    }
-
-    /// A bit for each byte that needs quotes around its field.
-    #[inline(always)]
-    fn special_byte_mask(&self, window: &[u8; WINDOW]) -> u32 {
-        window.as_chunks::<16>().0.iter().rev().fold(0, |bits, lane| {
-            let is = |byte| u8x16::from_array(*lane).simd_eq(u8x16::splat(byte));
-            bits << 16 | (is(self.delimiter) | is(b'"') | is(b'\n') | is(b'\r')).to_bitmask()
-        })
-    }
-
-    fn push_escaped(&mut self, text: &str, is_formula: bool) {
-        self.push_any(text.as_bytes(), is_formula);
-    }
-
-    #[inline(never)]
-    fn push_any(&mut self, field: &[u8], is_formula: bool) {
-        let is_special = |byte: u8| (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
-        let needs_quotes = field.iter().fold(is_formula && is_special(b'\''), |found, &byte| found | is_special(byte));
-        self.bytes.extend(needs_quotes.then_some(b'"'));
-        self.bytes.extend(is_formula.then_some(b'\''));
-        let mut copied = 0;
-        for quote in needs_quotes.then(|| memchr::memchr_iter(b'"', field)).into_iter().flatten() {
-            self.bytes.extend_from_slice(&field[copied..=quote]);
-            copied = quote;
-        }
-        self.bytes.extend_from_slice(&field[copied..]);
-        self.bytes.extend(needs_quotes.then_some(b'"'));
-        self.bytes.push(self.delimiter);
-    }
-
-    /// Ends the row that began at `start`.
-    #[inline(always)]
-    fn end_row(&mut self, start: usize) {
-        self.bytes.pop();
-        // A row of one empty field would be a blank line.
-        if self.bytes.len() == start {
-            self.bytes.extend(b"\"\"");
-        }
-        self.bytes.push(b'\n');
+impl CsvSink<'_> {
+    fn has_formula(&self, Rows { input, batch }: Rows<'_>) -> bool {
+        let texts = Texts { input, written: &batch.written };
+        let is_formula = |cell: Cell| {
+            may_start_formula(texts.bytes_from(cell).first().copied().unwrap_or(b'a')) & !cell.is_empty()
+                && is_formula(texts.text(cell))
+        };
+        let mut grids = batch.grids.iter().zip(&self.formula_columns);
+        grids.any(|(grid, columns)| columns.iter().any(|&index| grid.column(index).any(is_formula)))
     }
 }
 

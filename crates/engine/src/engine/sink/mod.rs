@@ -1,6 +1,7 @@
 //! Writes the rows that pass. Every format of output is a [`Sink`].
 
 mod csv;
+mod csv_writer;
 mod file;
 mod interface;
 mod json_lines;

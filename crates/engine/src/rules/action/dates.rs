@@ -65,7 +65,7 @@ pub fn rewrite(cell: &mut ActionCell<'_>, from: &DateFormat, to: &DateFormat) ->
     match from.parse(cell.text) {
         Some(moment) if moment.has_doubtful_century(cell.today) && to.writes_century() => cell.fail(DOUBTFUL_CENTURY),
         Some(moment) => {
-            to.write(moment, cell.out);
+            to.write(&moment, cell.out);
             Effect::Rewritten(cell.state)
         }
         None => {

@@ -4,16 +4,13 @@ use jiff::civil::Date;
 
 use crate::report::escape::shown;
 use crate::report::{Failure, FailureKind};
-use crate::rules::batch::{Cell, CellState, Grid, Row, Texts};
+use crate::rules::batch::{Cell, CellState, Grid, MAX_TEXT_BYTES, Row, Texts};
 use crate::rules::column::Column;
 use crate::rules::constraint::explain_type;
 use crate::rules::decimal::Decimal;
 use crate::rules::fault::{Detail, Faults, RuleId};
 use crate::rules::number::NumberFormat;
 use crate::rules::value::{Value, ValueType};
-
-/// The most text that actions may write for one batch, because cells keep offsets in 32 bits.
-const MAX_WRITTEN_BYTES: usize = 1 << 30;
 
 /// How findings name an action.
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,13 +62,17 @@ pub enum Effect {
 
 impl ColumnPass<'_> {
     #[inline(always)]
-    pub(super) fn apply(&mut self, action: impl Fn(&mut ActionCell<'_>) -> Effect) {
+    pub(super) fn apply(&mut self, action: impl FnMut(&mut ActionCell<'_>) -> Effect) {
         self.apply_then(action, |_| ());
     }
 
     /// `finish` changes all new texts at once, which is faster than changing each.
     #[inline(never)]
-    pub(super) fn apply_then(&mut self, action: impl Fn(&mut ActionCell<'_>) -> Effect, finish: impl FnOnce(&mut str)) {
+    pub(super) fn apply_then(
+        &mut self,
+        mut action: impl FnMut(&mut ActionCell<'_>) -> Effect,
+        finish: impl FnOnce(&mut str),
+    ) {
         let Self { columns, index, today, input, rules, visits_empty, .. } = *self;
         let grid = &mut *self.grid;
         let out = &mut *self.scratch;
@@ -82,34 +83,40 @@ impl ColumnPass<'_> {
         for row_index in 0..grid.len() {
             let (row, start) = (grid.row(texts, row_index), out.len());
             let cell = row.cell(index);
-            if cell.is_checked || cell.is_empty() && !visits_empty {
+            if cell.is_checked() || cell.is_empty() && !visits_empty {
                 continue;
             }
-            let (text, state) = (texts.text(cell), cell.state);
-            let effect = if base + start < MAX_WRITTEN_BYTES {
-                action(&mut ActionCell { text, state, row, columns, index, today, out, faults, rules })
-            } else {
-                let message = "the actions make this record longer than the limit of 1 GiB";
-                faults.stop_at(row.place(), Failure::new(FailureKind::Limit, message));
-                Effect::Failed
-            };
-            let (state, value) = match effect {
+            let (text, state) = (texts.text(cell), cell.state());
+            let state = match action(&mut ActionCell { text, state, row, columns, index, today, out, faults, rules }) {
                 Effect::Kept => continue,
-                Effect::Rewritten(state) => (state, None),
+                Effect::Rewritten(state) => {
+                    grid.values[index].forget(row_index);
+                    state
+                }
                 Effect::Computed(number) => {
                     number.write(out);
-                    (CellState::Plain, Some(Value::Number(number)))
+                    grid.values[index].set(row_index, Value::Number(number));
+                    CellState::Plain
                 }
                 Effect::Failed => {
                     out.truncate(start);
                     let cell = grid.cell_mut(row_index, index);
-                    cell.is_checked = true;
-                    cell.state = if rules.failure.warning { cell.state } else { CellState::Unreadable };
+                    if rules.failure.warning {
+                        cell.mark_checked_if(true)
+                    } else {
+                        cell.mark_unreadable()
+                    }
                     continue;
                 }
             };
+            if base + out.len() >= MAX_TEXT_BYTES {
+                let message = "the actions make this record longer than the limit of 1 GiB";
+                faults.stop_at(grid.places[row_index], Failure::new(FailureKind::Limit, message));
+                out.truncate(start);
+                grid.column_mut(index).skip(row_index).for_each(Cell::mark_unreadable);
+                break;
+            }
             *grid.cell_mut(row_index, index) = Cell::written(base + start..base + out.len(), state);
-            grid.values[index].set(row_index, value);
         }
         finish(out);
         self.written.push_str(out);

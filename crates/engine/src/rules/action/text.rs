@@ -131,7 +131,7 @@ pub fn join(cell: &mut ActionCell<'_>, fields: &[usize], delimiter: &str) -> Eff
             None => cell.out.push_str(text),
         }
         // The result stays a plain number only if it is one computed number and nothing else.
-        let is_plain = state.is_none() && (number.is_some() || row.cell(field).state == CellState::Plain);
+        let is_plain = state.is_none() && (number.is_some() || row.cell(field).state() == CellState::Plain);
         state = Some(if is_plain { CellState::Plain } else { CellState::AsRead });
     }
     Effect::Rewritten(state.unwrap_or_default())

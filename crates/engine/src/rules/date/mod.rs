@@ -1,14 +1,14 @@
 //! Dates and times in Java-style patterns (`dd.MM.yyyy HH:mm`), read strictly.
 
 mod compile;
+mod fixed;
 mod item;
 mod moment;
 mod read;
 mod write;
 
-use std::ops::RangeInclusive;
-
 use self::compile::compile;
+use self::fixed::FixedDate;
 use self::item::{PatternItem, Unit, has_any_unit};
 pub use self::moment::Moment;
 use self::read::{DateParts, read};
@@ -26,6 +26,8 @@ pub enum Temporal {
 #[derive(Clone, Debug)]
 pub struct DateFormat {
     patterns: Vec<Vec<PatternItem>>,
+    /// Set if the first pattern is of that kind.
+    pub fixed: Option<FixedDate>,
     /// How messages name it.
     pub name: String,
     /// A year of two digits falls in the hundred years from this one.
@@ -57,14 +59,21 @@ impl DateFormat {
             Temporal::Date => (vec![date], "yyyy-MM-dd"),
             Temporal::Time => (vec![time], "HH:mm:ss"),
         };
-        Self { patterns, name: name.to_owned(), base_year: None, has_hour_24: false }
+        Self {
+            fixed: FixedDate::of(&patterns[0]),
+            patterns,
+            name: name.to_owned(),
+            base_year: None,
+            has_hour_24: false,
+        }
     }
 
     pub fn new(patterns: &[impl AsRef<str>]) -> Result<Self, String> {
         let names: Vec<_> = patterns.iter().map(AsRef::as_ref).collect();
         let compile = |pattern: &&str| compile(pattern).map_err(|why| format!("in '{pattern}', {why}"));
-        let patterns = names.iter().map(compile).collect::<Result<_, _>>()?;
-        Ok(Self { patterns, name: names.join(" or "), base_year: None, has_hour_24: true })
+        let patterns: Vec<_> = names.iter().map(compile).collect::<Result<_, _>>()?;
+        let fixed = patterns.first().and_then(|items| FixedDate::of(items));
+        Ok(Self { patterns, fixed, name: names.join(" or "), base_year: None, has_hour_24: true })
     }
 
     pub fn with_base_year(self, base_year: Option<i16>) -> Self {
@@ -99,8 +108,16 @@ impl DateFormat {
         parts.iter().any(|units| self.patterns.iter().any(|items| has_any_unit(items, units)) && lacks(units))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn parse(&self, text: &str) -> Option<Moment> {
+        match &self.fixed {
+            Some(fixed) if let Some(moment) = fixed.read(text.as_bytes()) => Some(moment),
+            _ => self.parse_any(text),
+        }
+    }
+
+    #[inline(never)]
+    fn parse_any(&self, text: &str) -> Option<Moment> {
         self.patterns.iter().find_map(|items| {
             let mut parts = DateParts::default();
             read(items, text.as_bytes(), &mut parts)?
@@ -109,35 +126,17 @@ impl DateFormat {
         })
     }
 
-    /// For a first pattern such as `dd.MM.yyyy`, which has only a year, a month, a day and literals: the range
-    /// of bytes allowed at each position, and where the year, the month and the day start.
-    pub fn fixed_date(&self) -> Option<(Vec<RangeInclusive<u8>>, [u8; 3])> {
-        let (mut ranges, mut starts) = (Vec::new(), [None; 3]);
-        for item in self.patterns.first()? {
-            let (part, width) = match *item {
-                PatternItem::Literal(c) => {
-                    ranges.extend(c.encode_utf8(&mut [0; 4]).bytes().map(|byte| byte..=byte));
-                    continue;
-                }
-                PatternItem::Digits { unit: Unit::Year, .. } => (0, 4),
-                PatternItem::Digits { unit: Unit::Month, .. } => (1, 2),
-                PatternItem::Digits { unit: Unit::Day, .. } => (2, 2),
-                _ => return None,
-            };
-            starts[part] = Some(u8::try_from(ranges.len()).ok()?);
-            ranges.extend(std::iter::repeat_n(b'0'..=b'9', width));
-        }
-        Some((ranges, [starts[0]?, starts[1]?, starts[2]?]))
-    }
-
     /// Whether `text` has the right shape, even if it names no real day.
     pub fn has_shape(&self, text: &str) -> bool {
         let fits = |items: &Vec<PatternItem>| read(items, text.as_bytes(), &mut DateParts::default());
         self.patterns.iter().filter_map(fits).any(<[u8]>::is_empty)
     }
 
-    pub fn write(&self, moment: Moment, out: &mut String) {
-        write(self.patterns.first().map_or(&[], Vec::as_slice), moment, out);
+    #[inline(always)]
+    pub fn write(&self, moment: &Moment, out: &mut String) {
+        if self.fixed.as_ref().and_then(|fixed| fixed.write(moment.date, out)).is_none() {
+            write(self.patterns.first().map_or(&[], Vec::as_slice), moment, out);
+        }
     }
 }
 
@@ -188,7 +187,7 @@ mod tests {
     fn rewrite(pattern: &str, text: &str) -> Option<String> {
         let moment = DateFormat::new(&[pattern]).unwrap().parse(text)?;
         let mut out = String::new();
-        DateFormat::new(&["yyyy-MM-dd'T'HH:mm:ss.SSSXXX"]).unwrap().write(moment, &mut out);
+        DateFormat::new(&["yyyy-MM-dd'T'HH:mm:ss.SSSXXX"]).unwrap().write(&moment, &mut out);
         Some(out)
     }
 
@@ -219,6 +218,29 @@ mod tests {
     fn refuses_the_usual_slips() {
         for pattern in ["YYYY-MM-dd", "yyyy-MM-DD", "yyyy-mm-dd", "hh:mm", "%Y", "yyyy-MM-ddTHH", "[yyyy", "yyyy'"] {
             assert!(DateFormat::new(&[pattern]).is_err(), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn the_fast_path_reads_and_writes_like_the_general_one() {
+        for pattern in ["yyyy-MM-dd", "d.M.yyyy", "MMddyyyy", "yyyyMd", "yyyy年MM月dd日"] {
+            let fast = DateFormat::new(&[pattern]).unwrap();
+            let general = DateFormat { fixed: None, ..fast.clone() };
+            let fixed = fast.fixed.as_ref().unwrap();
+            for seed in 0..20_000_u64 {
+                let random = xxhash_rust::xxh3::xxh3_128(&seed.to_le_bytes()).to_le_bytes();
+                let byte = |(range, random): (&std::ops::RangeInclusive<u8>, &u8)| match range.clone().count() {
+                    1 => *range.start(),
+                    _ => b"000111223489:/"[usize::from(*random) % 14],
+                };
+                let text =
+                    String::from_utf8(fixed.ranges.iter().zip(random.iter().cycle()).map(byte).collect()).unwrap();
+                let rewritten = |format: &DateFormat| {
+                    let mut out = String::new();
+                    format.parse(&text).map(|moment| format.write(&moment, &mut out)).map(|()| out)
+                };
+                assert_eq!(rewritten(&fast), rewritten(&general), "{pattern}: {text}");
+            }
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Writes a moment by a pattern's items.
 
+use std::fmt::Write;
+
 use super::item::{MONTHS, PatternItem, Unit, WEEKDAYS, full_or_short};
 use super::moment::Moment;
 
-pub(super) fn write(items: &[PatternItem], moment: Moment, out: &mut String) {
-    let Moment { date, time, offset_seconds, .. } = moment;
+pub(super) fn write(items: &[PatternItem], moment: &Moment, out: &mut String) {
+    let Moment { date, time, offset_seconds, .. } = *moment;
     for item in items {
         match *item {
             PatternItem::Literal(c) => out.push(c),
@@ -44,14 +46,17 @@ pub(super) fn write(items: &[PatternItem], moment: Moment, out: &mut String) {
 
 #[inline(always)]
 fn push_digits(value: u32, min: u8, out: &mut String) {
-    let digit = |place: u32| char::from(b'0' + (value / place % 10) as u8);
-    match min {
-        2 if value < 100 => out.extend([10, 1].map(digit)),
-        4 => out.extend([1000, 100, 10, 1].map(digit)),
-        _ => out.extend(
-            (0..min.max(1 + value.checked_ilog10().unwrap_or(0) as u8))
-                .rev()
-                .map(|place| digit(10_u32.pow(place.into()))),
-        ),
+    let mut push_pair = |pair: u32| {
+        out.push(char::from(b'0' + (pair / 10 % 10) as u8));
+        out.push(char::from(b'0' + (pair % 10) as u8));
+    };
+    match (min, value) {
+        (2, ..100) | (1, 10..100) => push_pair(value),
+        (4, ..10_000) => {
+            push_pair(value / 100);
+            push_pair(value % 100);
+        }
+        (1, ..10) => out.push(char::from(b'0' + value as u8)),
+        _ => _ = write!(out, "{value:0width$}", width = usize::from(min)),
     }
 }

@@ -49,10 +49,10 @@ impl Screen {
             }
             (ValueType::Email, []) => screen.set_check(FastCheck::Email, 1..=WINDOW),
             (ValueType::Temporal(_, format), [])
-                if let Some((ranges, starts)) = format.fixed_date()
-                    && let Some(shape) = shape(&ranges) =>
+                if let Some(date) = &format.fixed
+                    && let Some(shape) = shape(&date.ranges) =>
             {
-                screen.set_check(FastCheck::Date(shape, starts), ranges.len()..=ranges.len())
+                screen.set_check(FastCheck::Date(shape, date.starts), date.ranges.len()..=date.ranges.len())
             }
             (ValueType::Integer | ValueType::Decimal, _) if let Some(number) = number(column, &others) => {
                 screen.set_check(FastCheck::Number(number), 1..=15)

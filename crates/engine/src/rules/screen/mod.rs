@@ -87,7 +87,17 @@ fn first_16(window: &[u8]) -> u128 {
 /// A value of 1 to 15 bytes, and its length, as one number.
 #[inline(always)]
 fn pack_word(window: &[u8], length: usize) -> u128 {
-    first_16(window) & !(u128::MAX >> (8 * (length & 15))) | length as u128
+    // Looking the mask up is faster than shifting 128 bits by a variable amount.
+    static MASKS: [u128; 16] = {
+        let (mut masks, mut length) = ([0; 16], 0);
+        while length < 16 {
+            masks[length] = (1 << (8 * length)) - 1;
+            length += 1;
+        }
+        masks
+    };
+    u128::from_le_bytes(window.first_chunk().copied().unwrap_or_default()) & MASKS[length & 15]
+        | (length as u128) << 120
 }
 
 #[inline(always)]
@@ -110,26 +120,67 @@ impl Screen {
     /// value must be UTF-8.
     #[inline(always)]
     pub fn passes(&self, rest: &[u8], length: usize) -> bool {
-        let Some(window) = rest.first_chunk::<WINDOW>() else { return false };
-        let fits = (self.shortest <= length) & (length <= self.longest);
-        let is_trimmed = || (window[0] > b' ') & rest.get(length.saturating_sub(1)).is_some_and(|last| *last > b' ');
-        let value_mask = !(u64::MAX << (length & 63));
-        let is_good = match &self.check {
-            FastCheck::Never => false,
-            FastCheck::Text => is_trimmed(),
-            FastCheck::Pattern(pattern) => fits && is_trimmed() && pattern.matches_bytes(&rest[..length]),
-            FastCheck::Shape(shape) => shape.holds(window),
-            FastCheck::Date(shape, starts) => shape.holds(window) & is_plain_date(window, *starts),
-            FastCheck::Words(words, multiplier) => {
+        let mut result = false;
+        self.test_each([()].into_iter(), |()| (rest, length), |(), passes| result = passes);
+        result
+    }
+
+    /// [`Screen::passes`] for the `value` of each item. Each kind of screen has a loop of its own. A screen that
+    /// cannot pass anything reports nothing.
+    #[inline(always)]
+    pub fn test_each<'a, T>(
+        &self,
+        items: impl Iterator<Item = T>,
+        value: impl Fn(&T) -> (&'a [u8], usize),
+        mut report: impl FnMut(T, bool),
+    ) {
+        let Self { shortest, longest, passes_empty, .. } = *self;
+        macro_rules! test_with {
+            (|$rest:pat_param, $window:pat_param, $length:ident| $is_good:expr) => {
+                for item in items {
+                    let (rest, $length) = value(&item);
+                    let passes = match (rest, rest.first_chunk::<WINDOW>()) {
+                        ($rest, Some($window)) => {
+                            (shortest <= $length) & ($length <= longest) & $is_good | ($length == 0) & passes_empty
+                        }
+                        _ => false,
+                    };
+                    report(item, passes);
+                }
+            };
+        }
+        match &self.check {
+            FastCheck::Never => {}
+            FastCheck::Text => test_with!(|rest, window, length| is_trimmed(rest, window, length)),
+            FastCheck::Pattern(pattern) => test_with!(|rest, window, length| {
+                length <= longest && is_trimmed(rest, window, length) && pattern.matches_bytes(&rest[..length])
+            }),
+            FastCheck::Shape(shape) => test_with!(|_, window, length| shape.holds(window)),
+            FastCheck::Date(shape, starts) => {
+                test_with!(|_, window, length| shape.holds(window) & is_plain_date(window, *starts));
+            }
+            FastCheck::Words(words, multiplier) => test_with!(|_, window, length| {
                 let word = pack_word(window, length);
                 words[slot(word, *multiplier)] == word
-            }
-            FastCheck::Number(number) => number.holds(window, length, value_mask),
-            FastCheck::Email if length <= 32 => is_plain_email::<2>(window, value_mask),
-            FastCheck::Email => is_plain_email::<3>(window, value_mask),
-        };
-        fits & is_good | (length == 0) & self.passes_empty
+            }),
+            FastCheck::Number(number) => test_with!(|_, window, length| number.holds(window, length)),
+            FastCheck::Email => test_with!(|_, window, length| match length {
+                ..=32 => is_plain_email::<2>(window, value_mask(length)),
+                _ => is_plain_email::<3>(window, value_mask(length)),
+            }),
+        }
     }
+}
+
+#[inline(always)]
+fn is_trimmed(rest: &[u8], window: &[u8; WINDOW], length: usize) -> bool {
+    (window[0] > b' ') & rest.get(length.saturating_sub(1)).is_some_and(|last| *last > b' ')
+}
+
+/// A bit for each byte of a value.
+#[inline(always)]
+fn value_mask(length: usize) -> u64 {
+    !(u64::MAX << (length & 63))
 }
 
 impl ByteRanges {
@@ -141,7 +192,8 @@ impl ByteRanges {
 
 impl NumberBounds {
     #[inline(always)]
-    fn holds(&self, window: &[u8; WINDOW], length: usize, value_mask: u64) -> bool {
+    fn holds(&self, window: &[u8; WINDOW], length: usize) -> bool {
+        let value_mask = value_mask(length);
         let minus = usize::from(window[0] == b'-');
         let non_digits = !bits::<1>(window, |lane| between(lane, b'0', b'9')) & value_mask & !(minus as u64);
         let point = (non_digits | !value_mask).trailing_zeros() as usize;
