@@ -1,10 +1,12 @@
 //! Takes the records that a reader finds in a chunk, and checks them a batch at a time.
 
+use std::iter;
 use std::ops::Range;
 
 use super::plan::{Plan, TypePlan};
 use crate::format::parallel::Halt;
 use crate::format::source::ReadError;
+use crate::profile::table::FieldLayout;
 use crate::report::Finding;
 use crate::rules::batch::{Batch, Cell, CellWriter, Texts};
 use crate::rules::fault::{Detail, Faults, Place, RuleId};
@@ -144,13 +146,30 @@ impl<'a> Checker<'a> {
         &mut self,
         record_type: usize,
         raw: Range<usize>,
-        columns: impl ExactSizeIterator<Item = (usize, C)>,
+        columns: impl Iterator<Item = C>,
         mut read: impl FnMut(C, CellWriter<'_>, &mut Faults, Place) -> Cell,
     ) {
-        let (place, width) = (self.place(), self.plan.types[record_type].uses.len());
+        let (place, screened) = (self.place(), None::<iter::Empty<_>>);
         let CheckedBatch { batch, faults, .. } = self.checked;
-        batch.push_row(record_type, place, raw, columns, |column, writer| read(column, writer, faults, place));
-        self.count_record(width);
+        let read = |column, writer: CellWriter<'_>| read(column, writer, faults, place);
+        batch.push_row(record_type, place, raw, screened, columns.enumerate(), read);
+        self.count_record(self.plan.types[record_type].uses.len());
+    }
+
+    /// Adds a record that has passed its screens. `span` finds a screened field by where it starts, and `read`
+    /// makes the other cells.
+    #[inline(always)]
+    pub fn add_screened_row(
+        &mut self,
+        record_type: usize,
+        raw: Range<usize>,
+        span: impl Fn(usize) -> Range<usize>,
+        read: impl FnMut(&'a FieldLayout, CellWriter<'_>) -> Cell,
+    ) {
+        let (place, plan) = (self.place(), &self.plan.types[record_type]);
+        let screened = plan.screened_and_read.iter().map(|&(index, start)| (index, span(start)));
+        self.checked.batch.push_row(record_type, place, raw, Some(screened), plan.unscreened.iter().copied(), read);
+        self.count_record(plan.uses.len());
     }
 
     #[inline(always)]

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::checker::Checker;
-use super::plan::TypePlan;
 use super::reader::{Decoded, RecordReader};
 use crate::format::csv::repeated_header::{self, HeaderNames, Repeat};
 use crate::format::csv::{Dialect, Field, Tokenizer, is_blank};
@@ -106,7 +105,7 @@ impl RecordReader for CsvReader<'_> {
         let plan = checker.plan;
         let padding = self.width.padding(table.types[0].width, 0);
         let has_fast_path = plan.needs_only_screens() && self.header_prefix.is_none() && padding.is_empty();
-        let screens = &plan.types[0].screened[..];
+        let screens = &plan.types[0].screens[..];
         while let Some(record) = tokenizer.next(&mut fields)? {
             if has_fast_path
                 && fields.len() == padding.end
@@ -141,12 +140,12 @@ impl RecordReader for CsvReader<'_> {
                 let layout = &self.table.types[record_type];
                 if self.width.fits(layout.width, text, &fields) || self.tolerates_width(layout, text, &fields, checker)
                 {
-                    let cell = |column, writer: CellWriter<'_>, _: &mut _, _| self.cell(column, text, &fields, writer);
-                    let TypePlan { screened, needed, .. } = &plan.types[record_type];
-                    if !screened.is_empty() && !has_fast_path && pass_screens(screened, &fields, text) {
-                        checker.add_row(record_type, record.span, needed.iter().copied(), cell);
+                    let cell = |column: &FieldLayout, writer: CellWriter<'_>| self.cell(column, text, &fields, writer);
+                    if !has_fast_path && pass_screens(&plan.types[record_type].screens, &fields, text) {
+                        checker.add_screened_row(record_type, record.span, |index| fields[index].span(), cell);
                     } else {
-                        checker.add_row(record_type, record.span, layout.fields.iter().enumerate(), cell);
+                        let columns = layout.fields.iter();
+                        checker.add_row(record_type, record.span, columns, |column, writer, _, _| cell(column, writer));
                     }
                 } else {
                     let is_cut_off = !record.has_line_end && matches!(ending, Ending::End);

@@ -197,7 +197,7 @@ impl<'a> FixedReader<'a> {
         checker.add_row(
             record_type,
             raw,
-            layout.fields.iter().zip(&layout.record.columns).enumerate(),
+            layout.fields.iter().zip(&layout.record.columns),
             |(field, column), writer, faults, place| {
                 let (cell, error) = self.fields.cell(view, (field, column), writer);
                 if let Some(error) = error {

@@ -26,13 +26,16 @@ pub struct Plan<'a> {
     pub types: Vec<TypePlan<'a>>,
 }
 
+/// A reader can test a row's screens as it finds the row, and leave out the cells that nothing else reads.
 pub struct TypePlan<'a> {
     /// One for each column.
     pub uses: Vec<ColumnUse>,
-    /// The start of each field of which nothing is needed, and its screen.
-    pub screened: Vec<(usize, &'a Screen)>,
+    /// For each column that has a screen and no actions: where its field starts, and the screen.
+    pub screens: Vec<(usize, &'a Screen)>,
+    /// Those of the screened columns that something reads: each one's index, and where its field starts.
+    pub screened_and_read: Vec<(usize, usize)>,
     /// The other columns, each with its index.
-    pub needed: Vec<(usize, &'a FieldLayout)>,
+    pub unscreened: Vec<(usize, &'a FieldLayout)>,
 }
 
 impl<'a> Plan<'a> {
@@ -57,7 +60,8 @@ impl<'a> Plan<'a> {
 
     /// Whether a record needs no more work once each of its values has passed its screen.
     pub fn needs_only_screens(&self) -> bool {
-        let has_only_screens = !self.table.has_record_types && self.types[0].needed.is_empty();
+        let TypePlan { screened_and_read, unscreened, .. } = &self.types[0];
+        let has_only_screens = !self.table.has_record_types && screened_and_read.is_empty() && unscreened.is_empty();
         has_only_screens && self.selection.is_none() && !self.table.has_ordered_rules()
     }
 }
@@ -71,20 +75,23 @@ impl<'a> TypePlan<'a> {
             .chain(roles.iter().flat_map(|(_, role)| role.columns()));
         read_columns.for_each(|index| readers[index] += 1);
 
-        let mut plan = Self { uses: Vec::new(), screened: Vec::new(), needed: Vec::new() };
+        let mut plan =
+            Self { uses: Vec::new(), screens: Vec::new(), screened_and_read: Vec::new(), unscreened: Vec::new() };
         for (index, field) in fields.iter().enumerate() {
             let (rules, screen) = (&record.columns[index].rules, &record.screens[index]);
-            let is_read = needs_all_cells || readers[index] > 0 || rules.sensitive || !record.actions[index].is_empty();
-            if !is_read && screen.can_pass() && !field.span.is_empty() {
-                plan.uses.push(ColumnUse::None);
-                plan.screened.push((field.span.start, screen));
-                continue;
+            let is_screened = screen.can_pass() && record.actions[index].is_empty() && !field.span.is_empty();
+            if is_screened {
+                plan.screens.push((field.span.start, screen));
+                if needs_all_cells || readers[index] > 0 || rules.sensitive {
+                    plan.screened_and_read.push((index, field.span.start));
+                }
+            } else {
+                plan.unscreened.push((index, field));
             }
             // A screen passes a value without parsing it.
             let parses = readers[index] + usize::from(!screen.can_pass());
-            let is_typed = !matches!(rules.value_type, ValueType::String);
-            plan.uses.push(if is_typed && parses > 1 { ColumnUse::Values } else { ColumnUse::Cells });
-            plan.needed.push((index, field));
+            let keeps_values = parses > 1 && !matches!(rules.value_type, ValueType::String);
+            plan.uses.push(ColumnUse { is_screened, keeps_values });
         }
         plan
     }

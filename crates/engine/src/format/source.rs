@@ -138,6 +138,8 @@ impl<'a> Source<'a> {
         if have <= length && matches!(self.ending, Ending::More) {
             self.rest.drain(..std::mem::take(&mut self.skipped));
             let wanted = (length - have + 1).next_multiple_of(PAGE_BYTES);
+            // Without room, `read_to_end` starts with reads of a few bytes.
+            self.rest.reserve(wanted.min(PAGE_BYTES * 4));
             match self.input.by_ref().take(wanted as u64).read_to_end(&mut self.rest) {
                 Ok(read) if read < wanted => self.ending = Ending::End,
                 Ok(_) => {}

@@ -41,7 +41,7 @@ impl TextFile<'_, '_> {
         let mut bytes = self.container.open(&self.member)?;
         let evidence = &self.utf8_evidence;
         let stated = self.stated_encoding;
-        let mut start = Vec::new();
+        let mut start = Vec::with_capacity(signature::LENGTH as usize);
         bytes.by_ref().take(signature::LENGTH).read_to_end(&mut start)?;
         let mut encoding = stated.unwrap_or(Encoding::UTF8);
         let mut bom_length = 0;

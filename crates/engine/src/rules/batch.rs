@@ -155,8 +155,8 @@ pub struct Grid {
     /// What messages mask in each row. Empty if the profile has no sensitive column.
     pub(super) maskings: Vec<Masking>,
     pub(super) values: Vec<Values>,
-    /// The rows that have all their cells. The others lack those that a reader has screened.
-    pub(super) full_rows: Vec<u32>,
+    /// The rows whose screens a reader has not tested, or that did not pass them all.
+    pub(super) unscreened_rows: Vec<u32>,
 }
 
 impl Grid {
@@ -290,7 +290,7 @@ impl Batch {
         {
             grid.cells.clear();
             grid.places.clear();
-            grid.full_rows.clear();
+            grid.unscreened_rows.clear();
             grid.maskings.clear();
             grid.values.resize_with(width, Values::default);
             grid.values.iter_mut().for_each(|values| values.0.clear());
@@ -303,14 +303,16 @@ impl Batch {
         self.records.push(Record { place, raw: raw.start as u32..raw.end as u32, record_type, row: None });
     }
 
-    /// Adds a record. `read` makes the cell for each of `columns`, and any other column counts as checked.
+    /// Adds a record. `read` makes the cell for each of `columns`. If the row has passed its screens,
+    /// `screened` has the spans of those other cells that are needed.
     #[inline(always)]
     pub fn push_row<C>(
         &mut self,
         record_type: usize,
         place: Place,
         raw: Range<usize>,
-        columns: impl ExactSizeIterator<Item = (usize, C)>,
+        screened: Option<impl Iterator<Item = (usize, Range<usize>)>>,
+        columns: impl Iterator<Item = (usize, C)>,
         mut read: impl FnMut(C, CellWriter<'_>) -> Cell,
     ) {
         let grid = &mut self.grids[record_type];
@@ -318,10 +320,11 @@ impl Batch {
         let row = grid.len();
         let first_cell = grid.cells.len();
         grid.cells.resize(first_cell + grid.values.len(), Cell(Cell::CHECKED));
-        if columns.len() == grid.values.len() {
-            grid.full_rows.push(row as u32);
-        }
         let (cells, values) = (&mut grid.cells[first_cell..][..grid.values.len()], &mut grid.values[..]);
+        match screened {
+            Some(spans) => spans.for_each(|(index, span)| cells[index].0 |= Cell::in_input(span).0),
+            None => grid.unscreened_rows.push(row as u32),
+        }
         for (index, column) in columns {
             cells[index] = read(column, CellWriter { written, values: &mut values[index], row });
         }

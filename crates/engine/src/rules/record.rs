@@ -65,14 +65,13 @@ pub struct GridCheck<'a> {
     pub uses: &'a [ColumnUse],
 }
 
-/// What a pass needs of a column, besides a verdict on each value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ColumnUse {
-    /// Nothing, so a reader can leave out a cell that passes its screen.
-    None,
-    Cells,
-    /// Its typed values, more than once. So they are kept.
-    Values,
+/// How a pass treats a column.
+#[derive(Clone, Copy, Debug)]
+pub struct ColumnUse {
+    /// The reader has passed its cell, in every row that it has screened.
+    pub is_screened: bool,
+    /// Its typed values are needed more than once.
+    pub keeps_values: bool,
 }
 
 impl RecordType {
@@ -131,15 +130,15 @@ impl RecordType {
         for &index in &self.order {
             self.empty_missing_values(index, work);
             self.run_actions(index, work);
-            if work.uses[index] == ColumnUse::Values {
+            if work.uses[index].keeps_values {
                 self.parse_values(index, work);
             }
             if self.columns[index].rules.accepts_everything() {
                 continue;
-            } else if work.uses[index] == ColumnUse::None && work.grid.full_rows.len() < work.grid.len() / 8 {
-                let rows = std::mem::take(&mut work.grid.full_rows);
+            } else if work.uses[index].is_screened && work.grid.unscreened_rows.len() < work.grid.len() / 8 {
+                let rows = std::mem::take(&mut work.grid.unscreened_rows);
                 self.run_rules(index, rows.iter().map(|&row| row as usize), work);
-                work.grid.full_rows = rows;
+                work.grid.unscreened_rows = rows;
             } else {
                 let first_unchecked = self.run_screen(index, work);
                 self.run_rules(index, first_unchecked..work.grid.len(), work);

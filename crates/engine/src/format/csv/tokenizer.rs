@@ -74,15 +74,23 @@ impl Dialect {
     /// Appends the value of an escaped field. An escape before an ordinary character, as in
     /// `C:\temp`, is itself ordinary.
     pub fn unescape(&self, field: &Field, text: &str, out: &mut String) {
-        let quote = self.quote.map(char::from);
-        let escape = self.escape.map(char::from);
-        let is_special =
-            |&c: &char| [quote, escape, Some('\n'), Some('\r')].contains(&Some(c)) || self.delimiter.starts_with(c);
-        let mut chars = text.chars().peekable();
-        while let Some(c) = chars.next() {
-            let escapes = Some(c) == escape || field.quoted && Some(c) == quote;
-            out.push(chars.next_if(|next| escapes && is_special(next)).unwrap_or(c));
+        let bytes = text.as_bytes();
+        let is_special = |at: usize| {
+            let is_syntax = [self.quote, self.escape, Some(b'\n'), Some(b'\r')].contains(&bytes.get(at).copied());
+            at < bytes.len() && (is_syntax || text[at..].starts_with(|c| self.delimiter.starts_with(c)))
+        };
+        let quote = self.quote.filter(|_| field.quoted);
+        let mut copied = 0;
+        if let Some((a, b)) = quote.or(self.escape).zip(self.escape.or(quote)) {
+            let mut escaped = None;
+            for at in memchr::memchr2_iter(a, b, bytes) {
+                if escaped != Some(at) && is_special(at + 1) {
+                    out.push_str(&text[copied..at]);
+                    (copied, escaped) = (at + 1, Some(at + 1));
+                }
+            }
         }
+        out.push_str(&text[copied..]);
     }
 
     /// The trimmed values of `fields`, for where speed doesn't matter.

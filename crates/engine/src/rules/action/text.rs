@@ -11,12 +11,14 @@ use crate::rules::value::Value;
 /// Converts only characters beyond ASCII. The caller converts ASCII for the whole column at once.
 #[inline]
 pub fn upper_beyond_ascii(cell: &mut ActionCell<'_>) -> Effect {
-    if cell.text.is_ascii() {
-        cell.out.push_str(cell.text);
-    } else {
-        for c in cell.text.chars() {
-            if c.is_ascii() { cell.out.push(c) } else { cell.out.extend(c.to_uppercase()) }
-        }
+    let mut rest = cell.text;
+    loop {
+        let (ascii, other) = rest.split_at(encoding_rs::Encoding::ascii_valid_up_to(rest.as_bytes()));
+        cell.out.push_str(ascii);
+        let mut chars = other.chars();
+        let Some(c) = chars.next() else { break };
+        c.to_uppercase().for_each(|upper| cell.out.push(upper));
+        rest = chars.as_str();
     }
     Effect::Rewritten(cell.state)
 }
