@@ -217,8 +217,10 @@ impl Entry {
     /// Removes the entry. The ticket goes last, so that no file is ever left in the work folder without a ticket.
     pub(super) fn discard(&self) -> io::Result<()> {
         let companions = self.ticket.companions.iter().map(|(entry_file, _)| *entry_file);
+        let file = (!matches!(self.state, EntryState::Logged)).then_some(EntryFile::File);
         companions
-            .chain([EntryFile::File, EntryFile::Ticket])
+            .chain(file)
+            .chain([EntryFile::Ticket])
             .try_for_each(|entry_file| self.work.remove(self.file_name(entry_file)))
     }
 }

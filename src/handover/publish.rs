@@ -131,7 +131,13 @@ impl Handover<'_> {
     /// Once every part is durably published, the entry must never start over, whatever happens to the
     /// folders. Removing the claimed file ensures that.
     pub(super) fn remove_claimed_file(&mut self, entry: &mut Entry) -> io::Result<()> {
-        entry.work.remove(entry.file_name(EntryFile::File))?;
+        let was_renamed = |decision: &Decision| {
+            let is_claimed_file = |part: &Part| part.staged == Staged::Claimed(EntryFile::File);
+            decision.published_parts.is_some() && decision.plan.parts.iter().any(is_claimed_file)
+        };
+        if !matches!(&entry.state, EntryState::Decided(decision) if was_renamed(decision)) {
+            entry.work.remove(entry.file_name(EntryFile::File))?;
+        }
         entry.state.mark_published();
         Ok(())
     }

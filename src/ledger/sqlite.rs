@@ -4,7 +4,7 @@
 use std::ops::ControlFlow;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use intaked_engine::report::escape::shown_path;
@@ -29,6 +29,8 @@ pub struct Database {
     path: PathBuf,
     /// The files that the connection has open, in the order of [`SUFFIXES`].
     files: [FileId; 3],
+    /// When the files were last looked at.
+    last_seen: Instant,
 }
 
 impl Database {
@@ -57,7 +59,12 @@ impl Database {
         if migrate(&mut connection).map_err(|error| to_ledger_error(path, &error))? > MIGRATIONS.len() {
             return Err(LedgerError::TooNew(path.to_owned()));
         }
-        Ok(Self { connection, path: path.to_owned(), files: file_paths(path).map(|path| file_id(&path)) })
+        Ok(Self {
+            last_seen: Instant::now(),
+            connection,
+            path: path.to_owned(),
+            files: file_paths(path).map(|path| file_id(&path)),
+        })
     }
 
     /// Returns the number of rows that changed.
@@ -125,7 +132,11 @@ impl Database {
     }
 
     /// SQLite would go on writing to a file that has been deleted or replaced, and report no error.
-    pub fn is_still_in_place(&self) -> bool {
+    pub fn is_still_in_place(&mut self, max_age: Duration) -> bool {
+        if self.last_seen.elapsed() < max_age {
+            return true;
+        }
+        self.last_seen = Instant::now();
         self.files == file_paths(&self.path).map(|path| file_id(&path))
     }
 
@@ -168,6 +179,9 @@ fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
     connection.set_prepared_statement_cache_capacity(64);
     // `synchronous` must be FULL, because a work entry is deleted as soon as its delivery is committed.
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")?;
+    // Hashes reach every page of their index, so a batch rewrites many. A page that several batches have
+    // changed is copied from the write-ahead log only once.
+    connection.execute_batch("PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 16384")?;
     let version =
         |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, usize>(0));
     if version(connection)? < MIGRATIONS.len() {

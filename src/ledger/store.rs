@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -42,8 +43,13 @@ impl Ledger {
     }
 
     pub(super) fn with_database<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
+        self.with_database_checked(Duration::ZERO, work)
+    }
+
+    /// Makes sure first that the database is still in its place, unless that was seen within `max_age`.
+    fn with_database_checked<T>(&self, max_age: Duration, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
         let mut slot = self.database.lock();
-        if let Some(gone) = slot.take_if(|database| self.reopens_if_replaced && !database.is_still_in_place()) {
+        if let Some(gone) = slot.take_if(|database| self.reopens_if_replaced && !database.is_still_in_place(max_age)) {
             gone.abandon();
         }
         match &*slot {
@@ -72,7 +78,8 @@ impl Ledger {
         params: Params<'_>,
         read: impl Fn(&mut Row) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.with_database(|database| database.row(sql, params, read))
+        // Each small file costs a few of these queries, and looking at the ledger's files takes longer than they do.
+        self.with_database_checked(Duration::from_millis(2), |database| database.row(sql, params, read))
     }
 
     pub(super) fn rows<T>(

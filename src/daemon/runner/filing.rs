@@ -12,8 +12,8 @@ use crate::handover::{Entry, Filer, Task};
 use crate::ledger::Request;
 use crate::watch::{Lane, Tracker};
 
-/// How many jobs each lane runs at a time. With two in the small lane, one can check while the other syncs.
-const LANES: [(Lane, usize); 2] = [(Lane::Small, 2), (Lane::Large, 3)];
+/// How many jobs each lane runs at a time. A job of the small lane waits for syncs half of its time.
+const LANES: [(Lane, usize); 2] = [(Lane::Small, 4), (Lane::Large, 3)];
 
 /// With this many claimed deliveries postponed, further files are left in the inbound.
 const MAX_UNFINISHED: usize = 1000;
