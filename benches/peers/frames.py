@@ -39,6 +39,15 @@ def types(column: Profile, profile: Profile) -> tuple[Any, str]:
     return TYPES.get(column.get("type", ""), (pl.String, "VARCHAR"))
 
 
+def action(profile: Profile, rule: str) -> tuple[str, Profile]:
+    """The name of the one column that has this rule, and the rule's parameters."""
+    return next((c["name"], a) for c in profile["columns"] for a in c.get("actions", []) if a["rule"] == rule)
+
+
+def date_format(profile: Profile) -> str:
+    return str(action(profile, "transformDate")[1]["to"]).replace("yyyy", "%Y").replace("MM", "%m").replace("dd", "%d")
+
+
 def pattern(column: Profile) -> str | None:
     source = EMAIL if column.get("type") == "email" else column.get("pattern")
     return source and source.replace(r"\d", "[0-9]")
@@ -74,11 +83,13 @@ def in_polars(profile: Profile, file: Path) -> int:
         tests += (own or [value.is_not_null()]) if column.get("required") else [test | value.is_null() for test in own]
     if "onInvalidRow" in profile:
         output = file.with_name("out.csv")
+        first, *others = action(profile, "sumFields")[1]["fields"]
+        joined = action(profile, "concatFields")[1]
         rows.filter(tests).with_columns(
-            name=pl.col("name").str.to_uppercase(),
-            total=pl.col("price") + pl.col("quantity"),
-            label=pl.concat_str("country", "sku", separator="-"),
-        ).sink_csv(output, date_format="%d.%m.%Y")
+            pl.col(action(profile, "toUpperCase")[0]).str.to_uppercase(),
+            total=sum(map(pl.col, others), pl.col(first)),
+            label=pl.concat_str(joined["fields"], separator=joined["delimiter"]),
+        ).sink_csv(output, date_format=date_format(profile))
         return -1
     if "uniqueBy" in profile:
         return int(rows.filter(tests).select(pl.col("id").n_unique()).collect(engine="streaming").item())
@@ -116,8 +127,10 @@ def in_duckdb(profile: Profile, file: Path) -> int:
         )
     good = f"FROM {rows} WHERE {' AND '.join(tests)}"
     if "onInvalidRow" in profile:
-        replaced = "upper(name) AS name, strftime(day, '%d.%m.%Y') AS day"
-        changed = f"* REPLACE ({replaced}), price + quantity, country || '-' || sku"
+        upper, joined = action(profile, "toUpperCase")[0], action(profile, "concatFields")[1]
+        replaced = f"upper({upper}) AS {upper}, strftime(day, '{date_format(profile)}') AS day"
+        total = " + ".join(action(profile, "sumFields")[1]["fields"])
+        changed = f"* REPLACE ({replaced}), {total}, concat_ws('{joined['delimiter']}', {', '.join(joined['fields'])})"
         query = f"COPY (SELECT {changed} {good}) TO '{file.with_name('out.csv')}'"
     else:
         query = f"SELECT count({'DISTINCT id' if 'uniqueBy' in profile else '*'}) {good}"

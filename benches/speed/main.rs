@@ -6,17 +6,22 @@
 //! workloads in, for a profiler.
 
 mod daemon;
+mod orders;
 mod peers;
+mod rules;
 mod workloads;
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use sha2::{Digest, Sha256};
+
 use self::daemon::Daemon;
 use self::peers::Peers;
-use self::workloads::Workload;
+use self::workloads::{Workload, Yardstick};
 
 const ROUNDS: usize = 5;
 const SMALL_ROWS: u64 = 10;
@@ -61,15 +66,18 @@ fn main() {
     let scratch = || tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
 
     println!(
-        "| Workload | `validate`, MB/s | Peak MiB | Daemon, MB/s | {SMALL_ROWS} rows: `validate`, ms | {SMALL_ROWS} rows: daemon, ms | Peers, MB/s |"
+        "| Workload | `validate`, MB/s | Daemon, MB/s | Peak MiB | A tenth: MB/s | A tenth: MiB \
+         | {SMALL_ROWS} rows: `validate`, ms | {SMALL_ROWS} rows: daemon, ms | Compared with, MB/s |"
     );
-    println!("|---|--:|--:|--:|--:|--:|---|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|---|");
     for workload in workloads::all().iter().filter(|workload| is_wanted(workload.name)) {
         let (scratch, kept) = (scratch(), std::env::var_os("INTAKED_BENCH_KEEP"));
         let name = workload.name.replace(|c: char| !c.is_alphanumeric(), "");
         let folder = kept.map_or_else(|| scratch.path().to_owned(), |kept| Path::new(&kept).join(name));
         fs::create_dir_all(&folder).unwrap();
-        measure(workload, &folder, megabytes * 1_000_000, peers.as_ref());
+        // There are many rules.
+        let share = if workload.yardstick == Yardstick::PlainCopy { 4 } else { 1 };
+        measure(workload, &folder, megabytes * 1_000_000 / share, peers.as_ref());
     }
     println!();
     for (name, measure) in daemon::MEASURES.into_iter().filter(|(name, _)| is_wanted(name)) {
@@ -80,55 +88,102 @@ fn main() {
     }
 }
 
+/// Reads and hashes a file, on one core.
+fn time_sha256(path: &Path) -> Duration {
+    let (start, mut hasher) = (Instant::now(), Sha256::new());
+    let (mut file, mut buffer) = (File::open(path).unwrap(), vec![0; 256 << 10]);
+    while let length @ 1.. = file.read(&mut buffer).unwrap() {
+        hasher.update(&buffer[..length]);
+    }
+    std::hint::black_box(hasher.finalize());
+    start.elapsed()
+}
+
+/// Each peer must find every planted fault, or it isn't doing the same job.
+fn check_peers(workload: &Workload, peers: &Peers, profile: &Path, planted: &Path) {
+    let good = workload.write(planted, |rows, _| rows < 5000, true).0;
+    let output = workload.command(profile, planted).args(["--report", "json"]).output().unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(good < 5000 && report["records"]["invalid"] == 5000 - good, "{}", report["records"]);
+    for name in workload.peers {
+        assert_eq!(peers.run(name, profile, planted).1, Some(good), "{name}");
+    }
+}
+
+type Contender<'a> = (&'a str, Box<dyn Fn() -> Duration + 'a>);
+
+/// The median seconds of each, run in alternation.
+fn race(contenders: &[Contender<'_>], output: &Path) -> Vec<f64> {
+    let mut times = vec![Vec::new(); contenders.len()];
+    for _ in 0..ROUNDS {
+        for ((_, run), times) in contenders.iter().zip(&mut times) {
+            let _ = fs::remove_file(output);
+            times.push(run());
+        }
+    }
+    times.into_iter().map(median).collect()
+}
+
 fn measure(workload: &Workload, folder: &Path, bytes: u64, peers: Option<&Peers>) {
     let file = |stem: &str| folder.join(format!("{stem}.{}", workload.ending));
-    let (large, small, planted, profile) = (file("large"), file("small"), file("planted"), folder.join("profile.json"));
-    fs::write(&profile, workload.profile.to_string()).unwrap();
-    let megabytes = workload.write(&large, |_, written| written < bytes, false).1 as f64 / 1e6;
-    workload.write(&small, |rows, _| rows < SMALL_ROWS, false);
-    let ours = |file: &Path| workload.command(&profile, file);
+    let (large, tenth, small, profile) = (&file("large"), &file("tenth"), &file("small"), &folder.join("profile.json"));
+    fs::write(profile, workload.profile.to_string()).unwrap();
+    let write = |path, bytes| workload.write(path, |_, written| written < bytes, false).1 as f64 / 1e6;
+    let (megabytes, tenth_megabytes) = (write(large, bytes), write(tenth, bytes / 10));
+    workload.write(small, |rows, _| rows < SMALL_ROWS, false);
+    let ours = |file: &Path| workload.command(profile, file);
 
-    let peers: Vec<_> = peers.iter().flat_map(|peers| workload.peers.iter().map(move |name| (*name, *peers))).collect();
-    if !peers.is_empty() {
-        // Each must find every planted fault, or it isn't doing the same job.
-        let good = workload.write(&planted, |rows, _| rows < 5000, true).0;
-        let report: serde_json::Value =
-            serde_json::from_slice(&ours(&planted).args(["--report", "json"]).output().unwrap().stdout).unwrap();
-        assert!(good < 5000 && report["records"]["invalid"] == 5000 - good, "{}", report["records"]);
-        peers.iter().for_each(|(name, peers)| assert_eq!(peers.run(name, &profile, &planted).1, Some(good), "{name}"));
-    }
-    let (mut times, mut theirs) = (Vec::new(), vec![Vec::new(); peers.len()]);
-    let (baseline, mut baseline_times) = (std::env::var_os("INTAKED_BASELINE"), Vec::new());
-    for _ in 0..ROUNDS {
-        if let Some(program) = &baseline {
-            let _ = fs::remove_file(folder.join("out.csv"));
-            baseline_times.push(time(Command::new(program).args(ours(&large).get_args()), workload.code));
-        }
-        let _ = fs::remove_file(folder.join("out.csv"));
-        times.push(time(&mut ours(&large), workload.code));
-        for ((name, peers), times) in peers.iter().zip(&mut theirs) {
-            let _ = fs::remove_file(folder.join("out.csv"));
-            times.push(peers.run(name, &profile, &large).0);
+    let mut contenders: Vec<Contender<'_>> = vec![
+        ("intaked", Box::new(|| time(&mut ours(large), workload.code))),
+        ("a tenth", Box::new(|| time(&mut ours(tenth), workload.code))),
+    ];
+    if let Some(peers) = peers.filter(|_| !workload.peers.is_empty()) {
+        check_peers(workload, peers, profile, &file("planted"));
+        for name in workload.peers {
+            contenders.push((name, Box::new(|| peers.run(name, profile, large).0)));
         }
     }
-    let (seconds, peak) = (median(times), memory(&mut ours(&large)));
-    let small_ms = 1e3 * median((0..50).map(|_| time(&mut ours(&small), workload.code)).collect());
-    let theirs = peers.iter().zip(theirs).map(|((name, _), times)| (*name, median(times)));
-    let theirs = theirs.chain(baseline.map(|_| ("baseline", median(baseline_times))));
-    let theirs: Vec<_> =
-        theirs.map(|(name, their)| format!("{name} {:.0} ({:.2}×)", megabytes / their, their / seconds)).collect();
+    match workload.yardstick {
+        Yardstick::None => {}
+        Yardstick::Sha256 => contenders.push(("SHA-256", Box::new(|| time_sha256(large)))),
+        Yardstick::PlainCopy => {
+            let (mut plain, path) = (workload.profile.clone(), folder.join("plain.json"));
+            plain["columns"][11]["actions"] = serde_json::json!([]);
+            fs::write(&path, plain.to_string()).unwrap();
+            contenders.push(("plain copy", Box::new(move || time(&mut workload.command(&path, large), 0))));
+        }
+    }
+    if let Some(program) = std::env::var_os("INTAKED_BASELINE") {
+        let baseline = move |file| {
+            let mut command = Command::new(&program);
+            command.args(ours(file).get_args());
+            command
+        };
+        // An older build may not know the profile's keys.
+        if baseline(small).output().unwrap().status.code() == Some(workload.code) {
+            contenders.push(("baseline", Box::new(move || time(&mut baseline(large), workload.code))));
+        }
+    }
+    let seconds = race(&contenders, &folder.join("out.csv"));
+    let others = contenders.iter().zip(&seconds).skip(2);
+    let others: Vec<_> = others
+        .map(|((name, _), other)| format!("{name} {:.0} ({:.2}×)", megabytes / other, other / seconds[0]))
+        .collect();
+    let (peak, tenth_peak) = (memory(&mut ours(large)), memory(&mut ours(tenth)));
+    let small_ms = 1e3 * median((0..20).map(|_| time(&mut ours(small), workload.code)).collect());
 
-    let mut through_daemon = ["–".to_owned(), "–".to_owned()];
+    let (mut daemon_rate, mut daemon_ms) = ("–".to_owned(), "–".to_owned());
     if !workload.infers {
         let mut daemon = Daemon::start(folder, "settle = '0s'\nduplicates = 'accept'", 1);
         let mut file = |path: &Path, rounds| median((0..rounds).map(|_| daemon.file(path)).collect());
-        through_daemon = [format!("{:.0}", megabytes / file(&large, 3)), format!("{:.1}", 1e3 * file(&small, 20))];
+        daemon_rate = format!("{:.0}", megabytes / file(large, 3));
+        daemon_ms = format!("{:.1}", 1e3 * file(small, 20));
     }
-    let [large_rate, small_time] = through_daemon;
     println!(
-        "| {} | {:.0} | {peak:.0} | {large_rate} | {small_ms:.1} | {small_time} | {} |",
+        "| {} | {:.0} | {daemon_rate} | {peak:.0} | {:.0} | {tenth_peak:.0} | {small_ms:.1} | {daemon_ms} | {} |",
         workload.name,
-        megabytes / seconds,
-        theirs.join(", ")
+        megabytes / seconds[0],
+        tenth_megabytes / seconds[1],
+        others.join(", ")
     );
 }

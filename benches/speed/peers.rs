@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{daemon, workloads};
+use super::{daemon, orders};
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers");
 
@@ -23,7 +23,7 @@ fn printed(command: &mut Command) -> String {
 fn schema_beside(profile: &Path) -> PathBuf {
     let (rules, path): (Value, _) =
         (serde_json::from_slice(&fs::read(profile).unwrap()).unwrap(), profile.with_file_name("schema.json"));
-    fs::write(&path, workloads::schema(rules["columns"].as_array().unwrap()).to_string()).unwrap();
+    fs::write(&path, orders::schema(rules["columns"].as_array().unwrap()).to_string()).unwrap();
     path
 }
 

@@ -8,156 +8,40 @@ use std::process::Command;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-const WORDS: [&str; 10] = ["please", "ring", "twice", "leave", "at", "the", "door", "fragile", "before", "noon"];
-const NAMES: [&str; 6] = ["Amara Okafor", "Wei Zhang", "Lena Fischer", "Tom Ng", "Priya Raman", "Diego Alvarez Ruiz"];
-const STATES: [&str; 5] = ["new", "paid", "shipped", "returned", "cancelled"];
-const COUNTRIES: [&str; 8] = ["DE", "FR", "US", "GB", "NL", "PL", "ES", "JP"];
-const WIDTHS: [usize; 12] = [12, 8, 9, 2, 28, 10, 4, 7, 8, 5, 18, 42];
+use super::orders::{
+    FAULTS, WIDTHS, columns, csv_row, ebcdic, fixed_row, free_text, json_row, names, nested_json_row, nested_schema,
+    order, schema, with,
+};
+use super::rules;
 
-/// A value that breaks each column's rules.
-const FAULTS: [&str; 12] = [
-    "ORD-1",
-    "abc-1234",
-    "lost",
-    "XX",
-    "nobody",
-    "2027-02-30",
-    "0",
-    "x",
-    "-1.00",
-    "maybe",
-    "",
-    "forty-one characters are one too many now",
-];
+/// What a row is compared with, besides its peers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Yardstick {
+    None,
+    /// Reading and hashing the file, on one core.
+    Sha256,
+    /// The same profile without its actions.
+    PlainCopy,
+}
 
 pub struct Workload {
     pub name: &'static str,
     pub ending: &'static str,
     pub profile: Value,
     pub peers: &'static [&'static str],
+    pub yardstick: Yardstick,
     /// The exit code that it must give.
     pub code: i32,
     pub infers: bool,
     head: String,
-    /// Of an order's values, the row's number, and more chance.
+    /// Takes the place of an order's note.
+    note: Option<fn(&mut Rng) -> String>,
+    /// Spells an order's values as the row of this number.
     row: fn([String; 12], u64, &mut Rng) -> String,
     tail: fn(u64) -> String,
     encode: fn(&str) -> Vec<u8>,
     /// The columns in which a fault can be planted.
     faults: &'static [usize],
-}
-
-fn order(number: u64, random: &mut Rng) -> [String; 12] {
-    let mut note = (0..random.usize(..5)).map(|_| WORDS[random.usize(..WORDS.len())]).collect::<Vec<_>>().join(" ");
-    match random.u8(..20) {
-        0..3 => note.push_str(", ok"),
-        3 => note.push_str("Größe"),
-        _ => {}
-    }
-    let letters: String = (0..3).map(|_| random.uppercase()).collect();
-    [
-        format!("ORD-{number:08}"),
-        format!("{letters}-{:04}", random.u16(..10_000)),
-        STATES[random.usize(..STATES.len())].into(),
-        COUNTRIES[random.usize(..COUNTRIES.len())].into(),
-        format!("{}{}@example.org", WORDS[random.usize(..WORDS.len())], random.u32(..100_000)),
-        format!("20{}-{:02}-{:02}", random.u8(20..28), random.u8(1..13), random.u8(1..29)),
-        random.u16(1..1000).to_string(),
-        random.u32(1..5_000_000).to_string(),
-        format!("{}.{:02}", random.u32(..20_000), random.u8(..100)),
-        random.bool().to_string(),
-        NAMES[random.usize(..NAMES.len())].into(),
-        note,
-    ]
-}
-
-fn columns() -> Vec<Value> {
-    let required = [
-        json!({ "name": "id", "pattern": "ORD-\\d{8}" }),
-        json!({ "name": "sku", "pattern": "[A-Z]{3}-\\d{4}" }),
-        json!({ "name": "state", "enum": STATES }),
-        json!({ "name": "country", "enum": COUNTRIES }),
-        json!({ "name": "email", "type": "email" }),
-        json!({ "name": "day", "type": "date" }),
-        json!({ "name": "quantity", "type": "integer", "minimum": 1, "maximum": 1000 }),
-        json!({ "name": "customer", "type": "integer", "minimum": 1 }),
-        json!({ "name": "price", "type": "decimal", "minimum": 0 }),
-        json!({ "name": "gift", "type": "boolean" }),
-        json!({ "name": "name", "maxLength": 40 }),
-    ];
-    required
-        .map(|column| with(column, json!({ "required": true })))
-        .into_iter()
-        .chain([json!({ "name": "note", "maxLength": 40 })])
-        .collect()
-}
-
-fn names() -> Vec<String> {
-    columns().iter().map(|column| column["name"].as_str().unwrap().to_owned()).collect()
-}
-
-fn with(mut base: Value, more: Value) -> Value {
-    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    base
-}
-
-fn csv_row(values: &[String]) -> String {
-    values
-        .iter()
-        .map(|value| if value.contains([',', '\n']) { format!("\"{value}\"") } else { value.clone() })
-        .collect::<Vec<_>>()
-        .join(",")
-        + "\n"
-}
-
-fn fixed_row(values: [String; 12]) -> String {
-    values.iter().zip(WIDTHS).map(|(value, width)| format!("{value:width$}")).collect()
-}
-
-fn json_row(values: [String; 12]) -> String {
-    static NAMES: std::sync::LazyLock<Vec<String>> = std::sync::LazyLock::new(names);
-    let is_bare = |index: usize, value: &str| (6..10).contains(&index) && serde_json::from_str::<Value>(value).is_ok();
-    let member = |(index, value): (usize, &String)| {
-        if is_bare(index, value) {
-            format!("\"{}\":{value}", NAMES[index])
-        } else {
-            format!("\"{}\":\"{value}\"", NAMES[index])
-        }
-    };
-    format!("{{{}}}", values.iter().enumerate().map(member).collect::<Vec<_>>().join(","))
-}
-
-/// The same rules as a JSON Schema.
-pub fn schema(columns: &[Value]) -> Value {
-    let property = |column: &Value| {
-        let mut keys = column.as_object().unwrap().clone();
-        let (name, is_required, kind) =
-            (keys.remove("name").unwrap(), keys.remove("required").is_some(), keys.remove("type"));
-        let kind = match kind.as_ref().and_then(Value::as_str) {
-            Some(format @ ("email" | "date")) => json!({ "type": "string", "format": format }),
-            Some("decimal") => json!({ "type": "number" }),
-            Some(other) => json!({ "type": other }),
-            None if is_required => json!({ "type": "string", "minLength": 1 }),
-            None => json!({ "type": ["string", "null"] }),
-        };
-        keys.entry("pattern").and_modify(|pattern| *pattern = format!("^{}$", pattern.as_str().unwrap()).into());
-        (name.as_str().unwrap().to_owned(), with(keys.into(), kind))
-    };
-    let properties: serde_json::Map<_, _> = columns.iter().map(property).collect();
-    json!({ "type": "object", "required": properties.keys().collect::<Vec<_>>(), "properties": properties })
-}
-
-/// Of the characters that the orders use, in IBM037.
-fn ebcdic(text: &str) -> Vec<u8> {
-    let letter = |index: u8| index / 9 * 16 + index % 9 + 1 + u8::from(index >= 18);
-    let byte = |c: char| match c {
-        '0'..='9' => 0xf0 + (c as u8 - b'0'),
-        'a'..='z' => 0x80 + letter(c as u8 - b'a'),
-        'A'..='Z' => 0xc0 + letter(c as u8 - b'A'),
-        _ => [0x40, 0x4b, 0x60, 0x6b, 0x7c, 0x7f, 0xcc, 0x59, 0x15]
-            [" .-,@\"öß\n".chars().position(|known| known == c).unwrap()],
-    };
-    text.chars().map(byte).collect()
 }
 
 pub fn all() -> Vec<Workload> {
@@ -167,8 +51,10 @@ pub fn all() -> Vec<Workload> {
         ending: "csv",
         profile: with(csv.clone(), keys),
         peers: &[],
+        yardstick: Yardstick::None,
         code: 0,
         infers: false,
+        note: None,
         head: csv_row(&names()),
         row: |values, _, _| csv_row(&values),
         tail: |_| String::new(),
@@ -200,6 +86,15 @@ pub fn all() -> Vec<Workload> {
     ]);
     cleansed.push(json!({ "name": "total", "computed": true, "actions": [{ "rule": "sumFields", "fields": ["price", "quantity"] }] }));
     cleansed.push(json!({ "name": "label", "computed": true, "actions": [{ "rule": "concatFields", "fields": ["country", "sku"], "delimiter": "-" }] }));
+    let mut free = changed(&[
+        (11, json!({ "maxLength": 200, "actions": [{ "rule": "toUpperCase" }] })),
+        (
+            5,
+            json!({ "format": "MM/dd/yyyy", "actions": [{ "rule": "transformDate", "from": "yyyy-MM-dd", "to": "MM/dd/yyyy" }] }),
+        ),
+    ]);
+    free.push(json!({ "name": "total", "computed": true, "actions": [{ "rule": "sumFields", "fields": ["customer", "price", "quantity"] }] }));
+    free.push(json!({ "name": "label", "computed": true, "actions": [{ "rule": "concatFields", "fields": ["name", "id", "state"], "delimiter": " / " }] }));
     let wide = |times: usize| -> (Vec<Value>, String) {
         let columns = (0..times).flat_map(|time| {
             columns().into_iter().map(move |column| {
@@ -234,8 +129,16 @@ pub fn all() -> Vec<Workload> {
     }
     let delivery = serde_json::from_str(include_str!("../../config/profiles/delivery.csv-profile.json")).unwrap();
 
-    vec![
-        Workload { peers: &["polars", "duckdb", "qsv"], ..plain("CSV, 12 columns") },
+    let in_array =
+        |values, number, _: &mut Rng| format!("{}\n{}", if number == 0 { "" } else { "," }, json_row(values));
+    let one_rule = |(name, action, note): rules::Rule| {
+        let columns = changed(&[(11, json!({ "maxLength": 200, "actions": [with(action, json!({ "rule": name }))] }))]);
+        let keys = json!({ "columns": columns, "onInvalidRow": "reject" });
+        Workload { yardstick: Yardstick::PlainCopy, note: Some(note), ..base(format!("Rule `{name}`").leak(), keys) }
+    };
+
+    let mut all = vec![
+        Workload { yardstick: Yardstick::Sha256, peers: &["polars", "duckdb", "qsv"], ..plain("CSV, 12 columns") },
         Workload {
             peers: both,
             head: "deliveryId;quantity;email\n".into(),
@@ -249,11 +152,43 @@ pub fn all() -> Vec<Workload> {
             ..other("Fixed-width", "dat", fixed.clone())
         },
         Workload { peers: both, ..base("Cleansing", json!({ "columns": cleansed, "onInvalidRow": "reject" })) },
+        Workload {
+            peers: both,
+            note: Some(free_text),
+            faults: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10],
+            ..base("Cleansing free text", json!({ "columns": free, "onInvalidRow": "reject" }))
+        },
         Workload { peers: both, ..base("uniqueBy", json!({ "uniqueBy": ["id"] })) },
         Workload {
             peers: &["ajv", "duckdb"],
             row: |values, _, _| json_row(values) + "\n",
             ..other("JSON Lines", "jsonl", schema(&columns()))
+        },
+        Workload {
+            row: |values, _, random| nested_json_row(values, random) + "\n",
+            ..other("JSON Lines, nested", "jsonl", nested_schema())
+        },
+        Workload {
+            head: "[".into(),
+            row: in_array,
+            tail: |_| "]".into(),
+            ..other("JSON array", "json", json!({ "type": "array", "items": schema(&columns()) }))
+        },
+        Workload {
+            head: r#"{"sender":"acme","items":["#.into(),
+            row: in_array,
+            tail: |rows| format!(r#"],"count":{rows}}}"#),
+            ..other(
+                "JSON `records`",
+                "json",
+                json!({ "format": "json", "records": "/items", "schema": schema(&columns()) }),
+            )
+        },
+        Workload {
+            head: r#"{"items":["#.into(),
+            row: in_array,
+            tail: |_| "]}".into(),
+            ..other("JSON, held whole", "json", json!({ "properties": { "items": { "items": schema(&columns()) } } }))
         },
         Workload { head: wide(25).1, row: wide_row::<25>, ..base("300 columns", json!({ "columns": wide(25).0 })) },
         Workload {
@@ -273,7 +208,11 @@ pub fn all() -> Vec<Workload> {
             encode: |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             ..base("UTF-16", json!({ "encoding": "UTF-16LE" }))
         },
-        Workload { encode: ebcdic, ..base("EBCDIC CSV", json!({ "encoding": "IBM037" })) },
+        Workload {
+            yardstick: Yardstick::Sha256,
+            encode: ebcdic,
+            ..base("EBCDIC CSV", json!({ "encoding": "IBM037" }))
+        },
         Workload {
             encode: ebcdic,
             row: |values, _, _| fixed_row(values),
@@ -285,6 +224,7 @@ pub fn all() -> Vec<Workload> {
             ..base("Every row invalid", json!({ "columns": changed(&[(1, json!({ "type": "integer" }))]) }))
         },
         Workload {
+            yardstick: Yardstick::Sha256,
             row: |mut values, number, _| {
                 values[6] = (1 + number % 2).to_string();
                 format!("D,{}", csv_row(&values))
@@ -293,20 +233,17 @@ pub fn all() -> Vec<Workload> {
             ..other("Control totals", "csv", totals)
         },
         Workload {
+            yardstick: Yardstick::Sha256,
             row: |mut values, _, random| {
                 values[7] = random.u32(1000..100_000).to_string();
                 csv_row(&values)
             },
             ..base("checks and lookup", checks)
         },
-        Workload {
-            head: "[".into(),
-            row: |values, number, _| format!("{}\n{}", if number == 0 { "" } else { "," }, json_row(values)),
-            tail: |_| "]".into(),
-            ..other("One JSON document", "json", json!({ "type": "array", "items": schema(&columns()) }))
-        },
         Workload { infers: true, ..plain("profile infer") },
-    ]
+    ];
+    all.extend(rules::all().into_iter().map(one_rule));
+    all
 }
 
 impl Workload {
@@ -334,6 +271,9 @@ impl Workload {
         let mut bytes = put(&self.head);
         while more(rows, bytes) {
             let mut values = order(rows, &mut random);
+            if let Some(note) = self.note {
+                values[11] = note(&mut random);
+            }
             match self.faults.get(rows as usize % 500).filter(|_| plants_faults) {
                 Some(&column) => values[column] = FAULTS[column].into(),
                 None if plants_faults && rows % 500 == 499 && self.profile.get("uniqueBy").is_some() => {
