@@ -37,6 +37,8 @@ mod telemetry;
 
 mod config;
 
+mod steps;
+
 #[doc(hidden)]
 pub use cli::main;
 pub use intaked_engine::{Checked, Format, Job, Output, OutputFormat, Problems, Profile, Verdict, check, report};

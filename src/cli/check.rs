@@ -1,6 +1,9 @@
 //! `intaked check`
 
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -18,7 +21,7 @@ pub(super) fn run(path: &Path) -> Result<Exit> {
     let config = Config::load_without_profiles(path).or_else(|_| Config::load(path))?;
     // Under sudo, what counts is what the service can read and write.
     operator::become_service_user(&config)?;
-    let mut problems = Config::load(path).err().unwrap_or_default();
+    let mut problems = Config::load(path).and_then(|config| try_steps(&config)).err().unwrap_or_default();
     problems.add(handover::inspect(&config.inbounds, &config.state_dir));
     if let Err(error) = Ledger::open_or_empty(&config.state_dir).and_then(|ledger| ledger.verify()) {
         problems.add(Problems::of_file(&config.state_dir, error));
@@ -26,4 +29,34 @@ pub(super) fn run(path: &Path) -> Result<Exit> {
     problems.or(())?;
     print(format_args!("{} is good: {}\n", shown_path(path), counted(config.inbounds.len(), "inbound")))?;
     Ok(Exit::Good)
+}
+
+/// Tries each inbound's keys, and looks for the programs of its steps. A key near its end gets a warning.
+fn try_steps(config: &Config) -> Result<(), Problems> {
+    let (mut problems, mut tried) = (Problems::default(), Vec::new());
+    for inbound in &config.inbounds {
+        let mut refuse = |cause: String| {
+            problems.add(Problems::of_file(&config.path, format!("inbound '{}': {cause}", inbound.name)))
+        };
+        for steps in inbound.routes.iter().map(|route| &route.steps) {
+            for command in steps.prepare.iter().chain(&steps.verify).filter(|command| !is_runnable(&command.program)) {
+                refuse(format!("there is no program {}", shown_path(&command.program)));
+            }
+            let Some(pgp) = steps.pgp.as_ref().filter(|pgp| !tried.iter().any(|other| Arc::ptr_eq(pgp, other))) else {
+                continue;
+            };
+            tried.push(Arc::clone(pgp));
+            for warning in pgp.inspect().map_err(|error| refuse(error.to_string())).unwrap_or_default() {
+                let _ = writeln!(io::stderr(), "warning: inbound '{}': {warning}", inbound.name);
+            }
+        }
+    }
+    problems.or(())
+}
+
+fn is_runnable(program: &Path) -> bool {
+    let is_executable =
+        |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .any(|folder| is_executable(&folder.join(program)))
 }

@@ -7,6 +7,7 @@ mod hook;
 mod init;
 mod make_folders;
 mod operator;
+mod output_file;
 mod profile;
 mod retry;
 mod run;
@@ -70,7 +71,7 @@ pub fn main() -> ExitCode {
     let Cli { config, command } = Cli::parse();
     let result = match command {
         Command::Run(command) => command.run(&config),
-        Command::Validate(command) => command.run(),
+        Command::Validate(command) => command.run(&config),
         Command::Check => check::run(&config),
         Command::Init(command) => command.run(),
         Command::Status(command) => command.run(&config),

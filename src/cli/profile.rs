@@ -14,7 +14,7 @@ use intaked_engine::report::escape::{printable, shown_path};
 
 #[derive(clap::Subcommand)]
 pub enum ProfileCommand {
-    /// Print a draft profile from samples of a delimited file
+    /// Print a draft profile from samples of a delimited file or a workbook
     ///
     /// What it cannot tell is named on standard error. Exit 1: the draft refuses a sample.
     Infer {
@@ -24,6 +24,9 @@ pub enum ProfileCommand {
         /// The samples' encoding; by default their byte-order mark's, else UTF-8
         #[arg(long)]
         encoding: Option<Encoding>,
+        /// The sheet of a workbook; by default, the visible one with the most columns
+        #[arg(long, value_name = "NAME")]
+        sheet: Option<String>,
     },
     /// Print a draft profile from a COBOL copybook, DDS, RPG, SQL or a Table Schema
     ///
@@ -90,8 +93,9 @@ fn parse_choice(text: &str) -> Result<(String, String), &'static str> {
 impl ProfileCommand {
     pub(super) fn run(self) -> Result<Exit> {
         match self {
-            Self::Infer { samples, encoding } => {
-                let (draft, accepts_samples) = draft::infer(&samples, encoding).map_err(|why| anyhow!(why))?;
+            Self::Infer { samples, encoding, sheet } => {
+                let (draft, accepts_samples) =
+                    draft::infer(&samples, encoding, sheet.as_deref()).map_err(|why| anyhow!(why))?;
                 print_draft(&draft).map(|()| if accepts_samples { Exit::Good } else { Exit::Refused })
             }
             Self::Import { file, from, encoding, framing, table, chosen_by, when } => {

@@ -1,22 +1,23 @@
 //! `intaked validate`
 
-use std::fs::{File, Metadata, Permissions};
-use std::io::{self, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal, Seek, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressStyle};
-use tempfile::TempPath;
 
+use super::output_file::{OutputFile, file_name};
 use super::terminal::{Exit, print, print_json};
+use crate::config::Config;
+use crate::steps::{self, StepFault, Steps};
 use intaked_engine::report::escape::{self, shown_path};
-use intaked_engine::report::{Failure, FailureKind, Report, Status};
+use intaked_engine::report::{Failure, FailureKind, FileFacts, Finding, Report, Status};
 use intaked_engine::{Checked, Job, Output, Verdict};
 use intaked_engine::{Format, OutputFormat, Profile};
 
@@ -30,8 +31,11 @@ const MIN_BYTES_FOR_PROGRESS: u64 = 64 << 20;
 #[derive(clap::Args)]
 pub struct ValidateCommand {
     /// A profile, a JSON Schema or a pipeline config
-    #[arg(long, short, visible_alias = "schema", value_name = "FILE")]
-    profile: PathBuf,
+    #[arg(long, short, visible_alias = "schema", value_name = "FILE", required_unless_present = "inbound")]
+    profile: Option<PathBuf>,
+    /// Apply this inbound's routes and steps, from the config, in place of one profile
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["profile", "metadata"])]
+    inbound: Option<String>,
     /// The files to check; - is standard input
     #[arg(value_name = "FILE", required_unless_present = "input")]
     files: Vec<PathBuf>,
@@ -64,6 +68,7 @@ enum InputFormat {
     FixedWidth,
     Json,
     Jsonl,
+    Excel,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -73,23 +78,47 @@ enum ReportFormat {
 }
 
 impl ValidateCommand {
-    pub(super) fn run(self) -> Result<Exit> {
+    pub(super) fn run(self, config: &Path) -> Result<Exit> {
         let files: Vec<_> = self.input.iter().chain(&self.files).collect();
         ensure!(
             files.len() == 1 || self.output.is_none() && self.rejected.is_none(),
             "--output and --rejected take one file at a time"
         );
-        let profile = match Profile::load_with_metadata(&self.profile, self.metadata.as_deref()) {
-            Err(problems) if self.report == ReportFormat::Text => return Err(problems.into()),
-            loaded => loaded,
-        };
+        let inbound = self.inbound.as_ref().map(|name| {
+            let found = Config::load(config)?.inbounds.into_iter().find(|inbound| inbound.name == *name);
+            found.with_context(|| format!("{} has no inbound {}", shown_path(config), escape::quoted(name)))
+        });
+        let inbound = inbound.transpose()?;
+        let profile =
+            match self.profile.as_ref().map(|path| Profile::load_with_metadata(path, self.metadata.as_deref())) {
+                Some(Err(problems)) if self.report == ReportFormat::Text => return Err(problems.into()),
+                loaded => loaded,
+            };
         let mut worst = Status::Valid;
         for path in files {
-            let checked = match &profile {
-                Ok(profile) => {
-                    self.check(profile, path).map_err(|error| Failure::new(FailureKind::Io, format!("{error:#}")))
+            let check = |profile, steps, max_size| {
+                self.check(profile, steps, max_size, path)
+                    .map_err(|error| Failure::new(FailureKind::Io, format!("{error:#}")))
+            };
+            let route = inbound.as_ref().and_then(|inbound| {
+                let within = std::path::absolute(path)
+                    .ok()
+                    .and_then(|path| Some(path.strip_prefix(&inbound.paths.inbound).ok()?.to_owned()));
+                Some((
+                    inbound.route(within.as_ref().map_or(file_name(path), |within| within.as_os_str()))?,
+                    inbound.max_size,
+                ))
+            });
+            let no_steps = Steps::default();
+            let checked = match (&profile, route) {
+                (Some(Ok(profile)), _) => check(profile, &no_steps, u64::MAX),
+                (Some(Err(problems)), _) => Err(Failure::new(FailureKind::Profile, problems.summary())),
+                (None, Some((route, max_size))) => check(&route.profile, &route.steps, max_size),
+                (None, None) => {
+                    let mut report = Report::new(String::new(), path.metadata().map_or(0, |file| file.len()));
+                    report.add(Finding::on_file("route", crate::config::NO_ROUTE));
+                    Ok(report)
                 }
-                Err(problems) => Err(Failure::new(FailureKind::Profile, problems.summary())),
             };
             let mut report = checked.unwrap_or_else(|failure| {
                 let mut report = Report::new(String::new(), 0);
@@ -114,7 +143,7 @@ impl ValidateCommand {
         })
     }
 
-    fn check(&self, profile: &Profile, path: &Path) -> Result<Report> {
+    fn check(&self, profile: &Profile, steps: &Steps, max_size: u64, path: &Path) -> Result<Report> {
         let is_stdin = path == "-";
         let opened = if is_stdin { io::stdin().as_fd().try_clone_to_owned().map(File::from) } else { File::open(path) };
         let mut file = opened.with_context(|| format!("cannot read {}", shown_path(path)))?;
@@ -144,6 +173,7 @@ impl ValidateCommand {
         let mut job = Job::new((!is_stdin).then(|| file_name(path)), jiff::ZonedDateTime::now().date());
         job.size = metadata.is_file().then_some(metadata.len());
         job.progress = Some(&progress);
+        job.max_size = max_size;
         job.format = self.input_format.to_possible_value().and_then(|name| name.get_name().parse::<Format>().ok());
         job.rejected = rejected.as_mut().map(|target| &mut target.file as _);
         job.output = output.as_mut().zip(self.output.as_ref()).map(|(target, path)| {
@@ -154,14 +184,18 @@ impl ValidateCommand {
             };
             Output { name: escape::name(file_name(path)), format, sink: &mut target.file }
         });
-        let Checked { mut report, verdict } = with_progress(metadata.len(), &progress, || {
-            // Standard input is always read as a stream: even if it is a file, the shell may have read a part of it.
-            if metadata.is_file() && !is_stdin {
-                intaked_engine::check(profile, &mut file, job)
-            } else {
-                intaked_engine::check_stream(profile, &mut file, job)
-            }
-        });
+        // Standard input is always read as a stream: even if it is a file, the shell may have read a part of it.
+        let is_seekable = metadata.is_file() && !is_stdin;
+        if !is_seekable && (!steps.is_empty() || profile.needs_seeking()) {
+            let mut copy = tempfile::tempfile()?;
+            io::copy(&mut file, &mut copy).and_then(|_| copy.rewind())?;
+            file = copy;
+        }
+        let Checked { mut report, verdict } = with_progress(metadata.len(), &progress, || match steps.is_empty() {
+            true if is_seekable || profile.needs_seeking() => Ok(intaked_engine::check(profile, &mut file, job)),
+            true => Ok(intaked_engine::check_stream(profile, &mut file, job)),
+            false => check_after_steps(profile, steps, &file, job),
+        })?;
 
         // A file with bad rows gets an output only together with `--rejected`, so that no row is silently lost.
         let keeps_output =
@@ -188,8 +222,28 @@ impl ValidateCommand {
     }
 }
 
-fn file_name(path: &Path) -> &std::ffi::OsStr {
-    path.file_name().unwrap_or(path.as_os_str())
+fn check_after_steps(profile: &Profile, steps: &Steps, mut file: &File, job: Job<'_>) -> io::Result<Checked> {
+    let stop = &AtomicBool::new(false);
+    let context =
+        steps::Context { max_size: job.max_size, stop, is_released: false, create: &mut |_| tempfile::tempfile() };
+    let mut result = steps.run(file, context).inspect_err(|error| {
+        let fault = error.get_ref().and_then(|inner| inner.downcast_ref::<StepFault>());
+        for line in fault.iter().flat_map(|fault| fault.stderr.lines()) {
+            let _ = writeln!(io::stderr(), "{}", escape::printable(line));
+        }
+    })?;
+    let facts = profile.facts_for(steps.content_path(job.name.unwrap_or_default()));
+    let mut checked = match &result.content {
+        _ if !result.reaches_profile => Checked { report: Report::new(String::new(), 0), verdict: Verdict::Refuse },
+        Some((content, _)) => intaked_engine::check(profile, &mut &*content, steps.adapt(job, content)?),
+        None => intaked_engine::check(profile, &mut file, job),
+    };
+    result.add_to(&mut checked.report);
+    file.rewind()?;
+    let sha256 = Some(intaked_engine::hash(file, stop)?);
+    checked.report.file = FileFacts { name: String::new(), size: file.metadata()?.len(), sha256 };
+    checked.report.profile = checked.report.profile.or(facts);
+    Ok(checked)
 }
 
 fn with_progress<T>(size: u64, progress: &AtomicU64, work: impl FnOnce() -> T) -> T {
@@ -211,52 +265,4 @@ fn with_progress<T>(size: u64, progress: &AtomicU64, work: impl FnOnce() -> T) -
         let _stop_on_drop = sender;
         work()
     })
-}
-
-/// A file that appears whole or not at all.
-struct OutputFile {
-    path: PathBuf,
-    file: File,
-    /// `None` for a pipe or device, which is written directly.
-    temporary: Option<TempPath>,
-}
-
-impl OutputFile {
-    fn create(path: &Path, inputs: &[Metadata]) -> Result<Self> {
-        let existing = path.metadata().ok();
-        let is_same = |other: &Metadata| {
-            existing.as_ref().is_some_and(|own| (own.dev(), own.ino()) == (other.dev(), other.ino()))
-        };
-        ensure!(!inputs.iter().any(|input| input.is_file() && is_same(input)), "it is an input of this command");
-        // `/dev/stdout` may be redirected to a log that is being appended to, so the open stream is used
-        // rather than the path.
-        for stream in [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()] {
-            let file = File::from(stream?);
-            if is_same(&file.metadata()?) {
-                return Ok(Self { path: path.to_owned(), file, temporary: None });
-            }
-        }
-        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-            return Ok(Self { path: path.to_owned(), file: File::options().write(true).open(path)?, temporary: None });
-        }
-        let path = std::path::absolute(path)?;
-        let path = path
-            .canonicalize()
-            .or_else(|_| path.with_file_name("").canonicalize().map(|folder| folder.join(file_name(&path))))?;
-        let mode = existing.map_or(0o666, |existing| existing.mode() & 0o777);
-        let mut builder = tempfile::Builder::new();
-        let (file, temporary) = builder
-            .prefix(".intaked-")
-            .suffix(".tmp")
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(path.with_file_name(""))?
-            .into_parts();
-        Ok(Self { path, file, temporary: Some(temporary) })
-    }
-
-    fn persist(self) -> Result<()> {
-        self.temporary
-            .map_or(Ok(()), |temporary| temporary.persist(&self.path))
-            .with_context(|| format!("cannot write {}", shown_path(&self.path)))
-    }
 }

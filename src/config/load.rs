@@ -1,16 +1,18 @@
 //! Turns the parsed config into checked settings, and collects every problem rather than stopping at the first.
 
-use std::collections::{HashMap, HashSet};
-use std::path::{Component, Path, PathBuf};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use toml::Spanned;
 
+use super::loader::{Loader, resolved};
 use super::names::{Glob, NameRules, Template};
 use super::spec::{ConfigSpec, DurationSpec, ExpectSpec, InboundSpec};
-use super::{Config, Expectation, Hooks, Inbound, Paths, Route, expect, with_timeout};
+use super::{Config, Expectation, Hooks, Inbound, Paths, Route, expect};
+use crate::steps::Steps;
 use intaked_engine::{Problems, Profile, decode};
 
 const DEFAULT_STATE: &str = "/var/lib/intaked";
@@ -61,59 +63,7 @@ impl Config {
     }
 }
 
-/// Removes every `..` from an absolute path. Symbolic links are resolved only in front of a `..`, where they
-/// change its meaning.
-fn normalized(path: &Path) -> PathBuf {
-    let mut clean = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            clean = resolved(&clean);
-            clean.pop();
-        } else {
-            clean.push(part);
-        }
-    }
-    clean
-}
-
-/// Resolves the symbolic links in the part of `path` that exists, and keeps the rest as it is.
-fn resolved(path: &Path) -> PathBuf {
-    let real_path = |start: &Path| {
-        Some(start.canonicalize().ok()?.components().chain(path.strip_prefix(start).ok()?.components()).collect())
-    };
-    path.ancestors().find_map(real_path).unwrap_or_else(|| path.to_owned())
-}
-
-struct Loader<'a> {
-    path: &'a Path,
-    text: &'a str,
-    folder: PathBuf,
-    with_profiles: bool,
-    /// Profiles by their path and metadata path, so that each is compiled once however many inbounds use it.
-    /// `None` stands for a profile that failed to load.
-    profiles: HashMap<(PathBuf, Option<PathBuf>), Option<Arc<Profile>>>,
-    problems: Problems,
-}
-
 impl Loader<'_> {
-    fn refuse<T>(&mut self, setting: &Spanned<T>, message: &str) {
-        self.problems.add(Problems::at(self.path, self.text, setting.span().start, message));
-    }
-
-    fn refuse_if<T>(&mut self, is_wrong: bool, setting: &Spanned<T>, message: &str) {
-        if is_wrong {
-            self.refuse(setting, message);
-        }
-    }
-
-    fn parse<S, T>(&mut self, setting: &Spanned<S>, parse: impl FnOnce(&S) -> Result<T, String>) -> Option<T> {
-        parse(setting.get_ref()).map_err(|message| self.refuse(setting, &message)).ok()
-    }
-
-    fn path(&self, path: &Spanned<PathBuf>) -> PathBuf {
-        normalized(&self.folder.join(path.get_ref()))
-    }
-
     fn profile(&mut self, profile: &Spanned<PathBuf>, metadata: Option<&Spanned<PathBuf>>) -> Option<Arc<Profile>> {
         if !self.with_profiles {
             return None;
@@ -155,6 +105,11 @@ impl Loader<'_> {
             writes_output && spec.originals.is_none(),
             &spec.name,
             "a profile of this inbound writes an output, so it needs originals: a folder for the delivered bytes",
+        );
+        self.refuse_if(
+            routes.iter().any(|route| route.steps.change_bytes()) && spec.originals.is_none() && !writes_output,
+            &spec.name,
+            "with pgp or prepare, an inbound needs originals: a folder for the delivered bytes",
         );
 
         let duration_or = |duration: Option<DurationSpec>, default_seconds| {
@@ -198,16 +153,18 @@ impl Loader<'_> {
 
     fn routes(&mut self, spec: &InboundSpec) -> Vec<Route> {
         let mut routes = Vec::new();
+        let inherited = self.steps(&spec.pgp, &spec.prepare, &spec.verify, Steps::default());
         for route in &spec.route {
+            let steps = self.steps(&route.pgp, &route.prepare, &route.verify, inherited.clone());
             let glob = self.parse(&route.glob, |source| Glob::new(source));
             if let Some(profile) = self.profile(&route.profile, route.metadata.as_ref()) {
-                routes.push(Route { glob, profile });
+                routes.push(Route { glob, profile, steps });
             }
         }
         if let Some(default) = &spec.profile
             && let Some(profile) = self.profile(default, spec.metadata.as_ref())
         {
-            routes.push(Route { glob: None, profile });
+            routes.push(Route { glob: None, profile, steps: inherited });
         }
         routes
     }
@@ -265,70 +222,5 @@ impl Loader<'_> {
             within: spec.within.map(|duration| duration.0),
             except,
         })
-    }
-
-    /// Refuses a layout in which the daemon's own files could be taken for deliveries, or be reached by a partner.
-    fn check_folders(&mut self, spec: &ConfigSpec, config: &Config) {
-        let mut real_paths = HashMap::new();
-        for inbound in config.inbounds.iter().cloned() {
-            let resolve = move || inbound.paths.all().map(|path| (path.to_owned(), resolved(path))).collect::<Vec<_>>();
-            real_paths.extend(with_timeout(resolve).unwrap_or_default());
-        }
-        real_paths.insert(config.state_dir.clone(), resolved(&config.state_dir));
-        let real_path = |path: &PathBuf| real_paths.get(path).unwrap_or(path).clone();
-        let mut watched: HashMap<PathBuf, &Inbound> = HashMap::new();
-        let mut names = HashSet::new();
-        let mut work_folders = HashSet::new();
-        for (spec, inbound) in spec.inbound.iter().zip(&config.inbounds) {
-            self.refuse_if(!names.insert(&inbound.name), &spec.name, "another inbound has this name");
-            self.refuse_if(
-                watched.insert(real_path(&inbound.paths.inbound), inbound).is_some(),
-                &spec.path,
-                "another inbound has this path",
-            );
-        }
-        let enclosing_inbound = |path: &Path| path.ancestors().find_map(|folder| watched.get(folder));
-        let lies_within = |inbound: &Inbound| {
-            format!("this lies within the path of the inbound '{}', where partners drop files", inbound.name)
-        };
-        if let Some(inbound) = enclosing_inbound(&real_path(&config.state_dir)) {
-            self.refuse(
-                spec.state.as_ref().unwrap_or(&spec.inbound[0].path),
-                &format!("the state: {}", lies_within(inbound)),
-            );
-        }
-        for spec in &spec.inbound {
-            let mut own_folders = Vec::new();
-            for setting in [Some(&spec.accepted), Some(&spec.quarantine), spec.originals.as_ref(), spec.work.as_ref()]
-                .into_iter()
-                .flatten()
-            {
-                let path = real_path(&self.path(setting));
-                let is_work = spec.work.as_ref().is_some_and(|work| work.span() == setting.span());
-                // Scans skip hidden folders, so a hidden work folder may lie inside an inbound.
-                let is_hidden_work =
-                    is_work && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-                if let Some(inbound) = enclosing_inbound(&path).filter(|_| !is_hidden_work) {
-                    self.refuse(setting, &lies_within(inbound));
-                }
-                self.refuse_if(
-                    own_folders.contains(&path),
-                    setting,
-                    "accepted, quarantine, originals and work must be different folders",
-                );
-                self.refuse_if(
-                    is_work && !work_folders.insert(path.clone()),
-                    setting,
-                    "another inbound has this work folder",
-                );
-                own_folders.push(path);
-            }
-            let path = real_path(&self.path(&spec.path));
-            if let Some(outer) =
-                path.ancestors().skip(1).filter_map(|folder| watched.get(folder)).find(|outer| outer.recursive)
-            {
-                self.refuse(&spec.path, &format!("{}, and that is recursive", lies_within(outer)));
-            }
-        }
     }
 }

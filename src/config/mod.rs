@@ -1,9 +1,12 @@
 //! TOML in, checked settings out. Loading reads the config and every profile, and changes nothing.
 
 mod expect;
+mod layout;
 mod load;
+mod loader;
 pub mod names;
 mod spec;
+mod steps;
 mod timeout;
 
 use std::ffi::OsStr;
@@ -17,11 +20,15 @@ use serde::Deserialize;
 pub use self::expect::Expectation;
 use self::names::{Glob, NameRules};
 pub use self::timeout::with_timeout;
+use crate::steps::Steps;
 use intaked_engine::Profile;
 use intaked_engine::report::Outcome;
 
 /// The only folder under which the packaged service may write. Root owns it; see `cli::make_folders`.
 pub const PACKAGE_ROOT: &str = "/srv/intaked";
+
+/// The finding on a file that [`Inbound::route`] has no route for.
+pub const NO_ROUTE: &str = "no route of the inbound matches the file's name, and it has no default profile";
 
 /// The default of `settle` for a file that is known to be closed.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -119,6 +126,7 @@ pub struct Route {
     /// `None` matches every file.
     pub glob: Option<Glob>,
     pub profile: Arc<Profile>,
+    pub steps: Steps,
 }
 
 #[derive(Clone, Debug)]
@@ -146,11 +154,8 @@ impl Paths {
 }
 
 impl Inbound {
-    pub fn profile(&self, path: &OsStr) -> Option<&Profile> {
-        self.routes
-            .iter()
-            .find(|route| route.glob.as_ref().is_none_or(|glob| glob.matches(path)))
-            .map(|route| &*route.profile)
+    pub fn route(&self, path: &OsStr) -> Option<&Route> {
+        self.routes.iter().find(|route| route.glob.as_ref().is_none_or(|glob| glob.matches(path)))
     }
 
     /// How long a file must stay unchanged before it is claimed. A file is `doubtful` if it is empty, or if a

@@ -65,6 +65,9 @@ pub struct InboundSpec {
     pub on_accepted: Option<Spanned<Vec<String>>>,
     pub on_quarantined: Option<Spanned<Vec<String>>>,
     pub hook_timeout: Option<DurationSpec>,
+    pub pgp: Option<Spanned<PgpSpec>>,
+    pub prepare: Option<CommandSpec>,
+    pub verify: Option<CommandSpec>,
 }
 
 #[derive(Deserialize)]
@@ -74,6 +77,33 @@ pub struct RouteSpec {
     pub glob: Spanned<String>,
     pub profile: Spanned<PathBuf>,
     pub metadata: Option<Spanned<PathBuf>>,
+    pub pgp: Option<Spanned<PgpSpec>>,
+    pub prepare: Option<CommandSpec>,
+    pub verify: Option<CommandSpec>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PgpSpec {
+    pub key: Option<OneOrMore>,
+    pub passphrase_file: Option<PathBuf>,
+    pub signed_by: Option<OneOrMore>,
+    pub timeout: Option<DurationSpec>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a path, or a list of paths")]
+pub enum OneOrMore {
+    One(PathBuf),
+    More(Vec<PathBuf>),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CommandSpec {
+    pub run: Spanned<Vec<String>>,
+    pub refuse: Option<Spanned<Vec<u8>>>,
+    pub timeout: Option<DurationSpec>,
 }
 
 #[derive(Deserialize)]

@@ -30,7 +30,7 @@ impl Handover<'_> {
         }
         let is_accepted = ticket.rows_retry().is_none()
             && plan.report.delivery.as_ref().is_some_and(|delivery| delivery.outcome != Outcome::Quarantined);
-        if let Some(sha256) = plan.report.file.sha256.clone().filter(|_| is_accepted) {
+        if let Some(sha256) = plan.report.data_sha256().map(String::from).filter(|_| is_accepted) {
             self.filer.in_flight.lock().insert(ticket.id, InFlightDelivery { name: ticket.name.clone(), sha256 });
         }
         reservation
@@ -42,17 +42,20 @@ impl Handover<'_> {
         let inbound = &self.filer.inbound;
         let ledger = &self.filer.ledger;
         let name = &entry.ticket.name;
-        let (Some(sha256), None) = (&report.file.sha256, entry.ticket.rows_retry()) else { return Ok(None) };
+        let (Some(sha256), None) = (report.data_sha256(), entry.ticket.rows_retry()) else { return Ok(None) };
         let since = Timestamp::now().checked_sub(inbound.duplicate_window).unwrap_or(Timestamp::UNIX_EPOCH);
         // The lock is held throughout, so that of two equal files exactly one counts as the first.
         let mut in_flight = self.filer.in_flight.lock();
-        let same_bytes = if report.records.total == 0 {
+        let same_bytes = if !report.has_data() {
             // A file with no records has the same bytes every day, and is not a duplicate.
             None
-        } else if let Some((id, _)) = in_flight.iter().rfind(|(_, other)| other.sha256 == *sha256) {
+        } else if let Some((id, _)) = in_flight.iter().rfind(|(_, other)| other.sha256 == sha256) {
             Some(*id)
         } else {
-            ledger.last_accepted_with(&inbound.name, sha256, since)?
+            // A delivery from before the ledger kept the hash of an archive's data has only that of its file.
+            let of_file = report.file.sha256.as_deref().filter(|of_file| *of_file != sha256);
+            let find = |hash| ledger.last_accepted_with(&inbound.name, hash, since);
+            find(sha256)?.or(of_file.map(find).transpose()?.flatten())
         };
         let duplicate = match (same_bytes, inbound.duplicates) {
             (None, _) => None,
@@ -66,13 +69,15 @@ impl Handover<'_> {
                     None => recorded,
                 };
                 match last_of_name {
-                    Some((id, Some(other))) if other == *sha256 => Some(Duplicate { of: id, is_refused: true }),
+                    Some((id, Some(other))) if other == sha256 || Some(&other) == report.file.sha256.as_ref() => {
+                        Some(Duplicate { of: id, is_refused: true })
+                    }
                     _ => Some(Duplicate { of, is_refused: false }),
                 }
             }
         };
         if !duplicate.is_some_and(|duplicate| duplicate.is_refused) {
-            in_flight.insert(entry.id(), InFlightDelivery { name: name.clone(), sha256: sha256.clone() });
+            in_flight.insert(entry.id(), InFlightDelivery { name: name.clone(), sha256: sha256.to_owned() });
         }
         Ok(duplicate)
     }

@@ -26,6 +26,7 @@ mod task;
 mod tests;
 mod ticket;
 mod truncation;
+mod validate;
 
 pub use self::entry::{Delay, Entry};
 pub use self::filer::{Filer, Task, TaskResult};

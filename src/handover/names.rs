@@ -2,12 +2,13 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::ticket::PartKind;
 use crate::config::names::{Template, split};
 use crate::spool::{Dir, FileKind};
+use crate::steps::Steps;
 use intaked_engine::Archive;
 use intaked_engine::OutputFormat;
 use intaked_engine::report::{Delivery, DeliveryId, Report, escape};
@@ -33,20 +34,29 @@ pub struct PartNames<'a> {
     stem: &'a [u8],
     id: Option<DeliveryId>,
     extension: &'a [u8],
+    /// The `.pgp` at the very end, which only the delivered bytes keep.
+    wrapper: &'a [u8],
+    has_content: bool,
     output: Option<OutputFormat>,
     checksum: Option<&'a Template>,
 }
 
 impl<'a> PartNames<'a> {
     pub fn new(path: &'a OsStr, output: Option<OutputFormat>, checksum: Option<&'a Template>) -> Self {
-        let (folders, name) = split(path);
+        let (folders, name) = split(Steps::without_pgp_ending(path));
+        let wrapper = &path.as_bytes()[folders.len() + name.len()..];
         let (_, unpacked) = Archive::split(name);
         // In `orders.20270104`, the digits after the dot tell files apart, and are not an extension.
         let is_extension =
             |&dot: &usize| dot > 0 && unpacked.len() - dot <= 8 && unpacked[dot..].iter().any(u8::is_ascii_alphabetic);
         let (stem, extension) =
             name.split_at(memchr::memrchr(b'.', unpacked).filter(is_extension).unwrap_or(unpacked.len()));
-        Self { folders, stem, id: None, extension, output, checksum }
+        Self { folders, stem, id: None, extension, wrapper, has_content: false, output, checksum }
+    }
+
+    /// Says whether `pgp` or `prepare` has made other bytes of the delivered ones.
+    pub fn with_content(self, has_content: bool) -> Self {
+        Self { has_content, ..self }
     }
 
     /// Puts the id into the names, and shortens the stem until the name of every part fits.
@@ -68,7 +78,10 @@ impl<'a> PartNames<'a> {
     /// Whether the names can be used without the id: they must fit, and a delivery must never look like a
     /// report or a file of rejected rows.
     pub fn is_usable(&self) -> bool {
-        let name = self.path(PartKind::Delivered).into_vec().to_ascii_lowercase();
+        let name = self
+            .path(if self.has_content { PartKind::Content } else { PartKind::Delivered })
+            .into_vec()
+            .to_ascii_lowercase();
         self.fits() && ![REPORT_SUFFIX, REJECTED_SUFFIX].iter().any(|suffix| name.ends_with(suffix.as_bytes()))
     }
 
@@ -81,8 +94,12 @@ impl<'a> PartNames<'a> {
     }
 
     /// The part that consumers take, which has the report beside it.
-    fn main_part(&self) -> PartKind {
-        if self.output.is_some() { PartKind::Output } else { PartKind::Delivered }
+    pub fn main_part(&self) -> PartKind {
+        match (self.output, self.has_content) {
+            (Some(_), _) => PartKind::Output,
+            (None, true) => PartKind::Content,
+            (None, false) => PartKind::Delivered,
+        }
     }
 
     pub fn path(&self, kind: PartKind) -> OsString {
@@ -97,8 +114,9 @@ impl<'a> PartNames<'a> {
             (PartKind::Rejected, ..) => join(&[self.extension, REJECTED_SUFFIX.as_bytes()]),
             (PartKind::Output, Some(format), _) => join(&[b".", format.to_string().as_bytes()]),
             (PartKind::Checksum, _, Some(template)) => template.apply(&self.path(PartKind::Delivered)),
-            (PartKind::Checksum, ..) => join(&[self.extension, b".sha256"]),
-            (PartKind::Delivered | PartKind::Output, ..) => join(&[self.extension]),
+            (PartKind::Checksum, ..) => join(&[self.extension, self.wrapper, b".sha256"]),
+            (PartKind::Delivered, ..) => join(&[self.extension, self.wrapper]),
+            (PartKind::Content | PartKind::Output, ..) => join(&[self.extension]),
         }
     }
 }

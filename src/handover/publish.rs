@@ -148,7 +148,8 @@ impl Handover<'_> {
         let id = entry.id();
         let path = escape::unescape_name(&entry.ticket.name);
         let output = plan.output_format();
-        let naming = PartNames::new(&path, output, self.filer.inbound.name_rules.checksum.as_ref()).with_id(id);
+        let naming = PartNames::new(&path, output, self.filer.inbound.name_rules.checksum.as_ref());
+        let naming = naming.with_content(plan.parts.iter().any(|part| part.kind == PartKind::Content)).with_id(id);
         let naming = if is_flat { naming.flat() } else { naming };
         let mut mode = 0o640;
         for part in &mut plan.parts {

@@ -72,11 +72,14 @@ impl Handover<'_> {
         old: &Delivery,
     ) -> Result<(SourceFile, Vec<(EntryFile, SourceFile)>), RequestError> {
         let inbound = &self.filer.inbound;
-        let profile = inbound.profile(&escape::unescape_name(&file.name));
-        let is_about_content = !matches!(old.reason, Some(Reason::Duplicate | Reason::Truncated | Reason::Checksum));
+        let route = inbound.route(&escape::unescape_name(&file.name));
+        let is_about_content = !matches!(
+            old.reason,
+            Some(Reason::Duplicate | Reason::Truncated | Reason::Checksum | Reason::Signature | Reason::Refused)
+        );
         if request.release.is_some()
             && is_about_content
-            && profile.is_some_and(|profile| profile.output_format().is_some())
+            && route.is_some_and(|route| route.profile.output_format().is_some())
         {
             return Err(RequestError::NeedsOutput);
         }

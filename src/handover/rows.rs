@@ -7,12 +7,12 @@
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 
-use super::check::{CheckedFile, Validation};
 use super::entry::{Delay, Entry};
 use super::names::PartNames;
 use super::refusal::RequestError;
 use super::task::Handover;
 use super::ticket::{Destination, EntryFile, Original, PartKind, SourceFile};
+use super::validate::{CheckedFile, Validation};
 use crate::spool::{FileKind, PendingSyncs, WriterStatus};
 use intaked_engine::report::{Delivery, DeliveryId, Report, escape};
 use intaked_engine::{RejectedRows, Verdict};
@@ -79,10 +79,10 @@ impl Handover<'_> {
         let path = escape::unescape_name(&original.path);
         let (folder, name) = self.folders.get(Destination::Originals)?.parent_of(&path)?;
         let (file, stat) = folder.read(name)?;
-        let profile = self.filer.inbound.profile(&escape::unescape_name(&entry.ticket.name));
-        let profile = profile.ok_or_else(|| io::Error::other("no route of the inbound matches its name any more"))?;
+        let route = self.filer.inbound.route(&escape::unescape_name(&entry.ticket.name));
+        let route = route.ok_or_else(|| io::Error::other("no route of the inbound matches its name any more"))?;
         let mut checked = CheckedFile::new(entry, file, stat, WriterStatus::Unknown);
-        let verdict = self.validate(entry, profile, &mut checked, Validation::RejectedRows(&rows))?;
+        let verdict = self.validate(entry, route, &mut checked, Validation::RejectedRows(&rows))?;
         Ok((checked, verdict))
     }
 

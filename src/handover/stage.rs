@@ -6,13 +6,13 @@ use std::os::unix::fs::fchown;
 
 use jiff::Timestamp;
 
-use super::check::CheckedFile;
 use super::entry::{Delay, Entry, SyncAttempt};
 use super::names::PartNames;
 use super::reservation::Reservation;
 use super::state::{Decision, Durability, EntryState, OutOfOrder};
 use super::task::Handover;
 use super::ticket::{Destination, EntryFile, Part, PartKind, Plan, Staged, TicketLine};
+use super::validate::CheckedFile;
 use crate::spool::{PendingSyncs, Stat, WriterStatus, check_write_back, failpoint, with_path_context};
 use intaked_engine::OutputFormat;
 use intaked_engine::report::{Delivery, Finding, Outcome, Reason, Report, escape};
@@ -28,11 +28,17 @@ impl Handover<'_> {
             ));
             checked.reason = Some(Reason::Duplicate);
         }
-        if checked.reason.is_some() && checked.output.take().is_some() {
-            checked.report.output = None;
+        let has_steps = self
+            .filer
+            .inbound
+            .route(&escape::unescape_name(&entry.ticket.name))
+            .is_some_and(|route| route.steps.change_bytes());
+        if checked.reason.is_some() && (checked.output.take().is_some() || has_steps) {
+            (checked.report.output, checked.content) = (None, None);
             self.clear_staged(entry)?;
         }
         let output = checked.output.take();
+        let content = checked.content.take();
         let outcome = match (&checked.reason, &output) {
             (Some(_), _) => Outcome::Quarantined,
             (None, Some(_)) if checked.report.records.invalid > 0 => Outcome::Partial,
@@ -40,13 +46,18 @@ impl Handover<'_> {
         };
         let output_format = output.as_ref().map(|output| output.format);
         let mut parts = Vec::new();
-        for (kind, destination, path) in self.name_parts(entry, outcome, output_format, &mut reservation)? {
+        for (kind, destination, path) in
+            self.name_parts(entry, outcome, (output_format, content.is_some()), &mut reservation)?
+        {
             let staged = match kind {
                 PartKind::Delivered => self.stage_delivered(entry, &checked, destination)?,
                 PartKind::Checksum => self.stage_checksum(entry, destination)?,
-                PartKind::Output | PartKind::Rejected | PartKind::Report => kind.into(),
+                PartKind::Content | PartKind::Output | PartKind::Rejected | PartKind::Report => kind.into(),
             };
             parts.push(Part { kind, staged, destination, folder: self.folders.get(destination)?.identity(), path });
+        }
+        if let (Some(content), None) = (content, &output) {
+            self.syncs.add_file(&self.folders.get(Destination::Accepted)?, content);
         }
         if let Some(output) = output {
             self.syncs.add_file(&self.folders.get(Destination::Accepted)?, output.rows);
@@ -85,12 +96,13 @@ impl Handover<'_> {
         &mut self,
         entry: &Entry,
         outcome: Outcome,
-        output_format: Option<OutputFormat>,
+        (output_format, has_content): (Option<OutputFormat>, bool),
         reservation: &mut Reservation,
     ) -> io::Result<Vec<(PartKind, Destination, String)>> {
         let path = escape::unescape_name(&entry.ticket.name);
-        let plain = PartNames::new(&path, output_format, self.filer.inbound.name_rules.checksum.as_ref());
-        let parts = parts_to_publish(entry, outcome, output_format.is_some());
+        let plain = PartNames::new(&path, output_format, self.filer.inbound.name_rules.checksum.as_ref())
+            .with_content(has_content);
+        let parts = parts_to_publish(entry, outcome, plain.main_part());
         let mut named = Vec::new();
         // Names are chosen for each destination separately, so that yesterday's file in `originals` does not
         // force an id into the name of today's output.
@@ -109,10 +121,13 @@ impl Handover<'_> {
             return Err(OutOfOrder.into());
         };
         let path = |kind| parts.iter().find(|part| part.kind == kind).map(|part| part.path.clone());
-        delivery.stored_as = path(PartKind::Output).or(path(PartKind::Delivered)).unwrap_or_default();
+        delivery.stored_as =
+            path(PartKind::Output).or(path(PartKind::Content)).or(path(PartKind::Delivered)).unwrap_or_default();
         delivery.rejected = path(PartKind::Rejected);
         if let Some(output) = output {
             output.name.clone_from(&delivery.stored_as);
+        }
+        if output.is_some() || path(PartKind::Content).is_some() {
             delivery.original = path(PartKind::Delivered).or(delivery.original.take());
         }
         let id = delivery.id;
@@ -226,7 +241,7 @@ impl Handover<'_> {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 folder => folder?,
             };
-            for name in (0..=Staged::SECOND_REPORT).map(|number| Staged::Numbered(number).name(entry.id())) {
+            for name in (0..=Staged::HIGHEST_NUMBER).map(|number| Staged::Numbered(number).name(entry.id())) {
                 // The stat comes first, because on a read-only mount even removing a missing name fails.
                 if folder.stat(&name)?.is_some() {
                     folder.remove(&name)?;
@@ -239,18 +254,19 @@ impl Handover<'_> {
 }
 
 /// The parts in the order of publishing. The file that consumers wait for comes last, just after its report.
-fn parts_to_publish(entry: &Entry, outcome: Outcome, has_output: bool) -> Vec<(PartKind, Destination)> {
+fn parts_to_publish(entry: &Entry, outcome: Outcome, main_part: PartKind) -> Vec<(PartKind, Destination)> {
+    let is_replaced = main_part != PartKind::Delivered;
     let has_checksum = entry.has_companion(EntryFile::Checksum);
-    let has_original = has_output && entry.ticket.rows_retry().is_none();
+    let has_original = is_replaced && entry.ticket.rows_retry().is_none();
     let main_destination =
         if outcome == Outcome::Quarantined { Destination::Quarantine } else { Destination::Accepted };
     let parts = [
         has_checksum
-            .then_some((PartKind::Checksum, if has_output { Destination::Originals } else { main_destination })),
+            .then_some((PartKind::Checksum, if is_replaced { Destination::Originals } else { main_destination })),
         has_original.then_some((PartKind::Delivered, Destination::Originals)),
         (outcome == Outcome::Partial).then_some((PartKind::Rejected, Destination::Quarantine)),
         Some((PartKind::Report, main_destination)),
-        Some((if has_output { PartKind::Output } else { PartKind::Delivered }, main_destination)),
+        Some((main_part, main_destination)),
     ];
     parts.into_iter().flatten().collect()
 }

@@ -23,6 +23,8 @@ use crate::watch::{Lane, ReadyFile, Tracker, scan};
 const GOOD: &str = "n\n1\n";
 const BAD: &str = "n\nx\n";
 const MIXED: &str = "n\n2\ny\n";
+/// The step makes it `n\n3\n`.
+const CODED: &str = "N\n3\n";
 
 struct Fixture {
     root: tempfile::TempDir,
@@ -49,6 +51,12 @@ impl Fixture {
     /// Three deliveries under one marker, each with its checksum: a good one, a bad one, and one
     /// that gives an output, an original and rejected rows.
     fn new(across_mounts: bool) -> Self {
+        Self::with(across_mounts, &[("good.csv", GOOD), ("bad.csv", BAD), ("mixed.csv", MIXED)])
+    }
+
+    /// A name that ends in `.pgp` goes through a step. `tr` stands in for gpg, as the hand-over treats the
+    /// results of both alike.
+    fn with(across_mounts: bool, deliveries: &[(&str, &str)]) -> Self {
         // /dev/shm is in memory, so thousands of runs cost no real syncs.
         let root = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let destinations = if across_mounts { tempfile::tempdir() } else { tempfile::tempdir_in(root.path()) }.unwrap();
@@ -60,12 +68,14 @@ impl Fixture {
         let originals = destinations.path().join("originals");
         let config = format!(
             "state = 'state'\n[[inbound]]\nname = 'a'\npath = 'in'\naccepted = {accepted:?}\noriginals = {originals:?}\nquarantine = 'quarantine'
-             settle = '0s'\nmarker = 'READY'\nchecksum = '{{name}}.sha256'\nprofile = 'plain.json'\nroute = [{{ match = 'mixed*', profile = 'reject.json' }}]"
+             settle = '0s'\nmarker = 'READY'\nchecksum = '{{name}}.sha256'\nprofile = 'plain.json'
+             route = [{{ match = 'mixed*', profile = 'reject.json' }},
+                      {{ match = '*.pgp', profile = 'plain.json', prepare = {{ run = ['tr', 'N', 'n'] }} }}]"
         );
         write("intaked.toml", &config);
         let inbound = Config::load(&root.path().join("intaked.toml")).unwrap().inbounds.remove(0);
         make_folders(&inbound).unwrap();
-        for (name, text) in [("good.csv", GOOD), ("bad.csv", BAD), ("mixed.csv", MIXED)] {
+        for (name, text) in deliveries {
             write(&format!("in/{name}"), text);
             write(&format!("in/{name}.sha256"), &intaked_engine::report::hex(&Sha256::digest(text)));
         }
@@ -107,8 +117,9 @@ impl Fixture {
         let open = || Filer::open(Arc::clone(&self.inbound), Arc::clone(&self.ledger), Arc::default());
         if let Ok((filer, mut unfinished)) = open().or_else(|_| open()) {
             for _ in 0..4 {
-                for task in [Task::Resume(std::mem::take(&mut unfinished)), Task::Claim(self.ready(&filer))] {
-                    let mut done = filer.run(task, Lane::Small);
+                let resumed = (Task::Resume(std::mem::take(&mut unfinished)), Lane::Large);
+                for (task, lane) in [resumed, (Task::Claim(self.ready(&filer)), Lane::Small)] {
+                    let mut done = filer.run(task, lane);
                     self.logged.set(self.logged.get() + done.filed.len());
                     unfinished.append(&mut done.unfinished);
                 }
@@ -211,7 +222,7 @@ fn consume(accepted: &Path, taken: &mut Vec<(String, String)>, unsynced: &[File]
         let bytes = fs::read_to_string(&path).unwrap();
         let report: Value = serde_json::from_slice(&report).unwrap();
         assert_eq!(
-            report.get("output").unwrap_or(&report["file"])["sha256"],
+            report.get("output").or(report.get("content")).unwrap_or(&report["file"])["sha256"],
             intaked_engine::report::hex(&Sha256::digest(&bytes))
         );
         assert!(unsynced.iter().all(|file| inode(file.metadata()) != inode(path.metadata())), "{path:?}");
@@ -249,6 +260,31 @@ fn trouble_at_every_step_on_one_mount() {
 #[test]
 fn trouble_at_every_step_across_mounts() {
     every_step_in_turn(true);
+}
+
+#[test]
+fn trouble_at_every_step_leaves_a_steps_result_only_in_accepted() {
+    for (fault, across_mounts) in [(Fault::Failure as fn(_) -> _, false), (Fault::Crash, false), (Fault::Crash, true)] {
+        let steps = each_step(1, |at| {
+            let fixture = Fixture::with(across_mounts, &[("good.csv.pgp", CODED), ("bad.csv.pgp", "N\nx\n")]);
+            let was_injected = fixture.run_daemon(Some(fault(at)), |_| ());
+            fixture.run_daemon(None, |_| ());
+            let paths = &fixture.inbound.paths;
+            let work = paths.quarantine.join(".intaked-work-a");
+            let folders = [&paths.accepted, paths.originals.as_ref().unwrap(), &paths.quarantine, &work];
+            let expected = [
+                "good.csv.report.json",
+                "good.csv.pgp good.csv.pgp.sha256",
+                ".intaked-work-a bad.csv.pgp bad.csv.pgp.report.json bad.csv.pgp.sha256",
+                "",
+            ];
+            assert_eq!(folders.map(|folder| fixture.names(folder).join(" ")), expected, "{:?}", fault(at));
+            assert_eq!(*fixture.taken.borrow(), [("good.csv".into(), "n\n3\n".into())], "{:?}", fault(at));
+            assert_eq!(fs::read_to_string(folders[2].join("bad.csv.pgp")).unwrap(), "N\nx\n");
+            was_injected
+        });
+        assert!(steps > 50, "{steps}");
+    }
 }
 
 fn every_step_of_recovery(across_mounts: bool, stride: usize) {

@@ -145,6 +145,8 @@ pub enum PartKind {
     /// The bytes as they came.
     Delivered,
     Checksum,
+    /// What `pgp` and `prepare` made of them.
+    Content,
     Output,
     Rejected,
     Report,
@@ -159,8 +161,9 @@ pub enum Destination {
 }
 
 impl Staged {
-    /// The number of a report that replaces the first one. No staged file has a higher number.
+    /// The number of a report that replaces the first one.
     pub const SECOND_REPORT: u8 = 5;
+    pub const HIGHEST_NUMBER: u8 = 6;
 
     pub fn name(self, id: DeliveryId) -> String {
         match self {
@@ -187,6 +190,7 @@ impl From<PartKind> for Staged {
             PartKind::Output => 2,
             PartKind::Rejected => 3,
             PartKind::Report => 4,
+            PartKind::Content => 6,
         })
     }
 }

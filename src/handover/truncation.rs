@@ -41,7 +41,9 @@ impl<'a> UnvouchedFile<'a> {
 
     fn profile(inbound: &'a Inbound, path: &OsStr, size: u64) -> Option<&'a Profile> {
         let is_vouched_for = inbound.name_rules.marker.is_some() || inbound.name_rules.checksum.is_some();
-        inbound.profile(path).filter(|_| !is_vouched_for && size <= inbound.max_size)
+        // What `pgp` or `prepare` is given need not be text.
+        let route = inbound.route(path).filter(|route| !route.steps.change_bytes())?;
+        (!is_vouched_for && size <= inbound.max_size).then_some(&route.profile)
     }
 
     /// Whether this file lacks a final line end although the sender's recent files had one.

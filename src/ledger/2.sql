@@ -18,13 +18,15 @@ CREATE TABLE deliveries_2 (
     -- It is a retry of another delivery's rejected rows, and no file that the partner sent.
     rows_only INTEGER NOT NULL DEFAULT 0,
     -- The delivery that a retry or release made of this one.
-    retried_as TEXT
+    retried_as TEXT,
+    -- The hash of what the file unpacks or decrypts to, where that is not the file itself.
+    data_sha256 TEXT
 ) STRICT;
 
 -- Reports have always been inserted in the order of filing.
 INSERT INTO deliveries_2
 SELECT NULL, id, inbound, name, outcome, reason, size, sha256, records, findings,
-       received_at, received_at, filed_at, false, retried_as
+       received_at, received_at, filed_at, false, retried_as, NULL
 FROM (
     SELECT deliveries.*, reports.rowid AS position,
            coalesce(CAST(round(unixepoch(report ->> '$.delivery.receivedAt', 'subsec') * 1000) AS INTEGER), filed_at)
@@ -39,6 +41,7 @@ CREATE INDEX deliveries_by_inbound ON deliveries (inbound);
 CREATE INDEX deliveries_by_time ON deliveries (received_at, inbound);
 CREATE INDEX deliveries_by_name ON deliveries (name COLLATE NOCASE, inbound);
 CREATE INDEX deliveries_by_hash ON deliveries (sha256, inbound);
+CREATE INDEX deliveries_by_data ON deliveries (data_sha256, inbound) WHERE data_sha256 IS NOT NULL;
 CREATE INDEX deliveries_not_accepted ON deliveries (sequence, outcome, reason, inbound) WHERE outcome != 'accepted';
 
 -- `due` is now on the monotonic clock of the daemon that serves the inbound, which resets it as it starts.

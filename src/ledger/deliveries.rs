@@ -80,9 +80,8 @@ pub struct LineEnd {
     pub is_present: bool,
 }
 
-/// The end of a query that selects the latest delivery of which a new file can be a duplicate.
-const LAST_ACCEPTED_SINCE: &str =
-    "inbound = ? AND received_at >= ? AND outcome != 'quarantined' AND NOT rows_only ORDER BY sequence DESC LIMIT 1";
+/// The deliveries of which a new file can be a duplicate.
+const ACCEPTED_SINCE: &str = "inbound = ?2 AND received_at >= ?3 AND outcome != 'quarantined' AND NOT rows_only";
 
 impl Ledger {
     /// Records the deliveries in one transaction. After a crash a delivery may be recorded already, and is
@@ -95,6 +94,7 @@ impl Ledger {
                 let file = &report.file;
                 let id = delivery.id;
                 let inbound = &delivery.inbound;
+                let data_sha256 = report.data_sha256().filter(|hash| Some(*hash) != file.sha256.as_deref());
                 let row: Params<'_> = &[
                     &id,
                     &inbound,
@@ -109,8 +109,10 @@ impl Ledger {
                     &delivery.received_at,
                     &delivery.filed_at,
                     &is_rows_only,
+                    &data_sha256,
                 ];
-                let sql = "INSERT OR IGNORE INTO deliveries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)";
+                let sql =
+                    "INSERT OR IGNORE INTO deliveries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)";
                 if run(sql, row)? == 0 {
                     continue;
                 }
@@ -145,15 +147,20 @@ impl Ledger {
         since: Timestamp,
     ) -> Result<Option<(DeliveryId, Option<String>)>> {
         let sql = format!(
-            "SELECT id, sha256 FROM deliveries INDEXED BY deliveries_by_name WHERE name = ?1 COLLATE NOCASE AND name = ?1 AND {LAST_ACCEPTED_SINCE}"
+            "SELECT id, coalesce(data_sha256, sha256) FROM deliveries INDEXED BY deliveries_by_name
+             WHERE name = ?1 COLLATE NOCASE AND name = ?1 AND {ACCEPTED_SINCE} ORDER BY sequence DESC LIMIT 1"
         );
         self.row(&sql, &[&name, &inbound, &since], |row| Ok((row.take()?, row.take()?)))
     }
 
-    /// The last delivery since `since` that was accepted with these bytes.
+    /// The last delivery since `since` that was accepted with these bytes, as its file or as its data.
     pub fn last_accepted_with(&self, inbound: &str, sha256: &str, since: Timestamp) -> Result<Option<DeliveryId>> {
         let sql = format!(
-            "SELECT id FROM deliveries INDEXED BY deliveries_by_hash WHERE sha256 = ? AND {LAST_ACCEPTED_SINCE}"
+            "SELECT id FROM deliveries NOT INDEXED WHERE sequence IN (
+                 SELECT max(sequence) FROM deliveries INDEXED BY deliveries_by_hash WHERE sha256 = ?1 AND {ACCEPTED_SINCE}
+                 UNION ALL
+                 SELECT max(sequence) FROM deliveries INDEXED BY deliveries_by_data WHERE data_sha256 = ?1 AND {ACCEPTED_SINCE}
+             ) ORDER BY sequence DESC LIMIT 1"
         );
         self.row(&sql, &[&sha256, &inbound, &since], Row::take)
     }

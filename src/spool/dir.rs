@@ -217,7 +217,7 @@ impl Dir {
 
     /// A new file, with exactly `mode`.
     pub fn create(&self, name: &str, mode: u32) -> io::Result<File> {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         self.attempt("create", name.as_ref(), || {
             let file = File::from(fs::openat(&self.file, name, flags, Mode::from_raw_mode(mode))?);
             // Undoes the umask. File systems without modes refuse, and have nothing to undo.

@@ -186,3 +186,16 @@ fn a_lookup_is_read_with_the_profile() {
     let profile = csv(json!([{ "name": "v", "lookup": { "file": site.path("codes.csv"), "column": "code" } }]));
     check(&profile, "v\nDE\nFR\nXX\n").has(&["/rows/2/v lookup"]);
 }
+
+#[test]
+fn a_condition_with_its_own_type_reads_the_text_anew() {
+    for (column, own, value) in [
+        ("date", json!({ "type": "date", "format": "dd.MM.yyyy" }), "2021-12-31"),
+        ("decimal", json!({ "type": "integer" }), "1e2"),
+        ("boolean", json!({ "type": "boolean", "format": ["Y", "N"] }), "true"),
+    ] {
+        let keys = json!({ "uniqueBy": ["a"], "checks": [{ "name": "w", "then": { "a": own } }] });
+        check(&with(&csv(json!([{ "name": "a", "type": column }])), keys), format!("a\n{value}\n"))
+            .has(&["/rows/0 check"]);
+    }
+}

@@ -11,7 +11,7 @@ fn corpus(path: &str) -> PathBuf {
     Path::new(&std::env::var_os("INTAKED_CORPUS").expect("INTAKED_CORPUS names no folder")).join(path)
 }
 
-fn data(path: &str) -> Vec<u8> {
+pub fn data(path: &str) -> Vec<u8> {
     fs::read(corpus(path)).unwrap()
 }
 

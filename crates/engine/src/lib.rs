@@ -35,7 +35,7 @@ mod rules;
 pub mod report;
 
 pub use engine::{Checked, Job, Output, RejectedRows, Tail, Verdict, check, check_rejected, check_stream};
-pub use format::archive::Archive;
+pub use format::archive::{Archive, UnpackLimit};
 pub use format::container::{Cancelled, hash};
 pub use format::encoding::{Encoding, decode};
 pub use format::fixed::Framing;

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod gnupg;
 mod mounts;
 mod site;
 
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+pub use self::gnupg::Gnupg;
 pub use self::mounts::{FlakyDisk, Mount, bindfs};
 pub use self::site::{Daemon, Site};
 
@@ -215,4 +217,15 @@ pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes.as_ref()).unwrap();
     encoder.finish().unwrap()
+}
+
+/// A zip archive of these files, stored as they are.
+pub fn zip(files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let options = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    for (name, bytes) in files {
+        archive.start_file(name.as_ref(), options).unwrap();
+        archive.write_all(bytes.as_ref()).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
 }

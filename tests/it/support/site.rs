@@ -112,7 +112,10 @@ impl Site {
     #[track_caller]
     pub fn report(&self, path: &str) -> Value {
         let report = read_json(self.path(format!("{path}.report.json")));
-        let facts = report.get("output").unwrap_or(&report["file"]);
+        let facts = report
+            .get("output")
+            .or(report.get("content").filter(|_| !path.contains("quarantine")))
+            .unwrap_or(&report["file"]);
         assert_eq!(facts["sha256"], sha256(fs::read(self.path(path)).unwrap()), "{path}");
         report
     }

@@ -79,14 +79,20 @@ impl Draft {
 impl Display for Draft {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fn to_json(value: &Value, indent: usize) -> String {
-            let is_list_of_named = |value: &Value| value.get(0).is_some_and(|first| first.get("name").is_some());
+            let is_list_of_named = |value: &Value| {
+                ["name", "match", "to"].iter().any(|key| value[0].get(key).is_some() && value[0].get("rule").is_none())
+            };
             let inner = |value| to_json(value, indent + 2);
             let (items, [open, close], is_multiline): (Vec<_>, _, _) = match value {
                 Value::Array(items) => (items.iter().map(inner).collect(), ["[", "]"], is_list_of_named(value)),
                 Value::Object(keys) => {
                     let members =
                         keys.iter().map(|(key, value)| format!("{}: {}", Value::from(key.as_str()), inner(value)));
-                    (members.collect(), ["{ ", " }"], keys.values().any(is_list_of_named))
+                    (
+                        members.collect(),
+                        ["{ ", " }"],
+                        keys.values().any(is_list_of_named) || value["profile"].get("columns").is_some(),
+                    )
                 }
                 scalar => return scalar.to_string(),
             };

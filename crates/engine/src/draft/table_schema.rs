@@ -42,6 +42,11 @@ fn missing_values(listed: &Value) -> Option<Vec<Value>> {
 pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
     let root: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
     let resource = match root["resources"].as_array() {
+        Some(resources)
+            if import.table.is_none() && resources.iter().any(|one| one["schema"]["foreignKeys"][0].is_object()) =>
+        {
+            return set(text, &root, resources, import);
+        }
         Some(resources) => {
             let named = |(index, resource): (usize, &Value)| {
                 (resource["name"].as_str().unwrap_or_default().to_owned(), format!("/resources/{index}"))
@@ -50,8 +55,51 @@ pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
         }
         None => String::new(),
     };
+    table(text, &root, &resource, import)
+}
+
+/// A data package whose resources refer to one another.
+fn set(text: &str, root: &Value, resources: &[Value], import: &Import) -> Result<Draft, String> {
+    let file_name = |resource: &Value| {
+        let path = resource["path"].as_str().and_then(|path| path.rsplit('/').next());
+        globset::escape(
+            &path.map_or_else(|| format!("{}.csv", resource["name"].as_str().unwrap_or_default()), String::from),
+        )
+    };
+    let mut draft = Draft::new("set", Some("Table Schema"), None);
+    let (mut members, mut references) = (Vec::new(), Vec::new());
+    let unread = || JsonObject::default().with("format", "any");
+    for (index, resource) in resources.iter().enumerate() {
+        let mut profile = unread();
+        if resource.get("schema").is_some() {
+            let member = table(text, root, &format!("/resources/{index}"), import)?;
+            draft.notes.extend(member.notes.into_iter().filter(|note| !note.contains("foreignKeys")));
+            profile = member.profile;
+            profile.0.retain(|key, _| key != "version" && key != "sourceLanguage");
+        }
+        members.push(JsonObject::default().with("match", file_name(resource)).with("profile", profile));
+        for key in resource["schema"]["foreignKeys"].as_array().into_iter().flatten() {
+            let target = match key["reference"]["resource"].as_str() {
+                None | Some("" | "self") => resource,
+                Some(name) => (resources.iter().find(|other| other["name"] == name))
+                    .ok_or_else(|| format!("a foreign key refers to the resource '{name}', which it lacks"))?,
+            };
+            let reference =
+                JsonObject::default().with("from", file_name(resource)).with("columns", names(&key["fields"]));
+            references.push(reference.with("to", file_name(target)).with("keys", names(&key["reference"]["fields"])));
+        }
+    }
+    members
+        .push(JsonObject::default().with("match", "datapackage.json").with("profile", unread()).with("optional", true));
+    draft.profile.set("members", members);
+    draft.profile.set("references", references);
+    Ok(draft)
+}
+
+/// `resource` is the pointer to the resource, or empty for a file that holds one resource or schema.
+fn table(text: &str, root: &Value, resource: &str, import: &Import) -> Result<Draft, String> {
     let pointer = if root.get("fields").is_some() { String::new() } else { format!("{resource}/schema") };
-    let resource_value = root.pointer(&resource).unwrap_or(&root);
+    let resource_value = root.pointer(resource).unwrap_or(root);
     let schema = root.pointer(&pointer).unwrap_or(&Value::Null);
     let fields = schema["fields"].as_array().ok_or("it holds no Table Schema: there are no fields")?;
     let encoding = import.encoding.or_else(|| resource_value["encoding"].as_str()?.parse().ok());

@@ -192,7 +192,7 @@ impl<'a> Checker<'a> {
     }
 
     fn run_rules(&mut self) {
-        let Plan { table, today, types, utf8_evidence, .. } = self.plan;
+        let Plan { table, today, types, target_keys, utf8_evidence, .. } = self.plan;
         let input = self.input;
         let CheckedBatch { batch: Batch { grids, written, .. }, faults, scratch, .. } = self.checked;
         for ((layout, grid), TypePlan { uses, .. }) in table.types.iter().zip(grids).zip(types) {
@@ -210,6 +210,11 @@ impl<'a> Checker<'a> {
                 }
             }
             record.check(&mut GridCheck { grid, input, written, scratch, faults, today: *today, uses });
+            let texts = Texts { input, written };
+            record.targets.iter().for_each(|target| target.collect(target_keys, &record.columns, grid, texts));
+            for reference in &record.references {
+                reference.check(target_keys, &record.columns, grid, texts, faults);
+            }
         }
     }
 
@@ -220,7 +225,8 @@ impl<'a> Checker<'a> {
         if self.plan.table.has_keys() {
             keys.extend(batch.records.iter().map(|record| {
                 let record_type = &self.plan.table.types[usize::from(record.record_type?)].record;
-                record_type.key.as_ref()?.hash(&record_type.columns, batch.row(self.input, record)?, &mut scratch)
+                let key = record_type.key.as_ref()?;
+                key.hash(&record_type.columns, batch.row(self.input, record)?, key.rule.index.into(), &mut scratch)
             }));
         }
     }

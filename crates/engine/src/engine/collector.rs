@@ -40,6 +40,8 @@ pub struct Collector<'a> {
     pub report: &'a mut Report,
     /// The number of the current chunk's first line.
     pub line: u64,
+    /// In a workbook, for each rule: the name of its cell without the row, such as `Prices!C`.
+    pub cells: Vec<String>,
     /// The report as it was before the first record.
     initial_report: Report,
     budget: &'a SharedBudget,
@@ -58,6 +60,7 @@ impl<'a> Collector<'a> {
         Self {
             report,
             line,
+            cells: Vec::new(),
             initial_report,
             budget,
             path,
@@ -169,6 +172,7 @@ impl<'a> Collector<'a> {
         }
         let schema_path = rule.schema_path.clone();
         let keyword = rule.keyword.to_string();
-        Finding { instance_path, schema_path, keyword, message, line: Some(line) }
+        let cell = self.cells.get(rule.id.index as usize).map(|column| format!("{column}{line}"));
+        Finding { instance_path, schema_path, keyword, message, line: Some(line), cell, member: None }
     }
 }

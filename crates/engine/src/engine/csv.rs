@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::checker::Checker;
 use super::reader::{Decoded, RecordReader};
+use super::sheet_cell::{self, Sheet};
 use crate::format::csv::repeated_header::{self, HeaderNames, Repeat};
 use crate::format::csv::{Dialect, Field, Tokenizer, is_blank};
 use crate::format::footer::{LineFormat, LineValue};
@@ -78,6 +79,10 @@ pub struct CsvReader<'a> {
     pub header: HeaderNames,
     /// For a pipeline config: a row that starts with these names is a header, and is skipped.
     pub header_prefix: Option<&'a [String]>,
+    /// Set if the text was made from a sheet.
+    pub sheet: Option<Sheet>,
+    /// On a sheet, the fields within the table that the header has no name for.
+    pub unnamed: Vec<usize>,
 }
 
 impl RecordReader for CsvReader<'_> {
@@ -104,7 +109,8 @@ impl RecordReader for CsvReader<'_> {
         // In a file with one record type, a row that passes all its screens needs no further checks.
         let plan = checker.plan;
         let padding = self.width.padding(table.types[0].width, 0);
-        let has_fast_path = plan.needs_only_screens() && self.header_prefix.is_none() && padding.is_empty();
+        let has_fast_path =
+            plan.needs_only_screens() && self.sheet.is_none() && self.header_prefix.is_none() && padding.is_empty();
         let screens = &plan.types[0].screens[..];
         while let Some(record) = tokenizer.next(&mut fields)? {
             if has_fast_path
@@ -138,7 +144,10 @@ impl RecordReader for CsvReader<'_> {
                 }
             } else if let Some(record_type) = self.record_type(text, &fields) {
                 let layout = &self.table.types[record_type];
-                if self.width.fits(layout.width, text, &fields) || self.tolerates_width(layout, text, &fields, checker)
+                if self.sheet.is_some() {
+                    self.add_sheet_row(record_type, record.span, text, &fields, checker);
+                } else if self.width.fits(layout.width, text, &fields)
+                    || self.tolerates_width(layout, text, &fields, checker)
                 {
                     let cell = |column: &FieldLayout, writer: CellWriter<'_>| self.cell(column, text, &fields, writer);
                     if !has_fast_path && pass_screens(&plan.types[record_type].screens, &fields, text) {
@@ -167,13 +176,50 @@ impl RecordReader for CsvReader<'_> {
     }
 
     fn delimiter(&self) -> Option<u8> {
-        <[u8; 1]>::try_from(self.dialect.delimiter.as_bytes()).ok().map(|[byte]| byte)
+        let delimiter = self.sheet.as_ref().map_or(&self.dialect.delimiter, |sheet| &sheet.stated_delimiter);
+        <[u8; 1]>::try_from(delimiter.as_bytes()).ok().map(|[byte]| byte)
+    }
+
+    fn cell_names(&self) -> Vec<String> {
+        self.sheet.as_ref().map(|sheet| sheet.cell_names(&self.table)).unwrap_or_default()
     }
 }
 
 impl CsvReader<'_> {
     pub fn has_one_column(&self) -> bool {
         !self.table.has_record_types && self.width.padding(self.table.types[0].width, 2) == (1..1)
+    }
+
+    fn add_sheet_row(
+        &self,
+        record_type: usize,
+        raw: Range<usize>,
+        text: &str,
+        fields: &[Field],
+        checker: &mut Checker<'_>,
+    ) {
+        let layout = &self.table.types[record_type];
+        let mut outside = self.unnamed.iter().copied().chain(self.width.padding(layout.width, 0).start..fields.len());
+        let has_value =
+            |index| fields.get(index).is_some_and(|field: &Field| !field.text(text, false).trim().is_empty());
+        if !self.ignores_extra && outside.any(has_value) {
+            let message = "the row has a value in a column that the table lacks; \
+                           remove it, or state \"extraColumns\": \"ignore\"";
+            return checker.add_unreadable(Some(record_type), raw, layout.width_rule, || message.to_owned());
+        }
+        let columns = layout.fields.iter().zip(layout.record.columns.iter().zip(&layout.record.actions));
+        checker.add_row(record_type, raw, columns, |(field_layout, (column, actions)), writer, faults, place| {
+            match fields.get(field_layout.span.start).filter(|_| field_layout.span.end > 0) {
+                Some(field) if !field.quoted && !field.span().is_empty() => {
+                    let (cell, problem) = sheet_cell::read(text, field.span(), column, actions, writer);
+                    if let Some(problem) = problem {
+                        faults.add(place, column.rules.type_rule, || problem.explain(field.text(text, false)));
+                    }
+                    cell
+                }
+                _ => self.cell(field_layout, text, fields, writer),
+            }
+        });
     }
 
     /// Whether the profile accepts a row even though it has the wrong width.
@@ -231,7 +277,11 @@ impl CsvReader<'_> {
 
     #[inline(never)]
     fn unusual_cell(&self, layout: &FieldLayout, text: &str, field: &Field, writer: CellWriter<'_>) -> Cell {
-        let value = trimmed(layout, field, text);
+        let mut value = trimmed(layout, field, text);
+        // On a sheet, quotes only say that a cell is text.
+        if self.dialect.is_sheet && layout.trim {
+            value = value.trim_matches(' ');
+        }
         if field.escaped {
             return writer.text(CellState::AsRead, |out| self.dialect.unescape(field, value, out));
         }

@@ -15,6 +15,10 @@ use crate::report::Report;
 pub struct Job<'a> {
     /// The file's name. Its extension says whether the file is an archive, or JSON Lines.
     pub name: Option<&'a OsStr>,
+    /// The name that the file was delivered under, if it has been decrypted since.
+    pub delivered_name: Option<&'a OsStr>,
+    /// Whether a file whose name ends in `.gz` or `.zip` is checked unpacked.
+    pub unpacks: bool,
     /// The file's size, if that is known beforehand.
     pub size: Option<u64>,
     /// What `isNotFutureDate` takes for today.
@@ -30,6 +34,8 @@ pub struct Job<'a> {
     pub rejected: Option<&'a mut (dyn Write + Send)>,
     /// No more rejected rows are written once they take this much.
     pub max_rejected_bytes: u64,
+    /// Whether rejected rows are written without their text, as for a file that came encrypted.
+    pub omits_rejected_text: bool,
     /// Once set, the check ends soon with an `io` error.
     pub cancel: Option<&'a AtomicBool>,
     /// Counts the bytes read.
@@ -55,6 +61,8 @@ impl<'a> Job<'a> {
     pub fn new(name: Option<&'a OsStr>, today: Date) -> Self {
         Self {
             name,
+            delivered_name: None,
+            unpacks: true,
             size: None,
             today,
             format: None,
@@ -62,6 +70,7 @@ impl<'a> Job<'a> {
             output: None,
             rejected: None,
             max_rejected_bytes: u64::MAX,
+            omits_rejected_text: false,
             cancel: None,
             progress: None,
             threads: None,

@@ -46,10 +46,12 @@ impl<'a> Merger<'a> {
         keys: &'a mut SeenKeys,
         rejected: Option<RejectedWriter<'a>>,
     ) -> (Self, Source<'s>) {
+        let mut collector = Collector::new(report, &plan.budget, RecordPath::Under(reader.path_segment()), line);
+        collector.cells = reader.cell_names();
         let merger = Self {
             plan,
             reader,
-            collector: Collector::new(report, &plan.budget, RecordPath::Under(reader.path_segment()), line),
+            collector,
             has_header,
             ends_with_line_end,
             is_in_footer: false,
@@ -160,7 +162,8 @@ impl<'a> Merger<'a> {
                 self.collector.finding(place, self.plan.table.book.get(fault.rule), &fault.detail, true)
             };
             let findings = faults.iter().map(finding).collect();
-            writer.write(&RejectedRow { line: place.line, raw: self.raw_text(chunk, record), findings })?;
+            let raw = (!writer.omits_text).then(|| self.raw_text(chunk, record));
+            writer.write(&RejectedRow { line: place.line, raw, findings })?;
             if writer.is_full() {
                 self.plan.writes_rejected.store(false, Ordering::Relaxed);
                 return writer.flush();

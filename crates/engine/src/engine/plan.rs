@@ -10,6 +10,7 @@ use crate::format::mislabel::Utf8Evidence;
 use crate::profile::table::{FieldLayout, Table, TypeLayout};
 use crate::rules::fault::Budget;
 use crate::rules::record::{Actions, ColumnUse};
+use crate::rules::reference::TargetKeys;
 use crate::rules::screen::Screen;
 use crate::rules::value::ValueType;
 
@@ -19,6 +20,8 @@ pub struct Plan<'a> {
     pub selection: Option<Selection<'a>>,
     /// Set if some column has `toUTF8`. Non-ASCII values in the other columns are then noted here.
     pub utf8_evidence: Option<&'a Utf8Evidence>,
+    /// In a set, one for each reference.
+    pub target_keys: &'a [TargetKeys],
     pub budget: SharedBudget,
     /// While rejected rows are being written, every finding needs its message, even beyond the report's limit.
     pub writes_rejected: AtomicBool,
@@ -47,6 +50,7 @@ impl<'a> Plan<'a> {
             today,
             selection: None,
             utf8_evidence: None,
+            target_keys: &[],
             budget: SharedBudget::new(),
             writes_rejected: false.into(),
             types: table.types.iter().map(|layout| TypePlan::new(layout, needs_all_cells)).collect(),
@@ -69,9 +73,12 @@ impl<'a> Plan<'a> {
 impl<'a> TypePlan<'a> {
     fn new(TypeLayout { record, roles, fields, .. }: &'a TypeLayout, needs_all_cells: bool) -> Self {
         let mut readers = vec![0; fields.len()];
+        let keys = (record.key.iter())
+            .chain(record.references.iter().map(|reference| &reference.key))
+            .chain(record.targets.iter().map(|target| &target.key));
         let read_columns = (record.actions.iter().flat_map(Actions::fields))
             .chain(record.checks.iter().flat_map(|check| check.columns()))
-            .chain(record.key.iter().flat_map(|key| key.columns.iter().copied()))
+            .chain(keys.flat_map(|key| key.columns.iter().copied()))
             .chain(roles.iter().flat_map(|(_, role)| role.columns()));
         read_columns.for_each(|index| readers[index] += 1);
 

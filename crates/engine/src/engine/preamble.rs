@@ -1,5 +1,6 @@
 //! The top of a file, which is read line by line before the threads take over.
 
+use crate::format::encoding::Encoding;
 use crate::format::lines::LineEnds;
 use crate::format::source::{Ending, Source};
 use crate::report::{Failure, Report};
@@ -14,7 +15,23 @@ pub struct Preamble<'a, 's> {
     pub ends_with_line_end: bool,
 }
 
-impl Preamble<'_, '_> {
+impl<'a, 's> Preamble<'a, 's> {
+    pub fn new(source: Source<'s>, report: &'a mut Report) -> Self {
+        Self { source, report, line: 1, has_header: false, ends_with_line_end: true }
+    }
+
+    /// The lines must be in the `encoding` all the same.
+    pub fn skip_lines(&mut self, mut count: u64, encoding: Encoding, ends: LineEnds) -> Result<(), Failure> {
+        if count == 0 {
+            return Ok(());
+        }
+        self.skip_while(ends, |line| {
+            let Some(left) = count.checked_sub(1) else { return Ok(false) };
+            count = left;
+            encoding.decode(line, &mut String::new()).map(|()| true)
+        })
+    }
+
     /// Skips and counts lines for as long as `skips` says.
     pub fn skip_while(
         &mut self,

@@ -59,4 +59,9 @@ pub trait RecordReader: LineFormat + Sync {
     fn delimiter(&self) -> Option<u8> {
         None
     }
+
+    /// For a sheet: see [`Collector::cells`](super::collector::Collector::cells).
+    fn cell_names(&self) -> Vec<String> {
+        Vec::new()
+    }
 }

@@ -12,7 +12,8 @@ use crate::report::{Failure, FailureKind, Finding};
 #[derive(Serialize, Deserialize)]
 pub struct RejectedRow {
     pub line: u64,
-    pub raw: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub raw: Option<String>,
     #[serde(skip_deserializing)]
     pub findings: Vec<Finding>,
 }
@@ -22,12 +23,13 @@ pub struct RejectedWriter<'a> {
     line: Vec<u8>,
     rows_left: u64,
     bytes_left: u64,
+    pub omits_text: bool,
 }
 
 impl<'a> RejectedWriter<'a> {
     /// The row that reaches either limit is still written; after it, the writer is full.
-    pub fn new(file: &'a mut (dyn Write + Send), max_rows: u64, max_bytes: u64) -> Self {
-        Self { file: BufWriter::new(file), line: Vec::new(), rows_left: max_rows, bytes_left: max_bytes }
+    pub fn new(file: &'a mut (dyn Write + Send), max_rows: u64, max_bytes: u64, omits_text: bool) -> Self {
+        Self { file: BufWriter::new(file), line: Vec::new(), rows_left: max_rows, bytes_left: max_bytes, omits_text }
     }
 
     pub fn is_full(&self) -> bool {
@@ -48,14 +50,16 @@ impl<'a> RejectedWriter<'a> {
     }
 }
 
-/// The rows that an earlier check rejected: a hash of each one's text, by its line.
-pub struct RejectedRows(HashMap<u64, u64>);
+/// The rows that an earlier check rejected: a hash of each one's text if it has that, by its line.
+pub struct RejectedRows(HashMap<u64, Option<u64>>);
 
 impl RejectedRows {
     /// Reads a file that [`Job::rejected`](crate::Job::rejected) received.
     pub fn read(file: impl Read) -> serde_json::Result<Self> {
         let rows = serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter::<RejectedRow>();
-        rows.map(|row| row.map(|row| (row.line, xxh3_64(row.raw.as_bytes())))).collect::<Result<_, _>>().map(Self)
+        rows.map(|row| row.map(|row| (row.line, row.raw.map(|raw| xxh3_64(raw.as_bytes())))))
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 }
 
@@ -77,7 +81,9 @@ impl Selection<'_> {
     /// Makes sure that the record on `line` is the one that was rejected.
     pub fn verify(self, line: u64, raw: impl FnOnce() -> String) -> Result<(), Failure> {
         match self {
-            Self::Rejected(rows) if rows.0.get(&line) != Some(&xxh3_64(raw().as_bytes())) => {
+            Self::Rejected(rows)
+                if rows.0.get(&line).is_none_or(|hash| hash.is_some_and(|hash| hash != xxh3_64(raw().as_bytes()))) =>
+            {
                 let message = "the record is not the row that was rejected; the file of rejected rows has been \
                                edited, or the profile now cuts records differently";
                 Err(Failure::new(FailureKind::Malformed, message).at_line(line))

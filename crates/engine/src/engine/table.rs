@@ -15,19 +15,22 @@ use super::preamble::Preamble;
 use super::reader::{Decoded, RecordReader};
 use super::rejected::{RejectedWriter, Selection};
 use super::sink::{self, Encoder, OutputFile, Rows, Sink};
+use crate::format::csv::terminator::TerminatedRecords;
 use crate::format::encoding::Encoding;
 use crate::format::mislabel::Utf8Evidence;
 use crate::format::parallel::{self, ChunkWork, Halt, Stage, Turn};
 use crate::format::source::Chunk;
 use crate::format::text::{ReadAs, TextFile};
-use crate::profile::table::{MaxInvalid, Table, TableFormat};
+use crate::profile::table::{CsvOptions, MaxInvalid, Table, TableFormat};
 use crate::report::{Failure, Report};
+use crate::rules::reference::TargetKeys;
 use crate::rules::unique::SeenKeys;
 
 /// Which rows a pass checks, and the keys that are taken already.
 pub struct Scope<'a> {
     pub selection: Option<Selection<'a>>,
     pub keys: &'a mut SeenKeys,
+    pub target_keys: &'a [TargetKeys],
 }
 
 /// Returns no verdict if a finding kept the records from being read.
@@ -44,20 +47,13 @@ pub fn check(
         _ => ReadAs::Text,
     };
     let evidence = Arc::clone(&file.utf8_evidence);
-    let (source, encoding) = file.open(read_as)?;
-    let encoding = if read_as == ReadAs::Text { Encoding::UTF8 } else { encoding };
-    let mut preamble = Preamble { source, report, line: 1, has_header: false, ends_with_line_end: true };
-    let mut lines_to_skip = table.skip_lines;
-    if lines_to_skip > 0 {
-        preamble.skip_while(fixed::line_ends(encoding), |line| {
-            if lines_to_skip == 0 {
-                return Ok(false);
-            }
-            encoding.decode(line, &mut String::new())?;
-            lines_to_skip -= 1;
-            Ok(true)
-        })?;
+    let (mut source, encoding) = file.open(read_as)?;
+    if let TableFormat::Csv(CsvOptions { dialect, terminator: Some(terminator), .. }) = &table.format {
+        source = source.convert(|input| TerminatedRecords::new(input, dialect, terminator));
     }
+    let encoding = if read_as == ReadAs::Text { Encoding::UTF8 } else { encoding };
+    let mut preamble = Preamble::new(source, report);
+    preamble.skip_lines(table.skip_lines, encoding, fixed::line_ends(encoding))?;
     match &table.format {
         TableFormat::Fixed(options) => {
             let reader = FixedReader::new(table, *options, encoding, &mut preamble.source);
@@ -74,16 +70,17 @@ pub fn check(
     }
 }
 
-fn check_records(
+pub fn check_records(
     preamble: Preamble<'_, '_>,
     table: &Table,
     reader: &dyn RecordReader,
     job: &mut Job<'_>,
-    Scope { selection, keys }: Scope<'_>,
+    Scope { selection, keys, target_keys }: Scope<'_>,
     utf8_evidence: &Utf8Evidence,
 ) -> Result<Option<Verdict>, Failure> {
     let plan = Plan {
         selection,
+        target_keys,
         utf8_evidence: table.mends_utf8().then_some(utf8_evidence),
         writes_rejected: job.rejected.is_some().into(),
         ..Plan::new(table, job.today, job.output.is_some())
@@ -93,8 +90,10 @@ fn check_records(
         Some(MaxInvalid::Count(most)) if selection.is_none() => most.saturating_add(1),
         _ => u64::MAX,
     };
-    let rejected =
-        job.rejected.as_mut().map(|file| RejectedWriter::new(&mut **file, max_rejected, job.max_rejected_bytes));
+    let rejected = job
+        .rejected
+        .as_mut()
+        .map(|file| RejectedWriter::new(&mut **file, max_rejected, job.max_rejected_bytes, job.omits_rejected_text));
     let output = job.output.as_mut().map(|output| (output.format, OutputFile::new(output.name.clone(), output.sink)));
     let sink =
         output.as_ref().map(|(format, file)| sink::open(*format, table, reader.delimiter(), file)).transpose()?;

@@ -8,6 +8,7 @@ use crate::format::archive::Archive;
 use crate::format::encoding::Encoding;
 use crate::format::fixed::Framing;
 use crate::format::lines::CTRL_Z;
+use crate::format::workbook::has_signature;
 use crate::profile::table::TableFormat;
 use crate::profile::{Format, Profile};
 
@@ -30,7 +31,9 @@ impl Tail {
     /// a format without lines.
     pub fn of(profile: &Profile, name: &OsStr, file: &mut (impl Read + Seek), size: u64) -> io::Result<Option<Self>> {
         let (archive, name) = Archive::split(name.as_bytes());
-        if size == 0 || archive.is_some() || profile.format_of(None, name) == Ok(Format::Json) {
+        let has_lines = matches!(profile.format_of(None, name), Ok(Format::FixedWidth | Format::Jsonl))
+            || profile.takes(Format::Csv);
+        if size == 0 || archive.is_some() || !has_lines {
             return Ok(None);
         }
         let fixed = profile.table().and_then(|table| match table.format {
@@ -44,6 +47,9 @@ impl Tail {
             let mut bytes = vec![0; length.min(usize::try_from(size).unwrap_or(usize::MAX))];
             file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)).map(|()| bytes)
         };
+        if profile.takes(Format::Excel) && has_signature(&read(0, 8)?) {
+            return Ok(None);
+        }
         let last = read(size.saturating_sub(LAST_BYTES as u64), LAST_BYTES)?;
         let stated = profile.encoding.unwrap_or(Encoding::UTF8);
         if last.ends_with(b"\n") && !stated.is_ebcdic() {
@@ -57,8 +63,19 @@ impl Tail {
         if fixed.is_some() && !encoding.code_units(&first).iter().any(is_line_end) {
             return Ok(None);
         }
+        let terminator_end = profile.table().and_then(|table| match &table.format {
+            TableFormat::Csv(options) => options.terminator.as_ref().and_then(|terminator| {
+                if encoding == Encoding::UTF8 {
+                    terminator.bytes().last().map(u16::from)
+                } else {
+                    terminator.encode_utf16().last()
+                }
+            }),
+            TableFormat::Fixed(_) => None,
+        });
         Ok(Some(match encoding.code_units(&last)[..] {
             [.., 0, 0] if fixed.is_none_or(|(options, _)| !options.has_binary_fields) => Self::Nuls,
+            [.., last] if terminator_end == Some(last) => Self::LineEnd,
             [.., last] if is_line_end(&last) || last == u16::from(CTRL_Z) => Self::LineEnd,
             _ => Self::NoLineEnd,
         }))

@@ -1,6 +1,8 @@
 //! Gzip files and zip archives, read unpacked and within bounds.
 
 use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use flate2::bufread::{DeflateDecoder, GzDecoder};
 use zip::CompressionMethod;
@@ -11,7 +13,7 @@ use crate::report::{Failure, FailureKind};
 const ALWAYS_ALLOWED_BYTES: u64 = 1 << 30;
 const MAX_RATIO: u64 = 500;
 
-/// The most bytes that are read for a zip archive's list of members. That is enough for tens of thousands.
+/// The most bytes that are read for a zip archive's list of members. That is enough for about ten thousand.
 const MAX_DIRECTORY_BYTES: u64 = 4 << 20;
 
 /// A kind of compressed file.
@@ -37,27 +39,44 @@ impl Archive {
     }
 }
 
-/// How much the members of one archive may unpack to.
+/// How much the members of one archive may unpack to. Clones count against the same limit.
 #[derive(Clone, Debug)]
 pub struct UnpackLimit {
-    bytes: u64,
+    left: Arc<AtomicU64>,
     /// The words that follow "the limit of" in a message.
     name: String,
 }
 
 impl UnpackLimit {
-    /// Where the archive's own size is unknown, only `max_size` counts.
+    /// The limit for an archive of this size. Where the archive's own size is unknown, only `max_size` counts.
     pub fn new(archive_size: Option<u64>, max_size: u64) -> Self {
         match archive_size.map_or(u64::MAX, |size| ALWAYS_ALLOWED_BYTES.max(size.saturating_mul(MAX_RATIO))) {
-            by_ratio if by_ratio <= max_size => {
-                Self { bytes: by_ratio, name: "1 GiB and over 500 times its size".into() }
-            }
-            _ => Self { bytes: max_size, name: format!("max_size ({max_size} bytes)") },
+            by_ratio if by_ratio <= max_size => Self::of(by_ratio, "1 GiB and over 500 times its size".into()),
+            _ => Self::of(max_size, format!("max_size ({max_size} bytes)")),
         }
     }
 
-    pub fn apply<R>(self, inner: R) -> LimitedReader<R> {
-        LimitedReader { inner, left: self.bytes, limit: self.name }
+    fn of(bytes: u64, name: String) -> Self {
+        Self { left: Arc::new(bytes.into()), name }
+    }
+
+    /// A limit that has as much left, and is counted apart.
+    pub(crate) fn fork(&self) -> Self {
+        Self::of(self.bytes_left(), self.name.clone())
+    }
+
+    /// The words that follow "the limit of" in a message.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How many more bytes it allows.
+    pub fn bytes_left(&self) -> u64 {
+        self.left.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn apply<R>(self, inner: R) -> LimitedReader<R> {
+        LimitedReader { inner, limit: self }
     }
 }
 
@@ -128,8 +147,9 @@ impl ZipEntry {
             zip::result::ZipError::Io(error) => to_failure(error),
             other => damaged(other),
         };
-        let limit = "4 MiB for its list of files".to_owned();
-        let input = BufReader::new(LimitedReader { inner: input, left: MAX_DIRECTORY_BYTES, limit });
+        let limit = UnpackLimit::of(MAX_DIRECTORY_BYTES, "4 MiB for its list of files".to_owned());
+        // The buffer is small, because it is filled anew for the header of each member.
+        let input = BufReader::with_capacity(256, limit.apply(input));
         let mut archive = zip::ZipArchive::new(input).map_err(zip_failure)?;
         // The zip crate lists only the last file of a repeated name, while a consumer's tool may unpack the first.
         if archive.has_duplicate_names() {
@@ -167,7 +187,9 @@ struct CrcCheckedReader<R> {
 impl<R: Read> Read for CrcCheckedReader<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         match self.inner.read(out)? {
-            0 if !out.is_empty() && self.inner.crc().sum() != self.crc => Err(damaged("its checksum is wrong").into()),
+            0 if !out.is_empty() && self.inner.crc().sum() != self.crc => {
+                Err(damaged("its CRC checksum is wrong").into())
+            }
             length => Ok(length),
         }
     }
@@ -175,18 +197,22 @@ impl<R: Read> Read for CrcCheckedReader<R> {
 
 pub struct LimitedReader<R> {
     inner: R,
-    left: u64,
-    limit: String,
+    limit: UnpackLimit,
 }
 
 impl<R: Read> Read for LimitedReader<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         // Exactly the bytes within the limit pass, however the caller sizes its reads.
-        let wanted = out.len().min(usize::try_from(self.left.max(1)).unwrap_or(usize::MAX));
+        let left = self.limit.bytes_left();
+        let wanted = out.len().min(usize::try_from(left.max(1)).unwrap_or(usize::MAX));
         let length = self.inner.read(&mut out[..wanted]).map_err(to_failure)?;
-        self.left = self.left.checked_sub(length as u64).ok_or_else(|| {
-            Failure::new(FailureKind::Limit, format!("the archive unpacks to more than the limit of {}", self.limit))
+        let left = left.checked_sub(length as u64).ok_or_else(|| {
+            Failure::new(
+                FailureKind::Limit,
+                format!("the archive unpacks to more than the limit of {}", self.limit.name),
+            )
         })?;
+        self.limit.left.store(left, Ordering::Relaxed);
         Ok(length)
     }
 }

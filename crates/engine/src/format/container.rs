@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use sha2::{Digest, Sha256};
 
 use super::archive::{self, Archive, UnpackLimit, ZipEntry};
-use crate::report::{Failure, FailureKind, hex};
+use crate::report::{Content, Failure, FailureKind, hex};
 
 /// A file that can be read in any order.
 pub trait ReadSeek: Read + Seek + Send {}
@@ -53,6 +53,8 @@ impl Control<'_> {
     }
 }
 
+const REPLAYED_BYTES: u64 = 64 << 10;
+
 struct HashedInput<'a> {
     input: Input<'a>,
     control: Control<'a>,
@@ -60,13 +62,22 @@ struct HashedInput<'a> {
     /// The bytes up to here are in the hash.
     hashed: u64,
     position: u64,
+    /// The first bytes of a stream, so that it can be read again after a look at its start.
+    start: Vec<u8>,
 }
 
 impl Read for HashedInput<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         self.control.check()?;
         let length = match &mut self.input {
-            Input::Stream(stream) => stream.read(out),
+            Input::Stream(_) if self.position < self.start.len() as u64 => {
+                (&self.start[self.position as usize..]).read(out)
+            }
+            Input::Stream(stream) => stream.read(out).inspect(|&length| {
+                if self.position < REPLAYED_BYTES {
+                    self.start.extend_from_slice(&out[..length]);
+                }
+            }),
             Input::Seekable(file) => file.read(out),
         }?;
         if let Some(new) = self.hashed.checked_sub(self.position).and_then(|seen| out[..length].get(seen as usize..)) {
@@ -86,8 +97,11 @@ impl Seek for HashedInput<'_> {
         self.position = match &mut self.input {
             _ if to == SeekFrom::Start(self.position) => self.position,
             Input::Seekable(file) => file.seek(to)?,
+            Input::Stream(_) if let (SeekFrom::Start(to), true) = (to, self.hashed == self.start.len() as u64) => {
+                to.min(self.hashed)
+            }
             Input::Stream(_) => {
-                let message = "a zip archive or workbook cannot be read from a stream; save it to a file first";
+                let message = "a zip archive cannot be read from a stream; save it to a file first";
                 return Err(Failure::new(FailureKind::Io, message).into());
             }
         };
@@ -128,12 +142,22 @@ pub struct Container<'a> {
     file: HashedInput<'a>,
     size: Option<u64>,
     max_unpacked: u64,
+    /// Set once all members count against one limit.
+    pub shared_limit: Option<UnpackLimit>,
+    /// The size and the hash of the last member that [`Container::open_hashed`] has read to its end.
+    pub unpacked: Option<Content>,
 }
 
 impl<'a> Container<'a> {
     /// `size` is that of the input, where it is known.
     pub fn new(input: Input<'a>, size: Option<u64>, max_unpacked: u64, control: Control<'a>) -> Self {
-        Self { file: HashedInput { input, control, hasher: Sha256::new(), hashed: 0, position: 0 }, size, max_unpacked }
+        Self {
+            file: HashedInput { input, control, hasher: Sha256::new(), hashed: 0, position: 0, start: Vec::new() },
+            size,
+            max_unpacked,
+            shared_limit: None,
+            unpacked: None,
+        }
     }
 
     /// Lists the members. `archive` is the kind of archive that the file is, or `None` for a plain file.
@@ -157,19 +181,38 @@ impl<'a> Container<'a> {
 
     /// Reads a member from its start.
     pub fn open(&mut self, member: &Member) -> Result<Box<dyn Read + Send + '_>, Failure> {
-        let limit = UnpackLimit::new(self.size, self.max_unpacked);
-        let control = self.file.control;
-        if !matches!(member, Member::Zipped(_)) {
-            self.file.seek(SeekFrom::Start(0))?;
-        }
-        Ok(match member {
-            Member::Whole => Box::new(&mut self.file),
-            Member::Gzipped => Box::new(Cancellable { inner: limit.apply(archive::gunzip(&mut self.file)), control }),
-            Member::Zipped(entry) => Box::new(Cancellable { inner: limit.apply(entry.open(&mut self.file)?), control }),
-        })
+        let limit = self.limit();
+        open_member(&mut self.file, member, limit)
     }
 
-    fn can_reopen(&self) -> bool {
+    /// Like [`Container::open`], and hashes what an archive unpacks to.
+    pub fn open_hashed(&mut self, member: &Member) -> Result<Box<dyn Read + Send + '_>, Failure> {
+        if matches!(member, Member::Whole) {
+            return self.open(member);
+        }
+        let limit = self.limit();
+        let inner = open_member(&mut self.file, member, limit)?;
+        Ok(Box::new(HashedMember { inner, hasher: Sha256::new(), size: 0, result: &mut self.unpacked }))
+    }
+
+    fn limit(&self) -> UnpackLimit {
+        self.shared_limit.clone().unwrap_or_else(|| UnpackLimit::new(self.size, self.max_unpacked))
+    }
+
+    /// From now on, all that is unpacked counts against one limit, which is returned.
+    pub fn share_limit(&mut self) -> UnpackLimit {
+        let limit = self.limit();
+        self.shared_limit.insert(limit).clone()
+    }
+
+    /// The first few bytes of a member.
+    pub fn peek(&mut self, member: &Member, length: u64) -> Result<Vec<u8>, Failure> {
+        let mut start = Vec::new();
+        self.open(member)?.take(length).read_to_end(&mut start)?;
+        Ok(start)
+    }
+
+    pub fn can_reopen(&self) -> bool {
         matches!(self.file.input, Input::Seekable(_))
     }
 
@@ -203,4 +246,39 @@ impl<'a> Container<'a> {
 pub fn hash(mut input: impl Read + Send, cancel: &AtomicBool) -> io::Result<String> {
     let control = Control { cancel: Some(cancel), progress: None };
     Container::new(Input::Stream(&mut input), None, 0, control).finish().map(|(_, sha256)| sha256)
+}
+
+fn open_member<'f>(
+    file: &'f mut HashedInput<'_>,
+    member: &Member,
+    limit: UnpackLimit,
+) -> Result<Box<dyn Read + Send + 'f>, Failure> {
+    let control = file.control;
+    if !matches!(member, Member::Zipped(_)) {
+        file.seek(SeekFrom::Start(0))?;
+    }
+    Ok(match member {
+        Member::Whole => Box::new(file),
+        Member::Gzipped => Box::new(Cancellable { inner: limit.apply(archive::gunzip(file)), control }),
+        Member::Zipped(entry) => Box::new(Cancellable { inner: limit.apply(entry.open(file)?), control }),
+    })
+}
+
+struct HashedMember<'a, R> {
+    inner: R,
+    hasher: Sha256,
+    size: u64,
+    result: &'a mut Option<Content>,
+}
+
+impl<R: Read> Read for HashedMember<'_, R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let length = self.inner.read(out)?;
+        self.hasher.update(&out[..length]);
+        self.size += length as u64;
+        if length == 0 && !out.is_empty() {
+            *self.result = Some(Content { size: self.size, sha256: hex(&self.hasher.clone().finalize()) });
+        }
+        Ok(length)
+    }
 }

@@ -12,10 +12,11 @@ pub mod lines;
 pub mod mislabel;
 pub mod nul;
 pub mod parallel;
-mod signature;
+pub mod signature;
 pub mod source;
 pub mod stored;
 pub mod text;
+pub mod workbook;
 
 use crate::report::{Failure, FailureKind};
 

@@ -6,11 +6,21 @@ use crate::report::{Failure, FailureKind};
 /// How much of a file's start [`check`] needs.
 pub const LENGTH: u64 = 128;
 
-const PGP: &str = "encrypted or signed with PGP; decrypt it before it reaches the inbound folder";
+pub const ZIP: &[u8] = b"PK\x03\x04";
+/// The container of .xls files, and of workbooks with a password.
+pub const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1";
+
+const PGP: &str = "encrypted or signed with PGP; send it plain, or set pgp on the inbound";
 
 const SIGNATURES: [(&[u8], &str); 6] = [
-    (b"PK\x03\x04", "an Excel workbook (.xlsx) or another zip archive; export it as text, or name an archive *.zip"),
-    (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "an Excel workbook (.xls) or another Office document; export it as text"),
+    (
+        ZIP,
+        "an Excel workbook (.xlsx) or another zip archive; export it as text, state \"format\": [\"csv\", \"excel\"] in the profile, or name an archive *.zip",
+    ),
+    (
+        COMPOUND_FILE,
+        "an Excel workbook (.xls) or another Office document; export it as text, or state \"format\": [\"csv\", \"excel\"] in the profile",
+    ),
     (b"%PDF-", "a PDF document; send the data as text"),
     (b"\x1f\x8b\x08", "compressed with gzip; name it *.gz"),
     (b"-----BEGIN PGP MESSAGE", PGP),

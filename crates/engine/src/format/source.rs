@@ -126,6 +126,11 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// Passes the input through `convert`. Nothing must have been read yet.
+    pub fn convert<R: Read + Send + 'a>(self, convert: impl FnOnce(Box<dyn Read + Send + 'a>) -> R) -> Self {
+        Self { input: Box::new(convert(self.input)), ..self }
+    }
+
     /// Replaces the usual limit on the length of a record.
     pub fn set_record_limit(&mut self, bytes: usize, failure: Failure) {
         self.record_limit = bytes;
@@ -170,6 +175,14 @@ impl<'a> Source<'a> {
             }
         }
         (self.peek(length).0, Ending::More)
+    }
+
+    /// Reads the rest, only to see whether it can be read.
+    pub fn drain(mut self) -> Result<(), Failure> {
+        match self.ending {
+            Ending::Broken(failure) => Err(failure),
+            _ => Ok(std::io::copy(&mut self.input, &mut std::io::sink()).map(drop)?),
+        }
     }
 
     /// Drops bytes that were peeked at.

@@ -38,7 +38,7 @@ impl TextFile<'_, '_> {
     pub fn open(&mut self, read_as: ReadAs) -> Result<(Source<'_>, Encoding), Failure> {
         let whole_file_bytes = self.container.known_size(&self.member).and_then(|size| usize::try_from(size + 1).ok());
         let chunk_bytes = whole_file_bytes.map_or(self.chunk_bytes, |size| self.chunk_bytes.min(size.max(4096)));
-        let mut bytes = self.container.open(&self.member)?;
+        let mut bytes = self.container.open_hashed(&self.member)?;
         let evidence = &self.utf8_evidence;
         let stated = self.stated_encoding;
         let mut start = Vec::with_capacity(signature::LENGTH as usize);

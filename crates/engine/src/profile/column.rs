@@ -118,6 +118,7 @@ impl Compiler<'_> {
         let lists_empty = spec.one_of.iter().flatten().chain(&spec.constant).any(|literal| literal.text.is_empty());
         Condition {
             column: index,
+            has_own_type: spec.type_name.is_some(),
             rules,
             meets_empty: lists_empty || spec.required == Some(false) || spec.max_length == Some(0),
         }

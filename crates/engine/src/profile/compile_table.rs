@@ -17,7 +17,7 @@ impl Compiler<'_> {
         self.default_base_year = spec.base_year;
         let specs = records::specs(spec, self);
         let mut types = self.record_types(spec, &specs);
-        let format = match spec.format {
+        let format = match spec.format.main() {
             Format::FixedWidth => TableFormat::Fixed(self.fixed_layout(spec, &specs, &mut types)),
             _ => TableFormat::Csv(self.csv_layout(spec, &specs, &mut types)),
         };

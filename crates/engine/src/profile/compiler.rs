@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::document::Document;
-use super::formats::Format;
+use super::formats::{Format, FormatSpec};
 use super::literal::BaseYear;
 use super::problem::{Problems, nearest};
 use super::spec::ColumnSpec;
@@ -14,21 +14,13 @@ use crate::rules::fault::RuleBook;
 /// More than anyone reads, and each costs a pass over the file.
 const MAX_PROBLEMS: usize = 50;
 
-/// The keys that only some formats have. All others are for CSV and fixed-width alike.
-const CSV_KEYS: [&str; 5] = ["delimiter", "quote", "escape", "header", "extraColumns"];
+/// The keys that only some formats have. All others are for every format that has columns.
+const DIALECT_KEYS: [&str; 4] = ["delimiter", "quote", "escape", "recordTerminator"];
 const FIXED_KEYS: [&str; 4] = ["recordLength", "framing", "positions", "byteOrder"];
-const COMMON_KEYS: [&str; 10] = [
-    "$schema",
-    "$id",
-    "description",
-    "format",
-    "version",
-    "sourceLanguage",
-    "encoding",
-    "minRecords",
-    "maxRecords",
-    "fileNamePattern",
-];
+const JSON_KEYS: [&str; 4] = ["schema", "encoding", "minRecords", "maxRecords"];
+const SET_KEYS: [&str; 3] = ["members", "references", "extraMembers"];
+const COMMON_KEYS: [&str; 7] =
+    ["$schema", "$id", "description", "format", "version", "sourceLanguage", "fileNamePattern"];
 
 pub struct Compiler<'a> {
     pub document: &'a Document,
@@ -84,15 +76,23 @@ impl<'a> Compiler<'a> {
     }
 
     /// Reports keys that do nothing in this format, because they are most likely mistakes.
-    pub fn refuse_foreign_keys(&mut self, format: Format, profile: &serde_json::Value) {
+    pub fn refuse_foreign_keys(&mut self, spec: FormatSpec, profile: &serde_json::Value) {
+        let format = spec.main();
         for key in profile.as_object().into_iter().flat_map(|keys| keys.keys().map(String::as_str)) {
-            let foreign = match format {
-                Format::Csv => key == "schema" || FIXED_KEYS.contains(&key),
-                Format::FixedWidth => key == "schema" || CSV_KEYS.contains(&key),
-                Format::Json if key == "records" => false,
-                Format::Json | Format::Jsonl => key != "schema" && !COMMON_KEYS.contains(&key),
+            let is_own = match format {
+                _ if COMMON_KEYS.contains(&key) => true,
+                Format::Any => false,
+                Format::Set => SET_KEYS.contains(&key),
+                Format::Json | Format::Jsonl => JSON_KEYS.contains(&key) || key == "records" && format == Format::Json,
+                _ if key == "sheet" => format == Format::Excel,
+                _ if key == "encoding" || key == "finalNewline" => format != Format::Excel || spec.takes(Format::Csv),
+                _ if DIALECT_KEYS.contains(&key) => spec.takes(Format::Csv),
+                _ if FIXED_KEYS.contains(&key) => format == Format::FixedWidth,
+                _ if key == "header" || key == "extraColumns" => format != Format::FixedWidth,
+                _ => key != "schema" && !SET_KEYS.contains(&key),
             };
-            self.problem_if(foreign, "", &segment(key), &format!("a {format} profile has no {key}"));
+            let article = if matches!(format, Format::Excel | Format::Any) { "an" } else { "a" };
+            self.problem_if(!is_own, "", &segment(key), &format!("{article} {format} profile has no {key}"));
         }
     }
 

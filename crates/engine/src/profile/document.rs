@@ -37,6 +37,12 @@ impl Document {
         Ok(Self { path: path.to_owned(), text, sha256: hex(&Sha256::digest(bytes)), resources: Arc::clone(resources) })
     }
 
+    /// The value at `pointer`, whose `text` this is, as a document that keeps its line numbers.
+    pub fn part(&self, pointer: &str, text: &str) -> Self {
+        let lines_above = self.text[..json::locate(&self.text, pointer)].matches('\n').count();
+        Self { text: "\n".repeat(lines_above) + text, ..self.clone() }
+    }
+
     pub fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problems> {
         serde_json::from_str(&self.text).map_err(|error| {
             let line_start: usize =

@@ -7,7 +7,7 @@ use super::records::LocatedSpec;
 use super::spec::{ColumnSpec, ExtraColumns, FooterSpec, HeaderSpec, Positions, ProfileSpec, ShortRecords};
 use super::table::{CsvOptions, FixedOptions, Header, HeaderName, TypeLayout};
 use crate::format::MAX_RECORD_BYTES;
-use crate::format::csv::Dialect;
+use crate::format::csv::{Dialect, SPARE_ESCAPE};
 use crate::format::encoding::Encoding;
 use crate::format::fixed::Framing;
 use crate::format::stored::{NumberStorage, Storage};
@@ -58,8 +58,23 @@ impl Compiler<'_> {
                 Header::None
             }
         };
+        let mut dialect = self.dialect(spec);
+        if let Some(terminator) = &spec.record_terminator {
+            let is_taken = |c: char| {
+                c.is_alphanumeric()
+                    || matches!(c, '\n' | '\r')
+                    || u8::try_from(c).is_ok_and(|byte| [dialect.quote, dialect.escape].contains(&Some(byte)))
+            };
+            let fits = (1..=4).contains(&terminator.chars().count())
+                && !terminator.contains(is_taken)
+                && !dialect.delimiter.contains(terminator);
+            let message = "a terminator is one to four characters that are no letters, digits or line ends, and play no other part";
+            self.problem_if(!fits, "", "recordTerminator", message);
+            dialect.escape.get_or_insert(SPARE_ESCAPE);
+        }
         CsvOptions {
-            dialect: self.dialect(spec),
+            dialect,
+            terminator: spec.record_terminator.clone(),
             delimiter_is_stated: spec.delimiter.is_some(),
             header,
             pads_short_rows: spec.short_records == Some(ShortRecords::Pad),
@@ -117,6 +132,7 @@ impl Compiler<'_> {
                 .and_then(|escape| self.dialect_char("/escape", escape, &taken)),
             comment: spec.comment.clone(),
             padded: spec.trim != Some(false),
+            is_sheet: false,
         }
     }
 

@@ -16,6 +16,8 @@ mod pipeline;
 mod problem;
 mod records;
 pub(crate) mod schema;
+pub(crate) mod set;
+mod set_spec;
 mod source;
 mod spec;
 pub(crate) mod table;
@@ -26,13 +28,17 @@ use std::sync::Arc;
 
 use self::compiler::Compiler;
 use self::document::Document;
+use self::formats::FormatSpec;
 pub use self::formats::{Format, OutputFormat};
 pub use self::problem::Problems;
 use self::schema::Schema;
+use self::set::Set;
 pub use self::source::ProfileSource;
 use self::source::Resources;
-use self::spec::{ProfileSpec, RecordsSpec};
+pub(crate) use self::spec::SheetSpec;
+use self::spec::{ExtraColumns, ProfileSpec, RecordsSpec};
 use self::table::Table;
+use crate::format::archive::Archive;
 use crate::format::encoding::Encoding;
 use crate::format::json;
 use crate::report::{Failure, FailureKind, ProfileFacts, escape};
@@ -46,7 +52,8 @@ pub struct Profile {
     sha256: String,
     source_language: Option<String>,
     /// `None` for a bare JSON Schema, which takes JSON or JSON Lines by the file's name.
-    pub(crate) format: Option<Format>,
+    format: Option<FormatSpec>,
+    pub(crate) sheet: Option<SheetSpec>,
     pub(crate) encoding: Option<Encoding>,
     pub(crate) file_name: Option<Pattern>,
     pub(crate) min_records: Option<u64>,
@@ -59,6 +66,8 @@ pub struct Profile {
 pub(crate) enum Body {
     Table(Box<Table>),
     Schema(Box<Schema>),
+    Set(Set<Profile>),
+    Any,
 }
 
 impl Profile {
@@ -92,6 +101,13 @@ impl Profile {
     }
 
     fn compile(document: &Document, metadata: Option<&Path>) -> Result<(Self, ProfileSource), Problems> {
+        let mut profile = Self::compile_document(document, metadata, false)?;
+        let (path, files) = (document.path.clone(), document.resources.take_files());
+        profile.files = files.keys().filter(|other| **other != path).chain([&path]).cloned().collect();
+        Ok((profile, ProfileSource { path, metadata: metadata.map(Path::to_owned), files }))
+    }
+
+    fn compile_document(document: &Document, metadata: Option<&Path>, is_member: bool) -> Result<Self, Problems> {
         let value: serde_json::Value = document.parse()?;
         let mut compiler = Compiler::new(document);
         json::repeated_keys(&document.text, &mut |pointer, _| compiler.problem(pointer, "this key is repeated"));
@@ -104,14 +120,22 @@ impl Profile {
         }
         let (spec, format, body) = if is_pipeline {
             let (spec, table) = pipeline::compile(document, metadata)?;
-            (spec, Some(Format::Csv), Body::Table(Box::new(table)))
+            (spec, Some(FormatSpec::One(Format::Csv)), Body::Table(Box::new(table)))
         } else if schema::is_bare(&value).map_err(|why| document.problem("/format", &why))? {
             (ProfileSpec::default(), None, Body::Schema(Schema::new(&value, document, "")?))
         } else {
             let spec: ProfileSpec = document.parse()?;
             compiler.refuse_foreign_keys(spec.format, &value);
-            let body = match spec.format {
-                Format::Csv | Format::FixedWidth => Body::Table(Box::new(compiler.table(&spec))),
+            let is_pair = spec.format.takes(Format::Csv) && spec.format.takes(Format::Excel);
+            let is_other_list = matches!(spec.format, FormatSpec::Either(_)) && !is_pair;
+            compiler.problem_if(is_other_list, "", "format", r#"the only list of formats is ["csv", "excel"]"#);
+            let body = match spec.format.main() {
+                Format::Csv | Format::FixedWidth | Format::Excel => Body::Table(Box::new(compiler.table(&spec))),
+                Format::Set if is_member => {
+                    return Err(document.problem("/format", "a member of a set cannot be a set"));
+                }
+                Format::Set => Body::Set(Self::compile_set(&spec, &mut compiler)?),
+                Format::Any => Body::Any,
                 Format::Json | Format::Jsonl => {
                     let mut schema = Schema::of_profile(spec.schema.as_ref(), document)?;
                     match &spec.records {
@@ -135,8 +159,6 @@ impl Profile {
         if spec.min_records.zip(spec.max_records).is_some_and(|(least, most)| least > most) {
             compiler.problem("/minRecords", "minRecords is above maxRecords");
         }
-        let path = document.path.clone();
-        let files = document.resources.take_files();
         let profile = Self {
             name: escape::name(document.path.file_name().unwrap_or_default()),
             sha256: document.sha256.clone(),
@@ -149,9 +171,39 @@ impl Profile {
             max_records: spec.max_records,
             source_language: spec.source_language,
             body,
-            files: files.keys().filter(|other| **other != path).chain([&path]).cloned().collect(),
+            sheet: spec.sheet,
+            files: Vec::new(),
         };
-        compiler.finish((profile, ProfileSource { path, metadata: metadata.map(Path::to_owned), files }))
+        compiler.finish(profile)
+    }
+
+    fn compile_set(spec: &ProfileSpec, compiler: &mut Compiler<'_>) -> Result<Set<Self>, Problems> {
+        let specs = spec.members.as_deref().unwrap_or_default();
+        compiler.problem_if(specs.is_empty(), "", "members", "a set needs members");
+        let mut members = Vec::new();
+        for (index, member) in specs.iter().enumerate() {
+            let pointer = format!("/members/{index}");
+            let document = match serde_json::from_str::<String>(member.profile.get()) {
+                Ok(path) => compiler.document.read_beside(path)?,
+                Err(_) => compiler.document.part(&format!("{pointer}/profile"), member.profile.get()),
+            };
+            let profile = Self::compile_document(&document, None, true)?;
+            let message =
+                "a set is filed as it came, so a member's profile cannot reject rows, change values or write an output";
+            compiler.problem_if(profile.output_format().is_some(), &pointer, "profile", message);
+            let is_repeated = specs[..index].iter().any(|other| other.glob == member.glob);
+            compiler.problem_if(is_repeated, &pointer, "match", "another member has this match");
+            members.extend(compiler.member(index, member, profile));
+        }
+        let mut tables: Vec<_> = (members.iter_mut())
+            .map(|member| match &mut member.profile.body {
+                Body::Table(table) => (&*member.source, Some(&mut **table)),
+                _ => (&*member.source, None),
+            })
+            .collect();
+        let references = spec.references.iter().flatten().enumerate();
+        let references = references.filter_map(|(index, spec)| compiler.reference(index, spec, &mut tables)).collect();
+        Ok(Set { members, references, ignores_extra: spec.extra_members == Some(ExtraColumns::Ignore) })
     }
 
     /// The JSON Schema of profiles, for editors.
@@ -179,10 +231,26 @@ impl Profile {
         self.files.last().map(escape::name).unwrap_or_default()
     }
 
+    /// Whether a file of this name may hold far more than its size says.
+    pub fn may_unpack(&self, name: &[u8]) -> bool {
+        self.takes(Format::Excel)
+            || self.takes(Format::Set)
+            || !self.takes(Format::Any) && Archive::split(name).0.is_some()
+    }
+
+    /// Whether [`check_stream`](crate::check_stream) cannot read its files.
+    pub fn needs_seeking(&self) -> bool {
+        self.takes(Format::Set)
+    }
+
+    pub(crate) fn takes(&self, format: Format) -> bool {
+        self.format.is_some_and(|stated| stated.takes(format))
+    }
+
     pub(crate) fn table(&self) -> Option<&Table> {
         match &self.body {
             Body::Table(table) => Some(table),
-            Body::Schema(_) => None,
+            _ => None,
         }
     }
 
@@ -191,19 +259,24 @@ impl Profile {
     pub(crate) fn format_of(&self, asked: Option<Format>, name: &[u8]) -> Result<Format, Failure> {
         let name = name.to_ascii_lowercase();
         match (self.format, asked) {
-            (Some(stated), None) => Ok(stated),
-            (Some(stated), Some(asked)) if stated == asked => Ok(stated),
+            (Some(stated), None) => Ok(stated.main()),
+            (Some(stated), Some(asked)) if stated.takes(asked) => Ok(asked),
             (None, Some(asked @ (Format::Json | Format::Jsonl))) => Ok(asked),
             (None, None) if name.ends_with(b".jsonl") || name.ends_with(b".ndjson") => Ok(Format::Jsonl),
             (None, None) => Ok(Format::Json),
             (stated, Some(asked)) => {
-                let stated = stated.unwrap_or(Format::Json);
+                let stated = stated.map_or(Format::Json, FormatSpec::main);
                 Err(Failure::new(
                     FailureKind::Profile,
                     format!("the input format is given as {asked}, but the profile is for {stated}"),
                 ))
             }
         }
+    }
+
+    /// How the report on a file of this name describes the profile.
+    pub fn facts_for(&self, name: &std::ffi::OsStr) -> Option<ProfileFacts> {
+        self.format_of(None, Archive::split(name.as_encoded_bytes()).1).ok().map(|format| self.facts(format))
     }
 
     pub(crate) fn facts(&self, format: Format) -> ProfileFacts {

@@ -162,10 +162,10 @@ impl Compiler<'_> {
             trims_quoted: column.trim.or(spec.trim) == Some(true),
             stored: NumberStorage::default(),
         };
-        let width_key = if spec.format == Format::FixedWidth { "recordLength" } else { "columns" };
+        let width_key = if spec.format.main() == Format::FixedWidth { "recordLength" } else { "columns" };
         // A length that all types share is the profile's rule, not one type's.
         let width_rule_path =
-            if spec.format == Format::FixedWidth && record_spec.record_length.is_none() { "" } else { path };
+            if spec.format.main() == Format::FixedWidth && record_spec.record_length.is_none() { "" } else { path };
         TypeLayout {
             fields: record_spec.columns.iter().map(field_layout).collect(),
             record,

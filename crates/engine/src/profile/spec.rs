@@ -8,8 +8,9 @@ use serde::de::{IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::action_spec::ActionSpec;
-use super::formats::{Format, OutputFormat};
+use super::formats::{FormatSpec, OutputFormat};
 use super::literal::{BaseYear, Literal, OneOrMore};
+use super::set_spec::{MemberSpec, ReferenceSpec};
 use crate::format::fixed::Framing;
 use crate::format::stored::{ByteOrder, Sign, Storage};
 use crate::rules::check::Operator;
@@ -29,7 +30,7 @@ pub struct ProfileSpec {
     /// A note for people.
     #[serde(rename = "description")]
     pub _description: Option<String>,
-    pub format: Format,
+    pub format: FormatSpec,
     /// The version of the profile language: 1.
     #[schemars(range(min = 1, max = 1))]
     pub version: Option<u32>,
@@ -51,6 +52,10 @@ pub struct ProfileSpec {
     pub header: Option<HeaderSpec>,
     /// CSV: what a column or field that the profile doesn't name is.
     pub extra_columns: Option<ExtraColumns>,
+    /// CSV: what ends a record in place of a line end, such as `~`.
+    pub record_terminator: Option<String>,
+    /// Excel: a name, or a number from 1. Left out, it is the one visible sheet whose header fits.
+    pub sheet: Option<SheetSpec>,
     /// Lines that start with this are skipped.
     pub comment: Option<String>,
     /// So many physical lines at the start are skipped.
@@ -103,6 +108,20 @@ pub struct ProfileSpec {
     pub max_invalid: Option<Literal>,
     /// Write the rows that passed, in place of the delivered file.
     pub output: Option<OutputSpec>,
+
+    /// Set: the files of the archive. The first entry that matches a file counts.
+    pub members: Option<Vec<MemberSpec>>,
+    /// Set: values that must be among those of another member.
+    pub references: Option<Vec<ReferenceSpec>>,
+    /// Set: what a file is that no member matches.
+    pub extra_members: Option<ExtraColumns>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a sheet is a name, or a number from 1")]
+pub enum SheetSpec {
+    Number(std::num::NonZeroUsize),
+    Name(String),
 }
 
 #[derive(Clone, Debug, JsonSchema)]
@@ -344,6 +363,8 @@ pub struct EqualsSpec {
     pub sum: Option<OneOrMore>,
     /// Start afresh at each record of this type.
     pub since: Option<String>,
+    /// Leave out the records that stand between one of the first type and one of the second.
+    pub outside: Option<[String; 2]>,
     /// Take only the records that meet all of these.
     #[serde(rename = "where")]
     pub filter: Option<Conditions>,

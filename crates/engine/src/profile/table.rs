@@ -84,6 +84,7 @@ pub enum TableFormat {
 pub struct CsvOptions {
     pub dialect: Dialect,
     pub delimiter_is_stated: bool,
+    pub terminator: Option<String>,
     pub header: Header,
     /// Missing fields at the end of a row read as empty.
     pub pads_short_rows: bool,

@@ -74,8 +74,8 @@ impl Compiler<'_> {
         let mut roles = vec![(owner, TotalRole::Open)];
         match (&spec.value, &spec.count, &spec.sum) {
             (Some(name), None, None) => {
-                let adds_up = spec.filter.is_some() || spec.modulo.is_some();
-                self.problem_if(adds_up, pointer, "value", "where and modulo go with count and sum");
+                let adds_up = spec.filter.is_some() || spec.modulo.is_some() || spec.outside.is_some();
+                self.problem_if(adds_up, pointer, "value", "where, outside and modulo go with count and sum");
                 let (record_type, column) = operand(self, "value", name)?;
                 roles.push((record_type, TotalRole::Remember { column }));
             }
@@ -114,6 +114,12 @@ impl Compiler<'_> {
         self.problem_if(spec.up_to.is_some() && spec.count.is_none(), pointer, "upTo", "upTo goes with count");
         self.problem_if(spec.prefix.is_some() && spec.sum.is_none(), pointer, "prefix", "prefix goes with sum");
         roles.push(declaration);
+        if let Some([first, last]) = &spec.outside {
+            // The two records themselves stand outside.
+            let pointer = format!("{pointer}/outside");
+            roles.push((self.find(&pointer, "record type", first, &names)?, TotalRole::Pause(true)));
+            roles.insert(0, (self.find(&pointer, "record type", last, &names)?, TotalRole::Pause(false)));
+        }
         if let Some(since) = &spec.since {
             // A record that starts a new scope is counted in that scope. If it also states the total, the total
             // is compared before the scope is reset.
@@ -176,6 +182,9 @@ fn description(spec: &EqualsSpec) -> String {
         (.., Some(operands)) => format!("the sum of {}", operands.as_slice().join(" and ")),
         (value, ..) => value.clone().unwrap_or_default(),
     };
+    if let Some([first, last]) = &spec.outside {
+        description.extend([" outside ", first, " to ", last]);
+    }
     if let Some(since) = &spec.since {
         description.extend([" since the last ", since]);
     }

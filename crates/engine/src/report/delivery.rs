@@ -138,6 +138,10 @@ pub enum Reason {
     Oversized,
     /// Its upload seems to have broken off.
     Truncated,
+    /// The inbound's `prepare` or `verify` command refused it.
+    Refused,
+    /// Its PGP signature is missing, wrong, expired or revoked.
+    Signature,
 }
 
 /// An operator's decision to accept a quarantined delivery.

@@ -3,16 +3,18 @@
 
 mod delivery;
 pub mod escape;
+mod facts;
 mod text;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use delivery::{Delivery, DeliveryId, Outcome, Reason, Release};
+pub use self::delivery::{Delivery, DeliveryId, Outcome, Reason, Release};
+pub use self::facts::{Content, FileFacts, MemberFacts, OutputFacts, ProfileFacts, Records};
 
 /// How many findings, and how many warnings, a report lists. Its counts cover all.
-pub(crate) const MAX_LISTED: usize = 1000;
+pub const MAX_LISTED: usize = 1000;
 
 /// The most bytes that the findings, or the warnings, may take as JSON. Only very long names and values reach it.
 const MAX_LIST_BYTES: usize = 900_000;
@@ -45,6 +47,18 @@ pub struct Report {
     pub records: Records,
     /// The file that was checked.
     pub file: FileFacts,
+    /// What `pgp` and `prepare` made of the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<Content>,
+    /// The fingerprint of the key that signed the file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signed_by: Option<String>,
+    /// What an archive unpacks to, if all of that was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unpacked: Option<Content>,
+    /// The files of a set.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<MemberFacts>,
     /// The profile that it was checked against, if one applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<ProfileFacts>,
@@ -87,6 +101,12 @@ pub struct Finding {
     /// The physical line, from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
+    /// In a workbook, the cell, such as `Prices!C7`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cell: Option<String>,
+    /// In a set, the name of the member.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
 }
 
 impl Finding {
@@ -98,6 +118,8 @@ impl Finding {
             keyword: keyword.to_owned(),
             message: message.into(),
             line: None,
+            cell: None,
+            member: None,
         }
     }
 
@@ -186,57 +208,6 @@ impl FailureKind {
     }
 }
 
-/// Counts of records.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Records {
-    /// Data records.
-    pub total: u64,
-    /// Data records with a finding.
-    pub invalid: u64,
-    /// Blank lines, comments and title lines.
-    pub skipped: u64,
-}
-
-/// The file as it was delivered.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileFacts {
-    /// Its name. A byte that isn't UTF-8 is written `\xNN`, and a backslash `\\`.
-    pub name: String,
-    /// Its size in bytes.
-    pub size: u64,
-    /// The hash of all its bytes, unless it was not read.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sha256: Option<String>,
-}
-
-/// Which profile gave the verdict.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ProfileFacts {
-    /// The profile's file name.
-    pub name: String,
-    /// The format that the file was read as.
-    pub format: String,
-    /// The hash of the profile's file.
-    pub sha256: String,
-    /// The language of the layout that the profile was written from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source_language: Option<String>,
-}
-
-/// The output of a cleansing profile.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct OutputFacts {
-    /// Its file name.
-    pub name: String,
-    /// Its size in bytes.
-    pub size: u64,
-    /// The hash of its bytes.
-    pub sha256: String,
-    /// The rows in it, without the header.
-    pub rows: u64,
-}
-
 impl Report {
     /// A report with nothing against the file yet.
     pub fn new(name: String, size: u64) -> Self {
@@ -252,6 +223,10 @@ impl Report {
             warning_count: 0,
             records: Records::default(),
             file: FileFacts { name, size, sha256: None },
+            content: None,
+            signed_by: None,
+            unpacked: None,
+            members: Vec::new(),
             profile: None,
             output: None,
             delivery: None,
@@ -273,7 +248,21 @@ impl Report {
         self.findings.truncate(MAX_LISTED);
     }
 
-    pub(crate) fn count(&mut self, schema_path: &str, findings: u64) {
+    /// The hash by which duplicates are recognised: that of the data, however it was packed or encrypted.
+    pub fn data_sha256(&self) -> Option<&str> {
+        self.unpacked.as_ref().or(self.content.as_ref()).map(|content| &*content.sha256).or(self.file.sha256.as_deref())
+    }
+
+    /// Whether the file holds any data. One that doesn't has the same bytes every day.
+    pub fn has_data(&self) -> bool {
+        let is_unread = self.profile.as_ref().is_some_and(|profile| profile.format == "any");
+        self.records.total > 0
+            || self.members.iter().any(|member| member.records.is_none() && member.size > 0)
+            || is_unread && self.content.as_ref().map_or(self.file.size, |content| content.size) > 0
+    }
+
+    /// Counts findings that are not listed.
+    pub fn count(&mut self, schema_path: &str, findings: u64) {
         *self.findings_by_rule.entry(schema_path.to_owned()).or_default() += findings;
         self.finding_count += findings;
         self.worsen(Status::Invalid);
@@ -287,7 +276,7 @@ impl Report {
     }
 
     /// Drops the last findings and warnings where they would make the report too large to store.
-    pub(crate) fn shorten_lists(&mut self) {
+    pub fn shorten_lists(&mut self) {
         for list in [&mut self.findings, &mut self.warnings] {
             let mut bytes = 0;
             list.retain(|finding| {

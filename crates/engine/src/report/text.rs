@@ -65,6 +65,9 @@ impl Report {
         if let Some(output) = &self.output {
             writeln!(f, "  wrote {} to {}", counted(output.rows, "row"), printable(&output.name))?;
         }
+        if let Some(fingerprint) = &self.signed_by {
+            writeln!(f, "  {FAINT}signed by {}{FAINT:#}", printable(fingerprint))?;
+        }
         match &self.file.sha256 {
             Some(hash) => writeln!(f, "  {FAINT}sha256 {hash}{FAINT:#}"),
             None => Ok(()),
@@ -85,7 +88,8 @@ fn write_findings<'a>(
             *count += 1;
             let message = printable(&finding.message);
             let keyword = printable(&finding.keyword);
-            writeln!(f, "  {label}{message} {FAINT}[{keyword}]{FAINT:#}")?;
+            let cell = finding.cell.as_deref().map(|cell| format!(" at {}", printable(cell))).unwrap_or_default();
+            writeln!(f, "  {label}{message} {FAINT}[{keyword}]{cell}{FAINT:#}")?;
         }
     }
     Ok(shown)

@@ -55,6 +55,12 @@ impl Cell {
         Self(Self::in_input(span).0 | Self::WRITTEN | state)
     }
 
+    /// The same span, whose text is in the plain spelling.
+    #[inline(always)]
+    pub fn plain(self) -> Self {
+        Self(self.0 | Self::PLAIN)
+    }
+
     #[inline(always)]
     fn start(self) -> usize {
         (self.0 & Self::START) as usize
@@ -270,6 +276,12 @@ impl<'a> CellWriter<'a> {
         let start = self.written.len();
         write(self.written);
         Cell::written(start..self.written.len(), state)
+    }
+
+    /// A cell that means `value`, whatever its text says.
+    pub fn typed(self, value: Value, write: impl FnOnce(&mut String)) -> Cell {
+        self.values.set(self.row, value);
+        self.text(CellState::Plain, write)
     }
 
     #[inline]

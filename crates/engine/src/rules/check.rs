@@ -21,6 +21,8 @@ pub struct Condition {
     /// Whether an empty value meets the condition in a `when` or `where`. The condition must allow that
     /// explicitly, because an empty country is not `US`.
     pub meets_empty: bool,
+    /// Whether it reads the text as a type of its own, so that the column's parsed value is of no use.
+    pub has_own_type: bool,
 }
 
 impl Condition {
@@ -28,6 +30,11 @@ impl Condition {
     pub fn is_met_by(&self, columns: &[Column], text: &str, state: CellState, parsed: Option<&Value>) -> bool {
         let numbers = columns[self.column].numbers(state);
         if text.is_empty() { self.meets_empty } else { self.rules.accepts(text, parsed, numbers) }
+    }
+
+    #[inline(always)]
+    fn parsed<'a>(&self, row: Row<'a>) -> Option<&'a Value> {
+        row.parsed(self.column).filter(|_| !self.has_own_type)
     }
 
     /// Whether all conditions are met. `None` if one of their values is unreadable.
@@ -39,8 +46,8 @@ impl Condition {
             if cell.state() == CellState::Unreadable {
                 return None;
             }
-            are_met = are_met
-                && condition.is_met_by(columns, row.texts.text(cell), cell.state(), row.parsed(condition.column));
+            are_met =
+                are_met && condition.is_met_by(columns, row.texts.text(cell), cell.state(), condition.parsed(row));
         }
         Some(are_met)
     }
@@ -112,13 +119,13 @@ impl Check {
         if !self.when.is_empty() && Condition::all_met(&self.when, columns, row) != Some(true) {
             return;
         }
-        for &Condition { column: index, ref rules, .. } in &self.then {
+        for condition @ &Condition { column: index, ref rules, .. } in &self.then {
             let column = &columns[index];
             let text = row.text(index);
             let state = row.cell(index).state();
             if state != CellState::Unreadable
-                && !rules.accepts(text, row.parsed(index), column.numbers(state))
-                && let Some(breach) = rules.first_breach(text, row.parsed(index), column.numbers(state))
+                && !rules.accepts(text, condition.parsed(row), column.numbers(state))
+                && let Some(breach) = rules.first_breach(text, condition.parsed(row), column.numbers(state))
             {
                 return faults.add(row.place(), self.rule, move || {
                     let Detail { message, hint, .. } =

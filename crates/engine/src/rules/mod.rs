@@ -16,6 +16,7 @@ pub mod masking;
 pub mod number;
 pub mod pattern;
 pub mod record;
+pub mod reference;
 pub mod running_totals;
 pub mod screen;
 pub mod sequence;

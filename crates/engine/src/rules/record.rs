@@ -9,6 +9,7 @@ use super::column::Column;
 use super::constraint::Breach;
 use super::fault::Faults;
 use super::masking::Masking;
+use super::reference::{Reference, Target};
 use super::screen::Screen;
 use super::unique::UniqueKey;
 use super::value::Value;
@@ -26,6 +27,9 @@ pub struct RecordType {
     pub order: Vec<usize>,
     pub checks: Vec<Check>,
     pub key: Option<UniqueKey>,
+    /// In a member of a set: what it refers to, and what is referred to in it.
+    pub references: Vec<Reference>,
+    pub targets: Vec<Target>,
 }
 
 /// A column's actions.

@@ -120,6 +120,7 @@ struct RunningTotal<'a> {
     is_in_header: Option<bool>,
     /// Whether the current scope has had its header.
     has_opened: bool,
+    is_paused: bool,
     pending: Option<Pending>,
 }
 
@@ -144,6 +145,7 @@ impl<'a> RunningTotals<'a> {
                 declared: SavedValue::default(),
                 is_in_header,
                 has_opened: false,
+                is_paused: false,
                 pending: None,
             }
         };
@@ -168,6 +170,8 @@ impl<'a> RunningTotals<'a> {
         let running_total = &mut self.running[index];
         let unknown = if record.is_invalid { Balance::InvalidOperand } else { Balance::UnreadableOperand };
         match *role {
+            TotalRole::Count { .. } | TotalRole::Sum { .. } if running_total.is_paused => {}
+            TotalRole::Pause(is_paused) => running_total.is_paused = is_paused,
             TotalRole::Count { ref filter } => match record.meets(filter) {
                 Some(false) => {}
                 Some(true) => running_total.balance.add(Decimal::from(1)),
@@ -225,7 +229,7 @@ impl<'a> RunningTotals<'a> {
         let running_total = &mut self.running[index];
         let wrong = running_total.pending.take().and_then(|pending| Some((pending, running_total.mismatch()?)));
         running_total.balance = Balance::default();
-        running_total.has_opened = false;
+        (running_total.has_opened, running_total.is_paused) = (false, false);
         if let Some((Pending { place, is_record_invalid }, message)) = wrong {
             let rule = running_total.total.rule;
             let invalidates = !is_record_invalid && !rule.warning;

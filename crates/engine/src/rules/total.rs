@@ -44,6 +44,8 @@ pub enum TotalRole {
     Close,
     /// Ends the scope, for the record type that `since` names.
     Reset,
+    /// Leaves out the operands that follow, or takes them in again, for the record types that `outside` names.
+    Pause(bool),
     Count {
         filter: Vec<Condition>,
     },
@@ -67,7 +69,7 @@ impl TotalRole {
     /// The columns that it reads.
     pub fn columns(&self) -> impl Iterator<Item = usize> {
         let (column, filter) = match self {
-            Self::Open | Self::Close | Self::Reset => (None, &[][..]),
+            Self::Open | Self::Close | Self::Reset | Self::Pause(_) => (None, &[][..]),
             Self::Count { filter } => (None, &filter[..]),
             Self::Sum { column, filter, .. } => (Some(*column), &filter[..]),
             Self::Remember { column } | Self::Declare { column } => (Some(*column), &[][..]),

@@ -28,16 +28,17 @@ pub struct UniqueKey {
 }
 
 impl UniqueKey {
-    /// `None` if a part is unreadable or all are empty. `bytes` is scratch space.
+    /// `None` if a part is unreadable or all are empty. Keys with different `seed`s never match.
+    /// `bytes` is scratch space.
     #[inline]
-    pub fn hash(&self, columns: &[Column], row: Row<'_>, bytes: &mut Vec<u8>) -> Option<u128> {
+    pub fn hash(&self, columns: &[Column], row: Row<'_>, seed: u64, bytes: &mut Vec<u8>) -> Option<u128> {
         // The usual key is a single text, which is hashed without a copy.
         if let [column] = self.columns[..]
-            && matches!(columns[column].rules.value_type, ValueType::String)
+            && columns[column].rules.value_type.compares_with(&ValueType::String)
         {
             let text = Some(row.text(column))
                 .filter(|text| !text.is_empty() && row.cell(column).state() != CellState::Unreadable)?;
-            return Some(xxh3_128_with_seed(text.as_bytes(), self.rule.index.into()));
+            return Some(xxh3_128_with_seed(text.as_bytes(), seed));
         }
         bytes.clear();
         for &column in &self.columns {
@@ -54,19 +55,20 @@ impl UniqueKey {
             // No text or scale holds this byte, so parts cannot run into each other.
             bytes.push(0xff);
         }
-        self.columns
-            .iter()
-            .any(|&column| !row.text(column).is_empty())
-            .then(|| xxh3_128_with_seed(bytes, self.rule.index.into()))
+        self.columns.iter().any(|&column| !row.text(column).is_empty()).then(|| xxh3_128_with_seed(bytes, seed))
     }
 
     /// The message for a row whose key stood on `first_line` before.
     pub fn explain(&self, columns: &[Column], row: Row<'_>, first_line: u64) -> String {
         let names: Vec<_> = self.columns.iter().map(|&index| columns[index].name.as_str()).collect();
+        format!("{} {} is repeated from line {first_line}", names.join(", "), self.shown_values(columns, row))
+    }
+
+    pub fn shown_values(&self, columns: &[Column], row: Row<'_>) -> String {
         let value =
             |&index: &usize| if columns[index].is_masked(row, index) { "***".into() } else { cut(row.text(index)) };
         let values: Vec<_> = self.columns.iter().map(value).collect();
-        format!("{} '{}' is repeated from line {first_line}", names.join(", "), values.join("', '"))
+        format!("'{}'", values.join("', '"))
     }
 }
 
@@ -89,6 +91,11 @@ impl SeenKeys {
         // after another, and memory grows evenly instead of in leaps.
         let spread = usize::from(hash as u16) + (1 << 16);
         ((spread * spread) >> 28) - 16
+    }
+
+    pub fn contains(&self, hash: u128) -> bool {
+        let shard = &self.shards[Self::shard(hash)];
+        shard.used > 0 && shard.slots[shard.find(hash)] != FREE
     }
 
     /// Fills `repeats` with the index of each key that was seen before, and the line of its first use. A key
@@ -137,12 +144,12 @@ impl Shard {
 
     /// The slot that has the key, or else the free one where it belongs.
     #[inline(always)]
-    fn find(&mut self, hash: u128) -> &mut u128 {
+    fn find(&self, hash: u128) -> usize {
         let mut index = self.home(hash);
         while self.slots[index] != FREE && self.slots[index] ^ hash > LINE_MASK {
             index = if index + 1 == self.slots.len() { 0 } else { index + 1 };
         }
-        &mut self.slots[index]
+        index
     }
 
     /// Returns the line on which the key stood before, if it did.
@@ -151,7 +158,8 @@ impl Shard {
         if self.used * 4 >= self.slots.len() * 3 {
             self.grow();
         }
-        let slot = self.find(hash);
+        let index = self.find(hash);
+        let slot = &mut self.slots[index];
         if *slot != FREE {
             return Some((*slot & LINE_MASK) as u64);
         }
@@ -164,7 +172,8 @@ impl Shard {
     fn grow(&mut self) {
         let larger = vec![FREE; (2 * self.slots.len()).max(8)];
         for entry in std::mem::replace(&mut self.slots, larger).into_iter().filter(|entry| *entry != FREE) {
-            *self.find(entry) = entry;
+            let index = self.find(entry);
+            self.slots[index] = entry;
         }
     }
 }

@@ -143,6 +143,7 @@ impl ValueType {
     }
 
     /// Whether values of the two can be compared with each other.
+    #[inline]
     pub fn compares_with(&self, other: &Self) -> bool {
         let class = |value_type: &Self| match value_type {
             Self::String | Self::Email | Self::Aba => TypeName::String,

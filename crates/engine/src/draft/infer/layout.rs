@@ -44,7 +44,7 @@ impl CsvLayout {
         })
     }
 
-    fn with_dialect(window: &HeaderWindow, dialect: Dialect) -> Option<Self> {
+    pub fn with_dialect(window: &HeaderWindow, dialect: Dialect) -> Option<Self> {
         let records = non_blank_records(window, &dialect);
         let count = |fields: usize| records.iter().filter(|record| record.values.len() == fields).count();
         // Titles and notes may outnumber the rows of a short table, but have fewer fields.

@@ -1,4 +1,4 @@
-//! Drafts a profile from samples of a delimited file. It is cautious: it states nothing that
+//! Drafts a profile from samples of a delimited file or a workbook. It is cautious: it states nothing that
 //! tomorrow's file is likely to break, and names what it cannot tell instead of guessing.
 
 mod columns;
@@ -30,14 +30,14 @@ struct SkipByCount {
 
 /// Drafts a profile from the samples at `paths`. Also returns whether the draft accepts every sample; if not, a
 /// note says why.
-pub fn infer(paths: &[PathBuf], encoding: Option<Encoding>) -> Result<(Draft, bool), String> {
+pub fn infer(paths: &[PathBuf], encoding: Option<Encoding>, sheet: Option<&str>) -> Result<(Draft, bool), String> {
     let (mut samples, mut columns) = (Vec::new(), Vec::new());
     for path in paths {
         let explain = |failure: Failure| {
             let advice = if failure.kind == FailureKind::Encoding { " (here: with --encoding)" } else { "" };
             format!("{}: {failure}{advice}", shown_path(path))
         };
-        samples.push(Sample::read(path, encoding).map_err(explain)?);
+        samples.push(Sample::read(path, encoding, sheet).map_err(explain)?);
     }
     for (sample, path) in samples.iter().zip(paths) {
         if !columns::add(&mut columns, sample, &samples) {
@@ -88,9 +88,19 @@ fn build_draft(
 ) -> Option<Draft> {
     let mut draft = Draft::new("csv", None, encoding);
     let layout = &samples.first()?.layout;
-    let delimiter = layout.dialect.delimiter.as_str();
-    let is_shared = samples.iter().all(|other| other.layout.dialect.delimiter == delimiter);
-    draft.profile.set("delimiter", (is_shared && delimiter != ",").then_some(delimiter));
+    let dialects = samples.iter().map(|sample| &sample.layout.dialect);
+    let delimiters: IndexSet<_> =
+        dialects.clone().filter(|dialect| !dialect.is_sheet).map(|dialect| &*dialect.delimiter).collect();
+    match (dialects.clone().any(|dialect| dialect.is_sheet), delimiters.is_empty()) {
+        (true, true) => draft.profile.set("format", "excel"),
+        (true, false) => draft.profile.set("format", vec!["csv", "excel"]),
+        _ => {}
+    }
+    if let Some(sheet) = samples.iter().find_map(|sample| sample.sheet.as_deref()) {
+        draft.profile.set("sheet", sheet);
+        draft.notes.push(format!("the draft is for the sheet {}; --sheet chooses another", quoted(sheet)));
+    }
+    draft.profile.set("delimiter", delimiters.first().copied().filter(|only| delimiters.len() == 1 && *only != ","));
     // Title lines above a header are always skipped, however many there are, so they need no `skipLines`.
     draft.profile.set("header", (!layout.has_header).then_some(false));
     draft.profile.set(

@@ -1,5 +1,7 @@
 //! Reads one sample to its end.
 
+use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -10,21 +12,25 @@ use parking_lot::Mutex;
 use super::evidence::Evidence;
 use super::layout::CsvLayout;
 use crate::format::archive::Archive;
-use crate::format::container::{Container, Control, Input};
+use crate::format::container::{Container, Control, Input, Member};
 use crate::format::csv::window::HeaderWindow;
 use crate::format::csv::{Dialect, Tokenizer, is_blank};
 use crate::format::encoding::Encoding;
 use crate::format::footer::{self, FooterLimit, LineFormat};
 use crate::format::lines;
 use crate::format::parallel::{self, ChunkWork, Halt, Stage, Turn};
-use crate::format::source::{Chunk, Ending, ReadError};
+use crate::format::source::{Chunk, Ending, ReadError, Source};
 use crate::format::text::{CHUNK_BYTES, ReadAs, TextFile};
+use crate::format::workbook::{self, Book};
+use crate::report::escape::listed;
 use crate::report::{Failure, FailureKind};
 
 pub struct Sample {
     pub layout: CsvLayout,
     pub columns: Vec<Evidence>,
     pub footer: Option<SampleFooter>,
+    /// The name of the sheet that was read, if there was a choice.
+    pub sheet: Option<String>,
 }
 
 pub struct SampleFooter {
@@ -35,24 +41,54 @@ pub struct SampleFooter {
 }
 
 impl Sample {
-    pub fn read(path: &Path, encoding: Option<Encoding>) -> Result<Self, Failure> {
+    pub fn read(path: &Path, encoding: Option<Encoding>, sheet: Option<&str>) -> Result<Self, Failure> {
         if !path.metadata()?.is_file() {
             return Err(Failure::new(FailureKind::Io, "a sample is read twice, so it must be a regular file"));
         }
         let mut file = File::open(path)?;
         let container = &mut Container::new(Input::Seekable(&mut file), None, u64::MAX, Control::default());
         let member = container.only_member(Archive::split(path.as_os_str().as_bytes()).0)?;
+        let start = container.peek(&member, workbook::SIGNATURE_BYTES)?;
+        if workbook::has_signature(&start) && matches!(member, Member::Whole) {
+            return Self::read_workbook(&mut *workbook::open(container, &start)?, sheet);
+        }
         let stated_encoding = encoding;
         let utf8_evidence = Default::default();
         let mut text = TextFile { container, member, stated_encoding, chunk_bytes: CHUNK_BYTES, utf8_evidence };
-        let (mut source, _) = text.open(ReadAs::Text)?;
+        Self::read_text(text.open(ReadAs::Text)?.0, CsvLayout::of)
+    }
+
+    /// Without a `wanted` name, it takes the visible sheet that has the most columns.
+    fn read_workbook(book: &mut dyn Book, wanted: Option<&str>) -> Result<Self, Failure> {
+        let sheets = book.sheets().to_vec();
+        let mut filled = Vec::new();
+        for (index, sheet) in sheets.iter().enumerate().filter(|(_, sheet)| sheet.has_cells) {
+            if wanted.map_or(sheet.is_visible, |name| sheet.name.to_lowercase() == name.to_lowercase()) {
+                filled.extend(workbook::survey(book, index)?.map(|extent| (index, extent)));
+            }
+        }
+        let Some(&(index, extent)) = filled.iter().min_by_key(|(_, extent)| Reverse(extent.filled)) else {
+            let names = listed(sheets.iter().map(|sheet| &sheet.name));
+            return Err(Failure::new(
+                FailureKind::Malformed,
+                format!("name a sheet that has values with --sheet: {names}"),
+            ));
+        };
+        let source = workbook::read_sheet(book, index, extent, CHUNK_BYTES, Control::default())?;
+        let sample = Self::read_text(source, |window| CsvLayout::with_dialect(window, Dialect::of_sheet(None)))?;
+        Ok(Self { sheet: (filled.len() > 1 || wanted.is_some()).then(|| sheets[index].name.clone()), ..sample })
+    }
+
+    fn read_text(mut source: Source<'_>, layout: impl Fn(&HeaderWindow) -> Option<CsvLayout>) -> Result<Self, Failure> {
         let window = HeaderWindow::new(&mut source, 1);
-        if is_json(&window.text) {
-            let message = "it is JSON, and infer reads only delimited text; for JSON, a JSON Schema is the profile";
+        let layout = layout(&window);
+        if layout.as_ref().is_none_or(|layout| !layout.dialect.is_sheet) && is_json(&window.text) {
+            let message =
+                "it is JSON, and infer reads only delimited text and workbooks; for JSON, a JSON Schema is the profile";
             return Err(Failure::new(FailureKind::Malformed, message));
         }
         let empty = || Failure::new(FailureKind::Malformed, "it holds no rows to learn from");
-        let layout = CsvLayout::of(&window).ok_or_else(|| window.failure().unwrap_or_else(empty))?;
+        let layout = layout.ok_or_else(|| window.failure().unwrap_or_else(empty))?;
         source.skip(layout.data_start);
         let width = layout.names.len();
         let survey = SamplePass {
@@ -66,7 +102,7 @@ impl Sample {
             return Err(failure);
         }
         let SamplePass { columns, footer, .. } = survey;
-        Ok(Self { columns: columns.into_inner(), footer: footer.into_inner(), layout })
+        Ok(Self { columns: columns.into_inner(), footer: footer.into_inner(), layout, sheet: None })
     }
 }
 
@@ -74,6 +110,15 @@ impl Sample {
 fn is_json(start: &str) -> bool {
     let mut values = serde_json::Deserializer::from_str(start).into_iter::<serde::de::IgnoredAny>();
     start.trim_start().starts_with(['{', '[']) && values.all(|value| value.err().is_none_or(|error| error.is_eof()))
+}
+
+/// A workbook's number or date as a text that can mean nothing else. As text, `1.234` could be a thousand.
+fn unmistakable(cell: &str) -> Cow<'_, str> {
+    match (cell.split_once(' '), cell.split_once('.')) {
+        (Some((date, _hidden_time)), _) => date.into(),
+        (_, Some((whole, _))) if !cell.contains(':') => format!("{whole}.50000").into(),
+        _ => cell.into(),
+    }
 }
 
 struct SamplePass<'a> {
@@ -98,7 +143,13 @@ impl SamplePass<'_> {
         while let Some(record) = tokenizer.next(&mut fields)? {
             let is_last = || text[record.span.start..].trim_ascii().is_empty() && !matches!(ending, Ending::More);
             if fields.len() >= columns.len() && (!is_blank(text, &fields) || columns.len() == 1 && !is_last()) {
-                columns.iter_mut().zip(&fields).for_each(|(column, field)| column.observe(field.text(text, true)));
+                for (column, field) in columns.iter_mut().zip(&fields) {
+                    match field.text(text, true) {
+                        value if !self.dialect.is_sheet => column.observe(value),
+                        value if field.quoted => column.observe(value.trim_matches(' ')),
+                        value => column.observe(&unmistakable(value)),
+                    }
+                }
             }
         }
         self.columns.lock().iter_mut().zip(&columns).for_each(|(all, in_chunk)| all.add(in_chunk));

@@ -15,8 +15,14 @@ use crate::report::{Failure, Finding};
 use crate::rules::value::ValueType;
 
 pub(super) enum HeaderError {
-    Finding(Finding),
+    Finding(Box<Finding>),
     Failure(Failure),
+}
+
+impl From<Finding> for HeaderError {
+    fn from(finding: Finding) -> Self {
+        Self::Finding(Box::new(finding))
+    }
 }
 
 pub(super) struct HeaderSearch<'r, 'a, 't, 's> {
@@ -43,7 +49,7 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
     }
 
     pub(super) fn finding_at(&self, candidate: &HeaderCandidate, message: String) -> HeaderError {
-        HeaderError::Finding(Finding::on_file("header", message).at_line(self.window.first_line + candidate.line))
+        Finding::on_file("header", message).at_line(self.window.first_line + candidate.line).into()
     }
 
     pub(super) fn mismatch(&self, expected: &[HeaderName], in_order: bool) -> HeaderError {
@@ -53,7 +59,7 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
             options: self.options,
             has_sensitive: self.reader.table.has_sensitive,
         };
-        expectation.explain(self.window).map_or_else(HeaderError::Failure, HeaderError::Finding)
+        expectation.explain(self.window).map_or_else(HeaderError::Failure, HeaderError::from)
     }
 
     /// Consumes the header line and everything above it from the source.
@@ -69,8 +75,11 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
 
     pub(super) fn match_stated(&mut self, names: &[HeaderName]) -> Result<(), HeaderError> {
         let ignores_extra = self.options.ignores_extra;
+        let has_gaps =
+            self.options.dialect.is_sheet && names.iter().flat_map(HeaderName::spellings).all(|name| !name.is_empty());
+        let is_gap = |value: &String| has_gaps && value.is_empty();
         let in_order = |candidate: HeaderCandidate| {
-            let mut values = candidate.values.iter().enumerate().peekable();
+            let mut values = candidate.values.iter().enumerate().filter(|(_, value)| !is_gap(value)).peekable();
             let position_of = |name: &HeaderName| match values
                 .next_if(|(_, value)| name.spellings().any(|spelling| spelling == *value))
             {
@@ -79,7 +88,9 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
             };
             let positions = names.iter().map(position_of).collect::<Option<Vec<_>>>()?;
             let count = positions.iter().flatten().count();
-            (count > 0 && (ignores_extra || candidate.unpadded_values().len() <= count))
+            (count > 0
+                && (ignores_extra
+                    || candidate.unpadded_values().iter().filter(|value| !is_gap(value)).count() <= count))
                 .then_some((positions, candidate))
         };
         let first_line_under = |dialect| {
@@ -110,7 +121,9 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
         let known: HashSet<_> =
             names.iter().flat_map(HeaderName::spellings).map(|name| window::fold_name(name)).collect();
         let extra_names = header.unpadded_values().iter().enumerate().filter(|(index, _)| !taken.contains(index));
-        let extra_names: Vec<_> = extra_names.map(|(_, name)| name).collect();
+        // On a sheet, a column without a name is a gap or part of a merged cell. The rows show whether it is empty.
+        let is_gap = |name: &&String| self.options.dialect.is_sheet && name.is_empty();
+        let extra_names: Vec<_> = extra_names.map(|(_, name)| name).filter(|name| !is_gap(name)).collect();
         if let Some(name) = extra_names.iter().find(|name| !name.is_empty() && known.contains(&window::fold_name(name)))
         {
             let advice = "if both are meant, add a column with that name among its aliases";
@@ -193,6 +206,15 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
                 self.reader.table.to_mut().types[0].fields[column].span = span;
             }
         }
+        if header.dialect.is_sheet {
+            let taken: HashSet<_> = positions.iter().flatten().collect();
+            let gaps = header
+                .unpadded_values()
+                .iter()
+                .enumerate()
+                .filter(|(index, name)| name.is_empty() && !taken.contains(index));
+            self.reader.unnamed = gaps.map(|(index, _)| index).collect();
+        }
         let named_fields =
             positions.iter().flatten().map(|position| position + 1).fold(header.unpadded_values().len(), usize::max);
         self.reader.width = Width::Header { named: named_fields, total: self.row_width(header, named_fields) };
@@ -204,6 +226,6 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
             let in_file = layout.record.columns.iter().zip(&layout.fields).filter(|(_, field)| !field.span.is_empty());
             self.reader.header = HeaderNames::new(&in_file.map(|(column, _)| column.name.clone()).collect::<Vec<_>>());
         }
-        self.check_delimiter()
+        if self.options.dialect.is_sheet { Ok(()) } else { self.check_delimiter() }
     }
 }

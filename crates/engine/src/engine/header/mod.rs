@@ -26,7 +26,8 @@ pub fn read<'a>(
 ) -> Result<Option<CsvReader<'a>>, Failure> {
     if !matches!(options.header, Header::None) || table.blank_rule.is_none() {
         let is_comment = |line: &[u8]| {
-            str::from_utf8(line).is_ok_and(|line| table.comment.as_ref().is_some_and(|mark| line.starts_with(mark)))
+            str::from_utf8(line)
+                .is_ok_and(|line| options.dialect.comment.as_ref().is_some_and(|mark| line.starts_with(mark)))
         };
         preamble.skip_while(LineEnds::ASCII, |line| Ok(line.trim_ascii().is_empty() || is_comment(line)))?;
     }
@@ -47,12 +48,12 @@ pub fn read<'a>(
             ignores_extra: options.ignores_extra,
             header: HeaderNames::default(),
             header_prefix: None,
+            sheet: None,
+            unnamed: Vec::new(),
         },
     };
     let result = match &options.header {
-        Header::Stated(_) | Header::ByName(_) if window.text.is_empty() => {
-            Err(HeaderError::Finding(Finding::empty_file("header")))
-        }
+        Header::Stated(_) | Header::ByName(_) if window.text.is_empty() => Err(Finding::empty_file("header").into()),
         Header::Stated(names) => search.match_stated(names),
         Header::ByName(names) => search.match_by_name(names),
         Header::Start { names, fields } => search.match_pipeline_config(names, fields.as_deref()),
@@ -63,7 +64,7 @@ pub fn read<'a>(
         // If the first lines could not be read, that failure is reported, because the header itself may be right.
         (Err(HeaderError::Failure(failure)), _) | (_, Some(failure)) => Err(failure),
         (Err(HeaderError::Finding(finding)), None) => {
-            search.preamble.report.add(finding);
+            search.preamble.report.add(*finding);
             Ok(None)
         }
     }

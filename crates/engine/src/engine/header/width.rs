@@ -83,6 +83,6 @@ impl HeaderSearch<'_, '_, '_, '_> {
             .find(|other| is_split(other) && fit(other));
         let Some(other) = other else { return Ok(()) };
         let message = mismatch::other_delimiter(&other.delimiter, &expected.delimiter);
-        Err(HeaderError::Finding(Finding::on_file("delimiter", message).at_line(self.window.first_line)))
+        Err(Finding::on_file("delimiter", message).at_line(self.window.first_line).into())
     }
 }

@@ -36,7 +36,7 @@ enum ArrayError {
 }
 
 fn bytes_after_last_line_end(text: &str) -> usize {
-    text.len() - memchr::memrchr(b'\n', text.as_bytes()).map_or(0, |end| end + 1)
+    text.len() - memchr::memrchr2(b'\n', b'\r', text.as_bytes()).map_or(0, |end| end + 1)
 }
 
 impl ChunkWork for ArrayPass<'_, '_> {
@@ -147,8 +147,8 @@ impl<'p, 'a> ArrayPass<'p, 'a> {
         let line_start: usize = context.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
         let at = (offset + line_start + error.column()).saturating_sub(context_bytes);
         let before = &text.as_bytes()[..at.min(text.len())];
-        let column =
-            memchr::memrchr(b'\n', before).map_or(*self.column.lock() + before.len(), |end| before.len() - end - 1);
+        let column = memchr::memrchr2(b'\n', b'\r', before)
+            .map_or(*self.column.lock() + before.len(), |end| before.len() - end - 1);
         let has_lines = self.pass.collector.lock().line > 1 || text.contains('\n');
         ReadError::new(malformed(&error, column, has_lines), lines::count(before) as u32)
     }

@@ -18,7 +18,9 @@ impl Dialect {
     }
 
     fn cut_by_quotes(&self, bytes: &[u8]) -> Option<usize> {
-        if self.escape.is_some() {
+        if self.is_sheet {
+            return lines::cut(bytes);
+        } else if self.escape.is_some() {
             return None;
         }
         let mut cut = lines::cut(bytes)?;

@@ -3,9 +3,10 @@
 mod cut;
 pub mod repeated_header;
 mod special_bytes;
+pub mod terminator;
 #[cfg(test)]
 mod tests;
 mod tokenizer;
 pub mod window;
 
-pub use self::tokenizer::{DELIMITERS, Dialect, Field, Tokenizer, is_blank};
+pub use self::tokenizer::{DELIMITERS, Dialect, Field, SHEET_ESCAPE, SPARE_ESCAPE, Tokenizer, is_blank};

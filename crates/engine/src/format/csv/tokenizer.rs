@@ -25,11 +25,19 @@ pub struct Dialect {
     pub comment: Option<String>,
     /// Whether spaces may stand around a quoted field.
     pub padded: bool,
+    /// Whether the text was made from a sheet of a workbook.
+    pub is_sheet: bool,
 }
+
+/// In a sheet's text, it stands before a letter that names a control character, as `J` names the line feed.
+pub const SHEET_ESCAPE: u8 = 0x1b;
+
+/// The escape of a text that needs one, though its profile states none.
+pub const SPARE_ESCAPE: u8 = 0x10;
 
 impl Default for Dialect {
     fn default() -> Self {
-        Self { delimiter: ",".into(), quote: Some(b'"'), escape: None, comment: None, padded: true }
+        Self { delimiter: ",".into(), quote: Some(b'"'), escape: None, comment: None, padded: true, is_sheet: false }
     }
 }
 
@@ -38,7 +46,7 @@ impl Default for Dialect {
 pub struct Field {
     start: u32,
     end: u32,
-    quoted: bool,
+    pub quoted: bool,
     /// Whether the text holds escapes, so that [`Dialect::unescape`] is needed to get the value.
     pub escaped: bool,
 }
@@ -67,6 +75,12 @@ pub fn is_blank(chunk: &str, fields: &[Field]) -> bool {
 }
 
 impl Dialect {
+    /// Rows whose first cell starts with `comment` are skipped.
+    pub fn of_sheet(comment: Option<&str>) -> Self {
+        let comment = comment.map(|mark| format!("\"{mark}"));
+        Self { escape: Some(SHEET_ESCAPE), comment, is_sheet: true, ..Self::default() }
+    }
+
     pub fn with_delimiter(&self, delimiter: &str) -> Self {
         Self { delimiter: delimiter.to_owned(), ..self.clone() }
     }
@@ -84,7 +98,11 @@ impl Dialect {
         if let Some((a, b)) = quote.or(self.escape).zip(self.escape.or(quote)) {
             let mut escaped = None;
             for at in memchr::memchr2_iter(a, b, bytes) {
-                if escaped != Some(at) && is_special(at + 1) {
+                if self.is_sheet && bytes[at] == SHEET_ESCAPE {
+                    out.push_str(&text[copied..at]);
+                    out.extend(bytes.get(at + 1).map(|letter| char::from(letter & 0x1f)));
+                    copied = text.len().min(at + 2);
+                } else if escaped != Some(at) && is_special(at + 1) {
                     out.push_str(&text[copied..at]);
                     (copied, escaped) = (at + 1, Some(at + 1));
                 }

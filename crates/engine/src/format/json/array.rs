@@ -63,8 +63,8 @@ pub fn cut(bytes: &[u8]) -> Option<usize> {
                 (_, 0) => depth -= 1,
                 _ => depth += 1,
             }
-            brackets = brackets ^ bracket;
-            ahead = ahead & bracket.wrapping_neg();
+            brackets ^= bracket;
+            ahead &= bracket.wrapping_neg();
         }
     }
     cut

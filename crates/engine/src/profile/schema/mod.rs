@@ -22,10 +22,11 @@ use super::problem::{Problems, nearest};
 use crate::format::json::{Metered, SchemaCost};
 use crate::report::escape::segment;
 
-const FORMATS: [&str; 4] = ["csv", "fixed-width", "json", "jsonl"];
+const FORMATS: [&str; 7] = ["csv", "fixed-width", "json", "jsonl", "excel", "set", "any"];
 
 /// Keys that show a file to be meant as one of our own profiles.
-const PROFILE_KEYS: [&str; 7] = ["columns", "records", "header", "delimiter", "recordLength", "schema", "fields"];
+const PROFILE_KEYS: [&str; 8] =
+    ["columns", "records", "members", "header", "delimiter", "recordLength", "schema", "fields"];
 
 /// A schema needs one of these at its top to refuse anything.
 const ASSERTING_KEYS: &str = "$ref $dynamicRef $recursiveRef allOf anyOf oneOf not if type enum const \
@@ -70,6 +71,7 @@ pub fn is_bare(value: &Value) -> Result<bool, String> {
     let is_schema_format = |format| jsonschema::options().is_known_format(Draft::Draft202012, format);
     let asserts = ASSERTING_KEYS.split(' ').any(|key| value.get(key).is_some());
     match format {
+        _ if value["format"].is_array() => Ok(false),
         Some(format) if format.parse::<Format>().is_ok() => Ok(false),
         Some(format) if has(&PROFILE_KEYS) || !is_schema_format(format) => {
             let near = nearest(format, FORMATS).map(|near| format!("; did you mean \"{near}\"?"));

@@ -54,7 +54,7 @@ pub fn is_after(cell: &mut ActionCell<'_>, date: &ValueType, bound: Moment, name
 
 #[inline]
 pub fn has_known_century(cell: &mut ActionCell<'_>, format: &DateFormat) -> Effect {
-    match format.parse(cell.text) {
+    match read(cell, format) {
         Some(moment) if moment.has_doubtful_century(cell.today) => cell.fail(DOUBTFUL_CENTURY),
         _ => Effect::Kept,
     }
@@ -62,7 +62,7 @@ pub fn has_known_century(cell: &mut ActionCell<'_>, format: &DateFormat) -> Effe
 
 #[inline]
 pub fn rewrite(cell: &mut ActionCell<'_>, from: &DateFormat, to: &DateFormat) -> Effect {
-    match from.parse(cell.text) {
+    match read(cell, from) {
         Some(moment) if moment.has_doubtful_century(cell.today) && to.writes_century() => cell.fail(DOUBTFUL_CENTURY),
         Some(moment) => {
             to.write(&moment, cell.out);
@@ -72,5 +72,14 @@ pub fn rewrite(cell: &mut ActionCell<'_>, from: &DateFormat, to: &DateFormat) ->
             cell.warn(cell.index, format_args!("was left as it is: it is no date in {}", from.name));
             Effect::Kept
         }
+    }
+}
+
+/// A date cell of a workbook is a date in every format.
+#[inline(always)]
+fn read(cell: &ActionCell<'_>, format: &DateFormat) -> Option<Moment> {
+    match cell.row.parsed(cell.index) {
+        Some(Value::Moment(moment)) => Some(*moment),
+        _ => format.parse(cell.text),
     }
 }

@@ -93,6 +93,17 @@ impl Action {
         )
     }
 
+    /// The format in which it reads a date, if it does.
+    pub fn date_format(&self) -> Option<&DateFormat> {
+        match self {
+            Self::IsDate(ValueType::Temporal(_, format))
+            | Self::NotFuture(ValueType::Temporal(_, format))
+            | Self::After(ValueType::Temporal(_, format), ..)
+            | Self::RewriteDate { from: format, .. } => Some(format),
+            _ => None,
+        }
+    }
+
     /// The columns that it reads.
     pub fn fields(&self) -> &[usize] {
         match self {

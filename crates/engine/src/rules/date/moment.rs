@@ -20,6 +20,10 @@ impl Moment {
         self.date
     }
 
+    pub fn time(self) -> Time {
+        self.time
+    }
+
     /// Whether the century was assumed, and the date is so far ahead that it may well mean the century before.
     pub fn has_doubtful_century(self, today: Date) -> bool {
         self.is_century_assumed && self.date.year() - MAX_YEARS_AHEAD > today.year()

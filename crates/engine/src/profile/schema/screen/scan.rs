@@ -155,7 +155,7 @@ impl<'a> Scanner<'a> {
             let node = match index {
                 Some(index) if seen & 1 << index != 0 => return None,
                 Some(index) => {
-                    seen = seen | 1 << index;
+                    seen |= 1 << index;
                     slot = rules.first_slot + 1 + index;
                     rules.known[index].node
                 }

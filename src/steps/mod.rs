@@ -1,0 +1,14 @@
+//! The steps that an inbound takes before the profile: `pgp`, `prepare` and `verify`, in that order. Each is
+//! another program. A step ends before the next begins, so nothing sees plaintext that has yet to be verified.
+
+mod keyring;
+mod pgp;
+mod pipeline;
+mod process;
+mod verdict;
+
+pub use self::keyring::KeyFiles;
+pub use self::pgp::Pgp;
+pub use self::pipeline::{Context, StepCommand, Steps};
+pub use self::process::StepFault;
+pub use self::verdict::StepsResult;
