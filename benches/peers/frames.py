@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import fastexcel
 import polars as pl
 
 Profile = dict[str, Any]
@@ -70,6 +71,15 @@ def in_polars(profile: Profile, file: Path) -> int:
         rows = whole.select(
             **{column["name"]: polars_field(column, schema[column["name"]]) for column in columns(profile)}
         )
+    elif profile["format"] == "excel":
+        names: dict[Any, fastexcel.DType] = {
+            pl.Int64: "int",
+            pl.Float64: "float",
+            pl.Boolean: "boolean",
+            pl.Date: "date",
+        }
+        kinds: fastexcel.DTypeMap = {name: names.get(kind, "string") for name, kind in schema.items()}
+        rows = fastexcel.read_excel(file).load_sheet(0, dtypes=kinds).to_polars().lazy()
     else:
         rows = pl.scan_csv(file, separator=profile["delimiter"], schema=schema, ignore_errors=True)
     tests = []

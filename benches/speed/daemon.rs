@@ -35,7 +35,7 @@ pub struct Daemon {
 
 impl Daemon {
     /// Its inbounds are `in0`, `in1` and so on, under the folder's `profile.json`.
-    pub fn start(folder: &Path, keys: &str, inbounds: usize) -> Self {
+    pub fn configure(folder: &Path, keys: &str, inbounds: usize) {
         let inbound = |n| {
             format!(
                 "[[inbound]]\nname = '{n}'\npath = 'in{n}'\naccepted = 'a{n}'\nquarantine = 'q{n}'\noriginals = 'o{n}'\nprofile = 'profile.json'\n{keys}\n"
@@ -46,6 +46,10 @@ impl Daemon {
             format!("state = 'state'\n{}", (0..inbounds).map(inbound).collect::<String>()),
         )
         .unwrap();
+    }
+
+    pub fn start(folder: &Path, keys: &str, inbounds: usize) -> Self {
+        Self::configure(folder, keys, inbounds);
         let _ =
             File::create_new(folder.join("profile.json")).and_then(|_| fs::write(folder.join("profile.json"), PROFILE));
         let mut child = intaked()
@@ -142,7 +146,7 @@ fn history(folder: &Path) -> String {
         );
         let mut insert = transaction
             .prepare_cached(
-                "INSERT INTO deliveries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, 1000, ?6, 27, 0, ?7, ?7, ?7, 0, NULL)",
+                "INSERT INTO deliveries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, 1000, ?6, 27, 0, ?7, ?7, ?7, 0, NULL, NULL)",
             )
             .unwrap();
         insert.execute(rusqlite::params![id, (number % 20).to_string(), name, outcome, reason, hash, time]).unwrap();

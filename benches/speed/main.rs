@@ -7,6 +7,7 @@
 
 mod daemon;
 mod orders;
+mod packing;
 mod peers;
 mod rules;
 mod workloads;
@@ -75,9 +76,10 @@ fn main() {
         let name = workload.name.replace(|c: char| !c.is_alphanumeric(), "");
         let folder = kept.map_or_else(|| scratch.path().to_owned(), |kept| Path::new(&kept).join(name));
         fs::create_dir_all(&folder).unwrap();
-        // There are many rules.
-        let share = if workload.yardstick == Yardstick::PlainCopy { 4 } else { 1 };
-        measure(workload, &folder, megabytes * 1_000_000 / share, peers.as_ref());
+        match packing::missing_program(workload.ending) {
+            Some(program) => eprintln!("{} is left out, as it needs {program}", workload.name),
+            None => measure(workload, &folder, megabytes * 1_000_000 / workload.divisor, peers.as_ref()),
+        }
     }
     println!();
     for (name, measure) in daemon::MEASURES.into_iter().filter(|(name, _)| is_wanted(name)) {
@@ -128,6 +130,8 @@ fn measure(workload: &Workload, folder: &Path, bytes: u64, peers: Option<&Peers>
     let file = |stem: &str| folder.join(format!("{stem}.{}", workload.ending));
     let (large, tenth, small, profile) = (&file("large"), &file("tenth"), &file("small"), &folder.join("profile.json"));
     fs::write(profile, workload.profile.to_string()).unwrap();
+    let keys = format!("settle = '0s'\nduplicates = 'accept'\n{}", workload.steps);
+    Daemon::configure(folder, &keys, 1);
     let write = |path, bytes| workload.write(path, |_, written| written < bytes, false).1 as f64 / 1e6;
     let (megabytes, tenth_megabytes) = (write(large, bytes), write(tenth, bytes / 10));
     workload.write(small, |rows, _| rows < SMALL_ROWS, false);
@@ -174,7 +178,7 @@ fn measure(workload: &Workload, folder: &Path, bytes: u64, peers: Option<&Peers>
 
     let (mut daemon_rate, mut daemon_ms) = ("–".to_owned(), "–".to_owned());
     if !workload.infers {
-        let mut daemon = Daemon::start(folder, "settle = '0s'\nduplicates = 'accept'", 1);
+        let mut daemon = Daemon::start(folder, &keys, 1);
         let mut file = |path: &Path, rounds| median((0..rounds).map(|_| daemon.file(path)).collect());
         daemon_rate = format!("{:.0}", megabytes / file(large, 3));
         daemon_ms = format!("{:.1}", 1e3 * file(small, 20));

@@ -12,7 +12,7 @@ use super::orders::{
     FAULTS, WIDTHS, columns, csv_row, ebcdic, fixed_row, free_text, json_row, names, nested_json_row, nested_schema,
     order, schema, with,
 };
-use super::rules;
+use super::{packing, rules};
 
 /// What a row is compared with, besides its peers.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +33,10 @@ pub struct Workload {
     /// The exit code that it must give.
     pub code: i32,
     pub infers: bool,
+    /// The inbound's keys for its steps.
+    pub steps: &'static str,
+    /// It has the usual size divided by this.
+    pub divisor: u64,
     head: String,
     /// Takes the place of an order's note.
     note: Option<fn(&mut Rng) -> String>,
@@ -54,6 +58,8 @@ pub fn all() -> Vec<Workload> {
         yardstick: Yardstick::None,
         code: 0,
         infers: false,
+        steps: "",
+        divisor: 1,
         note: None,
         head: csv_row(&names()),
         row: |values, _, _| csv_row(&values),
@@ -122,6 +128,24 @@ pub fn all() -> Vec<Workload> {
             { "name": "b", "compare": ["customer", "!=", "quantity"] }
         ]
     });
+    fn known_customer(mut values: [String; 12], _: u64, random: &mut Rng) -> String {
+        values[7] = random.u32(1000..100_000).to_string();
+        csv_row(&values)
+    }
+    let set = json!({
+        "format": "set",
+        "members": [
+            { "match": "orders.csv", "profile": csv },
+            { "match": "customers.csv", "profile": { "format": "csv", "columns": [columns()[7]] } },
+        ],
+        "references": [{ "from": "orders.csv", "columns": ["customer"], "to": "customers.csv", "keys": ["customer"] }],
+    });
+    let workbook = |name, ending, divisor| Workload {
+        ending,
+        divisor,
+        profile: json!({ "format": "excel", "columns": columns() }),
+        ..plain(name)
+    };
     let long = json!({ "columns": changed(&[(11, json!({ "maxLength": 1_000_000 }))]) });
     fn long_row<const LINES: usize>(mut values: [String; 12], _: u64, _: &mut Rng) -> String {
         values[11] = format!("{}, and so on\n", values[11]).repeat(LINES);
@@ -134,7 +158,9 @@ pub fn all() -> Vec<Workload> {
     let one_rule = |(name, action, note): rules::Rule| {
         let columns = changed(&[(11, json!({ "maxLength": 200, "actions": [with(action, json!({ "rule": name }))] }))]);
         let keys = json!({ "columns": columns, "onInvalidRow": "reject" });
-        Workload { yardstick: Yardstick::PlainCopy, note: Some(note), ..base(format!("Rule `{name}`").leak(), keys) }
+        // There are many rules, so each gets a smaller file.
+        let plain = base(format!("Rule `{name}`").leak(), keys);
+        Workload { yardstick: Yardstick::PlainCopy, note: Some(note), divisor: 4, ..plain }
     };
 
     let mut all = vec![
@@ -218,7 +244,27 @@ pub fn all() -> Vec<Workload> {
             row: |values, _, _| fixed_row(values),
             ..other("EBCDIC fixed-width", "dat", with(fixed, json!({ "encoding": "IBM037", "framing": "fixed" })))
         },
-        Workload { ending: "csv.gz", ..plain("gzip (MB unpacked)") },
+        Workload { ending: "csv.gz", ..plain("gzip") },
+        Workload { ending: "csv.zst", steps: "prepare = { run = ['zstd', '-dc'] }", ..plain("`prepare` with zstd") },
+        Workload { ending: "csv.pgp", steps: "pgp = { key = 'key.gpg', signed_by = 'key.gpg' }", ..plain("PGP") },
+        Workload { peers: &["polars"], ..workbook("Workbook, .xlsx", "xlsx", 3) },
+        workbook("Workbook, .xlsb", "xlsb", 3),
+        workbook("Workbook, .xls", "xls", 40),
+        workbook("Workbook, .ods", "ods", 40),
+        Workload { ending: "zip", profile: set, row: known_customer, ..plain("Set with a reference") },
+        Workload {
+            head: format!("ISA{}*270104*0612*U*00401*000000001*0*P*>~GS*PO*A*B*20270104*0612*1~", "*00".repeat(8)),
+            row: |[id, sku, _, country, _, day, quantity, customer, price, _, name, _], number, _| {
+                let lines = format!("BEG*00*SA*{id}**{day}~N1*ST*{name}*92*{customer}~N4****{country}~");
+                format!("ST*850*{number:09}~{lines}PO1*1*{quantity}*EA*{price}**VP*{sku}~SE*6*{number:09}~")
+            },
+            tail: |rows| format!("GE*{rows}*1~IEA*1*000000001~"),
+            ..other(
+                "X12 envelopes",
+                "edi",
+                serde_json::from_str(include_str!("../../config/profiles/x12.json")).unwrap(),
+            )
+        },
         Workload {
             code: 1,
             ..base("Every row invalid", json!({ "columns": changed(&[(1, json!({ "type": "integer" }))]) }))
@@ -232,14 +278,7 @@ pub fn all() -> Vec<Workload> {
             tail: |rows| format!("T,{rows},{}\n", rows + rows / 2),
             ..other("Control totals", "csv", totals)
         },
-        Workload {
-            yardstick: Yardstick::Sha256,
-            row: |mut values, _, random| {
-                values[7] = random.u32(1000..100_000).to_string();
-                csv_row(&values)
-            },
-            ..base("checks and lookup", checks)
-        },
+        Workload { yardstick: Yardstick::Sha256, row: known_customer, ..base("checks and lookup", checks) },
         Workload { infers: true, ..plain("profile infer") },
     ];
     all.extend(rules::all().into_iter().map(one_rule));
@@ -251,19 +290,10 @@ impl Workload {
     /// of good rows, and of bytes before any packing.
     pub fn write(&self, path: &Path, more: impl Fn(u64, u64) -> bool, plants_faults: bool) -> (u64, u64) {
         if self.profile.to_string().contains("lookup") {
-            std::fs::write(
-                path.with_file_name("lookup.csv"),
-                (1000..100_000).fold("customer\n".to_owned(), |text, id| text + &format!("{id}\n")),
-            )
-            .unwrap();
+            std::fs::write(path.with_file_name("lookup.csv"), packing::customers()).unwrap();
         }
-        let file = File::create(path).unwrap();
-        let sink: Box<dyn Write> = if self.ending.ends_with(".gz") {
-            Box::new(flate2::write::GzEncoder::new(&file, flate2::Compression::default()))
-        } else {
-            Box::new(&file)
-        };
-        let (mut sink, mut random, mut rows, mut good) = (BufWriter::new(sink), Rng::with_seed(1), 0, 0);
+        let mut sink = BufWriter::new(File::create(path).unwrap());
+        let (mut random, mut rows, mut good) = (Rng::with_seed(1), 0, 0);
         let mut put = |text: &str| {
             let bytes = (self.encode)(text);
             sink.write_all(&bytes).map(|()| bytes.len() as u64).unwrap()
@@ -286,8 +316,9 @@ impl Workload {
         }
         bytes += put(&(self.tail)(rows));
         drop(sink);
+        packing::pack(path, self.ending);
         // So that no run pays for writing it back.
-        file.sync_all().unwrap();
+        File::open(path).unwrap().sync_all().unwrap();
         (good, bytes)
     }
 
@@ -295,8 +326,10 @@ impl Workload {
         let mut command = super::intaked();
         if self.infers {
             command.args(["profile", "infer"])
-        } else {
+        } else if self.steps.is_empty() {
             command.args(["validate", "--profile"]).arg(profile)
+        } else {
+            command.args(["validate", "--inbound", "0", "--config"]).arg(profile.with_file_name("intaked.toml"))
         }
         .arg(file);
         if self.profile.get("onInvalidRow").is_some() {
