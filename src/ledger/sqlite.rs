@@ -181,7 +181,7 @@ fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")?;
     // Hashes reach every page of their index, so a batch rewrites many. A page that several batches have
     // changed is copied from the write-ahead log only once.
-    connection.execute_batch("PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 16384")?;
+    connection.execute_batch("PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 16384")?;
     let version =
         |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, usize>(0));
     if version(connection)? < MIGRATIONS.len() {

@@ -9,7 +9,7 @@ use crate::spool::FileStamp;
 pub type Name = Arc<OsStr>;
 
 /// The limits of a batch, whose files share one round of syncs.
-pub const BATCH_FILES: usize = 512;
+pub const BATCH_FILES: usize = 256;
 pub const BATCH_BYTES: u64 = 4 << 20;
 
 /// Small files go in batches and large ones singly, so that neither waits behind the other.
