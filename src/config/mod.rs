@@ -154,8 +154,13 @@ impl Paths {
 }
 
 impl Inbound {
+    /// Under `pgp`, a route also matches the name that the file has once it is decrypted.
     pub fn route(&self, path: &OsStr) -> Option<&Route> {
-        self.routes.iter().find(|route| route.glob.as_ref().is_none_or(|glob| glob.matches(path)))
+        self.routes.iter().find(|Route { glob, steps, .. }| {
+            let matches =
+                |glob: &Glob| glob.matches(path) || steps.pgp.is_some() && glob.matches(steps.content_path(path));
+            glob.as_ref().is_none_or(matches)
+        })
     }
 
     /// How long a file must stay unchanged before it is claimed. A file is `doubtful` if it is empty, or if a

@@ -1,8 +1,8 @@
 //! The third step: puts every part on the mount of its destination, so that publishing needs only renames.
 
-use std::fs::{File, FileTimes};
+use std::fs::{File, FileTimes, Permissions};
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::fchown;
+use std::os::unix::fs::{PermissionsExt, fchown};
 
 use jiff::Timestamp;
 
@@ -57,6 +57,8 @@ impl Handover<'_> {
             parts.push(Part { kind, staged, destination, folder: self.folders.get(destination)?.identity(), path });
         }
         if let (Some(content), None) = (content, &output) {
+            // File systems without modes refuse.
+            let _ = content.set_permissions(Permissions::from_mode(self.mode_for_own_files(checked.stat)));
             self.syncs.add_file(&self.folders.get(Destination::Accepted)?, content);
         }
         if let Some(output) = output {

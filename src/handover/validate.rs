@@ -71,7 +71,10 @@ impl Handover<'_> {
         if route.steps.is_empty() {
             return self.apply_profile(entry, route, checked, validation);
         }
-        let mut result = self.run_steps(entry, route, checked, validation)?;
+        let mut result = self.run_steps(entry, route, &checked.file, validation)?;
+        if route.steps.decrypt() {
+            result.hide_messages();
+        }
         // A partial delivery has been accepted, even if its signer's key has expired since.
         if result.reaches_profile && matches!(validation, Validation::RejectedRows(_)) {
             result.refusal = None;
@@ -95,27 +98,25 @@ impl Handover<'_> {
         Ok(verdict)
     }
 
-    /// Plaintext is written only in `accepted`, and has a name there only if it is to be published.
+    /// Plaintext is written only in `accepted`, and has a name there only if it is to be published. Nobody else
+    /// may read it until it is staged.
     fn run_steps(
         &mut self,
         entry: &Entry,
         route: &Route,
-        checked: &CheckedFile,
+        delivered: &File,
         validation: Validation<'_>,
     ) -> io::Result<StepsResult> {
         let is_published = route.profile.output_format().is_none() && matches!(validation, Validation::File { .. });
-        let mode = self.mode_for_own_files(checked.stat);
         let filer = self.filer;
         let create = &mut |is_last| {
             let accepted = self.folders.get(Destination::Accepted)?;
             let name = Staged::from(PartKind::Content).name(entry.id());
-            let file = accepted.create(&name, mode)?;
+            let file = accepted.create(&name, 0o600)?;
             if is_last && is_published { Ok(file) } else { accepted.remove(&name).map(|()| file) }
         };
         let is_released = entry.ticket.is_release() || matches!(validation, Validation::RejectedRows(_));
-        route
-            .steps
-            .run(&checked.file, Context { max_size: filer.inbound.max_size, stop: &filer.stop, is_released, create })
+        route.steps.run(delivered, Context { max_size: filer.inbound.max_size, stop: &filer.stop, is_released, create })
     }
 
     fn apply_profile(
@@ -171,6 +172,7 @@ impl Handover<'_> {
             size: Some(checked.stat.stamp.size),
             max_size: self.filer.inbound.max_size,
             max_rejected_bytes,
+            hides_values: route.steps.decrypt(),
             cancel: Some(&self.filer.stop),
             ..Job::new(Some(&path), jiff::ZonedDateTime::now().date())
         };

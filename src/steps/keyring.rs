@@ -73,7 +73,12 @@ impl Keyring {
             Self { home: home.keep(), passphrase, janitor, created, secret: Vec::new(), signers: Vec::new() };
         std::fs::write(keyring.home.join("gpg-agent.conf"), AGENT_OPTIONS)?;
         if let Some(path) = &files.passphrase {
-            File::open(path).map_err(|error| key_fault(format!("cannot read {}: {error}", shown_path(path))))?;
+            let text =
+                std::fs::read(path).map_err(|error| key_fault(format!("cannot read {}: {error}", shown_path(path))))?;
+            if text.split(|&byte| byte == b'\n').next().is_some_and(|line| line.ends_with(b"\r")) {
+                let cause = "has a Windows line end, which gpg would take for a part of the passphrase";
+                return Err(key_fault(format!("{} {cause}; save it with LF", shown_path(path))));
+            }
         }
         for path in &files.secret {
             keyring.secret.extend(keyring.import(path, true, stop)?);

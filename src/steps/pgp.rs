@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -57,6 +58,10 @@ impl Pgp {
         Self { files, timeout, keyring: Mutex::default() }
     }
 
+    pub fn decrypts(&self) -> bool {
+        !self.files.secret.is_empty()
+    }
+
     fn keyring(&self, stop: &AtomicBool) -> io::Result<Arc<Keyring>> {
         let mut slot = self.keyring.lock();
         match &*slot {
@@ -80,7 +85,11 @@ impl Pgp {
             if exit.code().is_none() {
                 return Err(StepFault::error(format!("pgp: gpg ended with {exit}"), &[]));
             }
-            let signer = judge(&status, exit.success() && finished.stderr_lines.is_none(), &keyring);
+            let mut signer = judge(&status, exit.success() && finished.stderr_lines.is_none(), &keyring);
+            if signer.is_ok() && has_text_outside_armor(message)? {
+                signer =
+                    Err(Refusal::unreadable("the file has text before or after its PGP message, which would be lost"));
+            }
             if signer.is_ok() || status.has("DECRYPTION_KEY") || has_tried_keys {
                 return Ok(Some(Opened { content: finished.output, signer }));
             }
@@ -109,6 +118,23 @@ impl Pgp {
         }
         Ok(warnings)
     }
+}
+
+/// gpg passes over whatever stands around an armored message, such as rows added below a signature.
+fn has_text_outside_armor(message: &File) -> io::Result<bool> {
+    let read = |offset| {
+        let mut bytes = vec![0; 1024];
+        let length = message.read_at(&mut bytes, offset)?;
+        Ok::<_, io::Error>(bytes[..length].to_vec())
+    };
+    let (start, end) = (read(0)?, read(message.metadata()?.len().saturating_sub(1024))?);
+    let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).trim_ascii_start();
+    // The first byte of a binary packet has its highest bit set (RFC 9580, 4.2).
+    let is_binary = start.first().is_some_and(|byte| byte & 0x80 != 0);
+    let is_closed = |line: &[u8]| end.trim_ascii_end().ends_with(line);
+    let is_whole = start.starts_with(b"-----BEGIN PGP ")
+        && (is_closed(b"-----END PGP MESSAGE-----") || is_closed(b"-----END PGP SIGNATURE-----"));
+    Ok(!is_binary && !is_whole)
 }
 
 /// `is_clean` says that gpg has met no error at all.

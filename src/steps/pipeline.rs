@@ -54,6 +54,11 @@ impl Steps {
         self.pgp.is_some() || self.prepare.is_some()
     }
 
+    /// Whether deliveries come encrypted, so that nothing of their content may be stored outside `accepted`.
+    pub fn decrypt(&self) -> bool {
+        self.pgp.as_ref().is_some_and(|pgp| pgp.decrypts())
+    }
+
     /// The path that the steps' result has, for a file that was delivered as `path`.
     pub fn content_path<'p>(&self, path: &'p OsStr) -> &'p OsStr {
         if self.change_bytes() { Self::without_pgp_ending(path) } else { path }
@@ -79,7 +84,7 @@ impl Steps {
             _ => true,
         };
         let size = Some(content.metadata()?.len());
-        Ok(Job { name, delivered_name: job.name, unpacks, size, omits_rejected_text: self.pgp.is_some(), ..job })
+        Ok(Job { name, delivered_name: job.name, unpacks, size, ..job })
     }
 
     /// An error means that the fault is not the file's.

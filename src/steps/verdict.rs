@@ -53,6 +53,21 @@ impl Refusal {
 }
 
 impl StepsResult {
+    /// A command's messages may quote the plaintext of an encrypted file, so only their line numbers are kept.
+    pub fn hide_messages(&mut self) {
+        let Some(Refusal::Refused(findings, count)) = &mut self.refusal else { return };
+        let has_lines = findings.iter().any(|finding| finding.line.is_some());
+        findings.retain(|finding| finding.line.is_some() == has_lines);
+        findings.dedup_by_key(|finding| finding.line);
+        *count = findings.len() as u64;
+        for Finding { message, keyword, line, .. } in findings {
+            let place = line.map(|line| format!("line {line}: ")).unwrap_or_default();
+            *message = format!(
+                "{place}the {keyword} command refused the file; its words are left out, as the file came encrypted"
+            );
+        }
+    }
+
     /// Adds the steps' facts and findings to the report, and returns why they quarantine the file.
     pub fn add_to(&mut self, report: &mut Report) -> Option<Reason> {
         report.signed_by = self.signed_by.take();

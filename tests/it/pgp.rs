@@ -120,6 +120,42 @@ fn quarantine_holds_only_the_delivered_bytes_until_a_release() {
 
 #[test]
 #[ignore = "needs gnupg"]
+fn no_finding_quotes_an_encrypted_file() {
+    let (site, gnupg) = bank();
+    site.configure(&format!(
+        "originals = 'originals'\n{}
+         [[inbound.route]]\nmatch = '*.json'\nprofile = 'delivery.schema.json'
+         [[inbound.route]]\nmatch = '*.xml'\nprofile = 'delivery.schema.json'
+         verify = {{ run = ['sh', '-c', 'sed s/^/-:7:/ >&2; exit 1'] }}",
+        Gnupg::STEP
+    ));
+    let files = [
+        ("value.csv.pgp", bad_csv(1).replace("three", "SECRET"), "invalid", "column quantity: '***' is not an integer"),
+        ("headless.csv.pgp", "SECRET;1;a@example.org\n".into(), "invalid", "the header is missing"),
+        ("value.json.pgp", r#""SECRET""#.into(), "invalid", "***"),
+        ("statement.xml.pgp", "<SECRET/>\n".into(), "refused", "line 7: the verify command refused"),
+    ];
+    files.iter().for_each(|(name, text, ..)| site.deliver(name, gnupg.seal(text)));
+    site.once();
+    files.iter().for_each(|(name, _, reason, cause)| assert_quarantined(&site, name, reason, cause));
+    assert_nowhere(&site, "SECRET", &["quarantine", "state"]);
+    let path = site.path("quarantine/value.csv.pgp");
+    assert_says(site.run(&["validate", "--inbound", "acme", path.to_str().unwrap()]).out, "'SECRET'");
+}
+
+#[test]
+#[ignore = "needs gnupg"]
+fn rows_outside_a_signature_are_not_dropped() {
+    let (site, gnupg) = bank();
+    site.configure("originals = 'originals'\npgp = { signed_by = 'bank.asc' }");
+    let signed = String::from_utf8(gnupg.run("--clearsign --local-user <bank>", good_csv(1))).unwrap();
+    site.deliver("a.csv.asc", signed + "DEL-2;3;ops@example.org\n");
+    site.once();
+    assert_quarantined(&site, "a.csv.asc", "unreadable", "text before or after");
+}
+
+#[test]
+#[ignore = "needs gnupg"]
 fn the_same_content_encrypted_again_is_a_duplicate() {
     let (site, gnupg) = bank();
     for expected in [0, 1] {

@@ -114,6 +114,40 @@ fn a_formula_without_a_result_is_a_finding() {
     assert_eq!(cells(check(&cards(), workbook("uncalculated.xlsx")).says("no stored result")), ["Cards!B2"]);
 }
 
+/// An uncalculated workbook with these rows, each a list of `A1=text` or of cells in XML.
+fn sheet_of(rows: &[&[&str]]) -> Vec<u8> {
+    let cell = |cell: &&str| match cell.split_once('=').filter(|_| !cell.starts_with('<')) {
+        Some((name, text)) => format!("<c r='{name}' t='inlineStr'><is><t>{text}</t></is></c>"),
+        None => cell.to_string(),
+    };
+    let rows: String =
+        rows.iter().map(|row| format!("<row>{}</row>", row.iter().map(cell).collect::<String>())).collect();
+    let sheet = format!("<worksheet><sheetData>{rows}</sheetData></worksheet>");
+    edited("prices.xlsxwriter.xlsx", "xl/worksheets/sheet1.xml", |_| sheet.clone())
+}
+
+#[test]
+fn each_cell_of_an_uncalculated_array_formula_is_a_finding() {
+    let first = "<c r='B2'><f t='array' ref='B2:B3'>1</f><v>0</v></c>";
+    let rest = ["<c r=\"B3\"><v>0</v></c>", "<c r=\"B4\"><v>0</v></c>"];
+    let data = sheet_of(&[&["A1=card", "B1=limit"], &["A2=a", first], &["A3=b", rest[0]], &["A4=c", rest[1]]]);
+    check(&cards(), data).has(&["/rows/0/limit type", "/rows/1/limit type"]).says("no stored result");
+}
+
+#[test]
+fn a_label_beside_the_table_is_no_record() {
+    let data = sheet_of(&[&["A1=Title"], &["C2=card", "D2=limit"], &["C3=a", "D3=1"], &["A4=Gold"], &["C5=b", "D5=2"]]);
+    check(&cards(), &data).has(&["/rows/1 columns"]);
+    let rows = convert(&with(&cards(), json!({ "extraColumns": "ignore" })), &data).has(&[]).rows();
+    assert_eq!(json!(rows), json!([{ "card": "a", "limit": 1 }, { "card": "b", "limit": 2 }]));
+}
+
+#[test]
+fn without_a_header_an_empty_first_column_shifts_nothing() {
+    let profile = with(&cards(), json!({ "header": false, "extraColumns": "ignore" }));
+    check(&profile, sheet_of(&[&["B1=1", "C1=2"]])).has(&["sheet"]);
+}
+
 #[test]
 fn text_and_stored_results_read_as_in_csv() {
     let rows =

@@ -200,6 +200,8 @@ impl<'a> Checker<'a> {
             let texts = Texts { input, written };
             if grid.len() == 0 {
                 continue;
+            } else if table.masks_all_values {
+                grid.mask_all();
             } else if table.has_sensitive {
                 record.decide_masking(grid, texts, |column| !layout.fields[column].span.is_empty());
             }

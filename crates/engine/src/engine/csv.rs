@@ -11,6 +11,7 @@ use crate::format::csv::{Dialect, Field, Tokenizer, is_blank};
 use crate::format::footer::{LineFormat, LineValue};
 use crate::format::lines::LineEnds;
 use crate::format::source::{Ending, ReadError};
+use crate::format::workbook::sheet_text::MARGIN_MARK;
 use crate::profile::table::{FieldLayout, Table, TypeLayout};
 use crate::report::escape::shown;
 use crate::report::{Failure, FailureKind, counted};
@@ -202,7 +203,10 @@ impl CsvReader<'_> {
         let mut outside = self.unnamed.iter().copied().chain(self.width.padding(layout.width, 0).start..fields.len());
         let has_value =
             |index| fields.get(index).is_some_and(|field: &Field| !field.text(text, false).trim().is_empty());
-        if !self.ignores_extra && outside.any(has_value) {
+        let is_beside_table = text.get(raw.clone()).is_some_and(|row| row.trim_end().ends_with(MARGIN_MARK));
+        if is_beside_table && self.ignores_extra {
+            return checker.count_skipped();
+        } else if is_beside_table || !self.ignores_extra && outside.any(has_value) {
             let message = "the row has a value in a column that the table lacks; \
                            remove it, or state \"extraColumns\": \"ignore\"";
             return checker.add_unreadable(Some(record_type), raw, layout.width_rule, || message.to_owned());

@@ -100,11 +100,18 @@ pub fn read(
     let stated_encoding = profile.encoding;
     let chunk_bytes = job.chunk_bytes;
     let mut file = TextFile { container, member, stated_encoding, chunk_bytes, utf8_evidence: Arc::default() };
+    let masked = profile.table().filter(|_| job.hides_values).map(Table::with_all_values_masked);
     let verdict = match &profile.body {
-        Body::Table(table) if format == Format::Excel => {
-            workbook::check(table, profile.sheet.as_ref(), &mut file, &start, job, scope, report)?
-        }
-        Body::Table(table) => table::check(table, &mut file, job, scope, report)?,
+        Body::Table(table) if format == Format::Excel => workbook::check(
+            masked.as_ref().unwrap_or(table),
+            profile.sheet.as_ref(),
+            &mut file,
+            &start,
+            job,
+            scope,
+            report,
+        )?,
+        Body::Table(table) => table::check(masked.as_ref().unwrap_or(table), &mut file, job, scope, report)?,
         Body::Schema(schema) => json::check(schema, format, &mut file, job, report)?,
         Body::Set(_) | Body::Any => None,
     };

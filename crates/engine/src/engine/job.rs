@@ -34,8 +34,8 @@ pub struct Job<'a> {
     pub rejected: Option<&'a mut (dyn Write + Send)>,
     /// No more rejected rows are written once they take this much.
     pub max_rejected_bytes: u64,
-    /// Whether rejected rows are written without their text, as for a file that came encrypted.
-    pub omits_rejected_text: bool,
+    /// Whether findings mask every value, and rejected rows lack their text, as for a file that came encrypted.
+    pub hides_values: bool,
     /// Once set, the check ends soon with an `io` error.
     pub cancel: Option<&'a AtomicBool>,
     /// Counts the bytes read.
@@ -70,7 +70,7 @@ impl<'a> Job<'a> {
             output: None,
             rejected: None,
             max_rejected_bytes: u64::MAX,
-            omits_rejected_text: false,
+            hides_values: false,
             cancel: None,
             progress: None,
             threads: None,

@@ -109,9 +109,10 @@ impl SetPass<'_, '_, '_> {
             self.reports.values().map(|report| report.findings.len() + report.warnings.len()).sum::<usize>();
         self.container.shared_limit = Some(limit.clone());
         for (index, (_, file)) in self.files.iter().enumerate().filter(|(_, (found, _))| *found == Some(member)) {
-            let Job { today, max_size, cancel, threads, chunk_bytes, .. } = *self.job;
+            let Job { today, max_size, cancel, threads, chunk_bytes, hides_values, .. } = *self.job;
             let job = Job {
                 unpacks: false,
+                hides_values,
                 max_size,
                 cancel,
                 threads,

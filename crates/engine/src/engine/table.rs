@@ -93,7 +93,7 @@ pub fn check_records(
     let rejected = job
         .rejected
         .as_mut()
-        .map(|file| RejectedWriter::new(&mut **file, max_rejected, job.max_rejected_bytes, job.omits_rejected_text));
+        .map(|file| RejectedWriter::new(&mut **file, max_rejected, job.max_rejected_bytes, job.hides_values));
     let output = job.output.as_mut().map(|output| (output.format, OutputFile::new(output.name.clone(), output.sink)));
     let sink =
         output.as_ref().map(|(format, file)| sink::open(*format, table, reader.delimiter(), file)).transpose()?;

@@ -146,7 +146,8 @@ impl WorkbookPass<'_> {
             }
         };
         let width = self.table.types.iter().map(|layout| layout.width).max().unwrap_or(0);
-        if matches!(self.options.header, Header::None) && extent.first_column > 0 && (extent.width as usize) < width {
+        let may_start_earlier = self.options.ignores_extra || (extent.width as usize) < width;
+        if matches!(self.options.header, Header::None) && extent.first_column > 0 && may_start_earlier {
             let message =
                 "the first columns of the sheet are empty, and without a header nothing shows where the table starts";
             return refuse(message.to_owned());

@@ -64,6 +64,7 @@ impl Compiler<'_> {
         Table {
             output: self.output(spec, &types, rejects),
             has_sensitive: types.iter().flat_map(|layout| &layout.record.columns).any(|column| column.rules.sensitive),
+            masks_all_values: false,
             types,
             has_record_types,
             format,

@@ -23,6 +23,7 @@ pub struct Table {
     /// Whether the profile has `records` rather than `columns`.
     pub has_record_types: bool,
     pub has_sensitive: bool,
+    pub masks_all_values: bool,
     pub format: TableFormat,
     pub comment: Option<String>,
     pub skip_lines: u64,
@@ -165,6 +166,12 @@ pub struct OutputOptions {
 }
 
 impl Table {
+    pub fn with_all_values_masked(&self) -> Self {
+        let mut table = Self { has_sensitive: true, masks_all_values: true, ..self.clone() };
+        table.totals.iter_mut().for_each(|total| total.sensitive = true);
+        table
+    }
+
     pub fn mends_utf8(&self) -> bool {
         self.types.iter().flat_map(|layout| &layout.record.actions).any(Actions::mends_utf8)
     }

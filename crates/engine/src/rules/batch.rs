@@ -171,6 +171,11 @@ impl Grid {
         self.places.len()
     }
 
+    /// Makes messages mask every value of every row.
+    pub fn mask_all(&mut self) {
+        self.maskings.resize(self.len(), Masking::All);
+    }
+
     #[inline(always)]
     pub(super) fn cell_mut(&mut self, row: usize, column: usize) -> &mut Cell {
         &mut self.cells[row * self.values.len() + column]

@@ -39,6 +39,7 @@ pub enum ValueRole {
 /// Checks values for one thread. A rule enters its rule book when a value first breaks that rule.
 pub struct ValueChecker<'a> {
     schema: &'a Schema,
+    hides_values: bool,
     control: Control<'a>,
     pub book: RuleBook,
     pub faults: Faults,
@@ -51,8 +52,15 @@ enum Violation<'e> {
 }
 
 impl<'a> ValueChecker<'a> {
-    pub fn new(schema: &'a Schema, control: Control<'a>) -> Self {
-        Self { schema, control, book: RuleBook::default(), faults: Faults::default(), rules: HashMap::new() }
+    pub fn new(schema: &'a Schema, hides_values: bool, control: Control<'a>) -> Self {
+        Self {
+            schema,
+            hides_values,
+            control,
+            book: RuleBook::default(),
+            faults: Faults::default(),
+            rules: HashMap::new(),
+        }
     }
 
     fn rule(&mut self, schema_path: &str, keyword: &str, is_warning: bool) -> RuleId {
@@ -95,7 +103,7 @@ impl<'a> ValueChecker<'a> {
         violations.sort_by_key(|(offset, _)| *offset);
         let unlisted = (MAX_LISTED..repeats).map(|_| (text.len(), Violation::RepeatedKey(String::new())));
 
-        let wording = MessageWriter { text, meter: &meter, schema };
+        let wording = MessageWriter { text, meter: &meter, schema, hides_values: self.hides_values };
         let mut counted_to = 0;
         let detail = |pointer: &str, message| {
             let pointer =

@@ -41,7 +41,13 @@ pub fn check(
 ) -> Result<Option<Verdict>, Failure> {
     let size = file.container.known_size(&file.member);
     let can_measure = file.container.can_measure(&file.member);
-    let check = JsonCheck { schema, control: job.control(), threads: job.threads, budget: SharedBudget::new() };
+    let check = JsonCheck {
+        schema,
+        hides_values: job.hides_values,
+        control: job.control(),
+        threads: job.threads,
+        budget: SharedBudget::new(),
+    };
     let mut source = file.open(ReadAs::Text)?.0;
     let has_content = if format == Format::Jsonl {
         check.run(source, &LinesPass(&check.pass(report, RecordPath::Under("records"), 1)))?;
@@ -81,6 +87,7 @@ fn take_opening(source: &mut Source<'_>, pointer: &str, lookahead: usize) -> Opt
 
 struct JsonCheck<'a> {
     schema: &'a Schema,
+    hides_values: bool,
     control: Control<'a>,
     threads: Option<usize>,
     budget: SharedBudget,
@@ -89,7 +96,13 @@ struct JsonCheck<'a> {
 impl JsonCheck<'_> {
     fn pass<'p>(&'p self, report: &'p mut Report, path: RecordPath, first_line: u64) -> JsonPass<'p> {
         let collector = Mutex::new(Collector::new(report, &self.budget, path, first_line));
-        JsonPass { schema: self.schema, control: self.control, budget: &self.budget, collector }
+        JsonPass {
+            schema: self.schema,
+            hides_values: self.hides_values,
+            control: self.control,
+            budget: &self.budget,
+            collector,
+        }
     }
 
     fn run(&self, source: Source<'_>, work: &impl ChunkWork) -> Result<(), Failure> {

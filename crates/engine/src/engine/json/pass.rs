@@ -12,6 +12,7 @@ use crate::report::{Failure, FailureKind};
 
 pub struct JsonPass<'a> {
     pub schema: &'a Schema,
+    pub hides_values: bool,
     pub control: Control<'a>,
     pub budget: &'a SharedBudget,
     pub collector: Mutex<Collector<'a>>,
@@ -28,7 +29,7 @@ pub struct JsonWorker<'a> {
 impl<'a> JsonPass<'a> {
     pub fn new_worker(&self) -> JsonWorker<'a> {
         let scanner = Scanner::new(&self.schema.screen);
-        let checker = ValueChecker::new(self.schema, self.control);
+        let checker = ValueChecker::new(self.schema, self.hides_values, self.control);
         JsonWorker { scanner, checker, total: 0, skipped: 0 }
     }
 

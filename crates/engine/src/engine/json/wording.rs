@@ -16,6 +16,7 @@ pub struct MessageWriter<'a> {
     pub text: &'a str,
     pub meter: &'a Meter<'a>,
     pub schema: &'a Schema,
+    pub hides_values: bool,
 }
 
 impl MessageWriter<'_> {
@@ -63,7 +64,7 @@ impl MessageWriter<'_> {
             |key: &str| self.schema.facts.sensitive_keys.contains(&key.replace("~1", "/").replace("~0", "~"));
         // If the meter stopped validation, some `sensitive` keywords were never reached, so any value may be sensitive.
         let may_be_marked = self.meter.exceeded().is_some() || error.instance_path().as_str().split('/').any(is_marked);
-        self.meter.is_sensitive(offset) || self.schema.facts.has_sensitive && may_be_marked
+        self.hides_values || self.meter.is_sensitive(offset) || self.schema.facts.has_sensitive && may_be_marked
     }
 
     fn shown(&self, literal: &str, is_sensitive: bool) -> String {

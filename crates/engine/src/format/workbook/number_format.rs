@@ -9,6 +9,8 @@ pub enum NumberStyle {
     Number,
     /// A code, such as a postcode under `00000` or `000-00-0000`. Each [`DIGIT`] stands for one digit.
     Code(Arc<str>),
+    /// One style for numbers up to a limit, and another for those above, as for postcodes of two lengths.
+    UpTo(u64, Arc<[NumberStyle; 2]>),
     Date,
     Time,
     DateTime,
@@ -32,6 +34,15 @@ impl NumberStyle {
     }
 
     pub fn parse(format: &str) -> Self {
+        let conditional = || {
+            let (limit, sections) = format.strip_prefix("[<=")?.split_once(']')?;
+            let styles = <[&str; 2]>::from(sections.split_once(';')?).map(Self::parse_section);
+            matches!(styles[0], Self::Code(_)).then_some(Self::UpTo(limit.parse().ok()?, Arc::new(styles)))
+        };
+        conditional().unwrap_or_else(|| Self::parse_section(format))
+    }
+
+    fn parse_section(format: &str) -> Self {
         // The symbols in lower case, and the same with the literals between them. Only the first section counts.
         let (mut symbols, mut code) = (String::new(), String::new());
         let (mut chars, mut is_elapsed) = (format.chars(), false);
@@ -47,6 +58,12 @@ impl NumberStyle {
                     is_elapsed |= !content.is_empty() && content.chars().all(|c| "hmsHMS".contains(c));
                 }
                 '-' | ' ' | '(' | ')' | '+' => code.push(c),
+                // Before the first `0`, a `#` pads nothing. After it, a `#` is padded like a `0`.
+                '#' if code.is_empty() && chars.as_str().starts_with(['#', '0']) => {}
+                '#' if code.contains(DIGIT) => {
+                    symbols.push('0');
+                    code.push(DIGIT);
+                }
                 _ => {
                     symbols.push(c.to_ascii_lowercase());
                     code.push(if c == '0' { DIGIT } else { c });
@@ -57,13 +74,17 @@ impl NumberStyle {
         let has_time = symbols.contains(['h', 's']);
         let has_date = symbols.contains(['y', 'd']) || symbols.contains("mmm") || !has_time && symbols.contains('m');
         let has_only_digits = symbols.chars().all(|c| c == '0');
+        // `0 000` groups thousands, and `000 "kg"` has a unit.
+        let is_quantity = code.trim() == "\0 \0\0\0" || code.trim_end().ends_with(char::is_alphabetic);
         match (has_date, has_time) {
             _ if is_elapsed => Self::Duration,
             (true, true) => Self::DateTime,
             (true, false) => Self::Date,
             (false, true) => Self::Time,
             // With fewer digits, a literal is likelier a unit, as in `0 "kg"`.
-            _ if has_only_digits && (symbols.len() >= 3 || code == "\0\0") => Self::Code(code.trim_matches(' ').into()),
+            _ if has_only_digits && !is_quantity && (symbols.len() >= 3 || code == "\0\0") => {
+                Self::Code(code.trim_matches(' ').into())
+            }
             _ => Self::Number,
         }
     }

@@ -8,7 +8,7 @@ use super::book::{Book, Cells, SheetInfo};
 use super::failure::{damaged, past_limit};
 use super::number_format::NumberStyle;
 use super::shared_strings::SharedStrings;
-use super::sheet_text::{Position, SheetText};
+use super::sheet_text::{DAY_MILLIS, Position, SheetText};
 use super::xlsx_cells::millis;
 use super::xml::{Node, Tag, Xml, push_text};
 use crate::report::Failure;
@@ -136,7 +136,13 @@ impl Ods {
         let (has_text, shown) = (shown.is_some(), shown.unwrap_or_default());
         let unreadable = || damaged("a cell's value cannot be read");
         let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        let is_code = || shown.contains('-') && shown.split('-').all(is_digits);
+        // A code shows the number's digits with hyphens between them, or with zeros in front and some literal.
+        let is_code = || {
+            let digits: String = shown.chars().filter(char::is_ascii_digit).collect();
+            let is_padded = digits.starts_with('0') && digits.trim_start_matches('0') == value && !is_digits(shown);
+            shown.contains('-') && shown.split('-').all(is_digits)
+                || is_padded && shown.ends_with(|c: char| c.is_ascii_digit())
+        };
         Ok(Some(match kind.as_str() {
             // LibreOffice stores a boolean so if the cell's format is a general one.
             "float" if matches!((&**value, shown), ("1", "TRUE") | ("0", "FALSE")) => Value::Boolean(value == "1"),
@@ -152,7 +158,12 @@ impl Ods {
                 Ok(moment) => Value::Moment { moment, shows_time: shown.contains(':') },
                 Err(_) => Value::Error("VALUE!".into()),
             },
-            "time" => Value::Duration(millis(value.parse().map_err(|_| unreadable())?)),
+            "time" => {
+                let millis = millis(value.parse().map_err(|_| unreadable())?);
+                // A time of day is stored with its days, which its format leaves out.
+                let shown_hours = shown.split_once(':').and_then(|(hours, _)| hours.trim().parse::<i64>().ok());
+                Value::Duration(if shown_hours.is_some_and(|hours| hours < 24) { millis % DAY_MILLIS } else { millis })
+            }
             "boolean" => Value::Boolean(value == "true"),
             "error" => Value::Error(shown.chars().take(40).collect()),
             "" if *has_formula && !has_text => Value::NoResult,

@@ -26,12 +26,15 @@ use crate::report::Failure;
 pub const NO_DATE: &str = "####";
 pub const NO_RESULT: &str = "=";
 
+/// Ends a row whose cells are all to the left of the table. It is an empty text, which no cell is written as.
+pub const MARGIN_MARK: &str = ",\"\"";
+
 /// A spreadsheet keeps no more digits than this.
 pub const SIGNIFICANT_DIGITS: usize = 15;
 
 /// As many as LibreOffice's largest sheets have.
 const MAX_ROWS: u32 = 1 << 24;
-const DAY_MILLIS: i64 = 86_400_000;
+pub const DAY_MILLIS: i64 = 86_400_000;
 
 /// A cell's row and column, both from 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -128,7 +131,7 @@ impl SheetText {
     }
 
     /// Ends the current row, if there is one. Cells to the left of the table follow its last column, so that
-    /// they shift nothing. In a row that has no others, such as a title, they come first.
+    /// they shift nothing. In a row that has no others, such as a title, they come first, and [`MARGIN_MARK`] follows.
     pub fn end_row(&mut self) {
         if self.fields > 0 {
             self.pad_to(self.table.width);
@@ -137,6 +140,7 @@ impl SheetText {
             return;
         } else {
             self.bytes.extend(self.margin.drain(..).skip(1));
+            self.bytes.extend(MARGIN_MARK.as_bytes());
         }
         self.bytes.push(b'\n');
         self.fields = 0;
@@ -179,6 +183,7 @@ impl SheetText {
         let is_code = (0.0..1e15).contains(&number) && number.fract() == 0.0;
         match style {
             _ if !number.is_finite() => self.error(at, "NUM!"),
+            NumberStyle::UpTo(limit, styles) => self.number(at, number, &styles[usize::from(number > *limit as f64)]),
             NumberStyle::Code(code) if is_code => self.code(at, itoa::Buffer::new().format(number as u64), code),
             NumberStyle::Number | NumberStyle::Code(_) => self.begin(at).map(|out| write_number(number, out)),
             _ => self.serial_date(at, (number * DAY_MILLIS as f64).round() as i64, style),

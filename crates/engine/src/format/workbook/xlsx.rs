@@ -26,7 +26,11 @@ impl<'c, 'a> Xlsx<'c, 'a> {
             match xml.next()? {
                 // An extension has an element of the same name, without the attribute.
                 Node::Open(tag) if tag.name() == "workbookPr" => context.is_1904 |= tag.is_true("date1904"),
-                Node::Open(tag) if tag.name() == "calcPr" => context.is_uncalculated = tag.is_true("fullCalcOnLoad"),
+                Node::Open(tag) if tag.name() == "calcPr" => {
+                    let skips_on_save = tag.get("calcOnSave").is_some() && !tag.is_true("calcOnSave");
+                    let is_manual = tag.get("calcMode").is_some_and(|mode| mode == "manual");
+                    context.is_uncalculated = tag.is_true("fullCalcOnLoad") || is_manual && skips_on_save;
+                }
                 Node::Open(tag) if tag.name() == "sheet" => {
                     let part = tag.get("id").and_then(|id| worksheets.get(&*id));
                     sheets.push(SheetInfo {

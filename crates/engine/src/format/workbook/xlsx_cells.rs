@@ -12,6 +12,7 @@ use super::number_format::Styles;
 use super::shared_strings::SharedStrings;
 use super::sheet_text::{Position, SheetText};
 use super::xml::{Node, Xml};
+use crate::format::MAX_COLUMNS;
 use crate::report::Failure;
 
 /// What a workbook's sheets share.
@@ -20,7 +21,7 @@ pub struct Context {
     pub strings: SharedStrings,
     pub styles: Styles,
     pub is_1904: bool,
-    /// The writer has not calculated its formulas, and asks for that to be done on opening.
+    /// The writer has not calculated its formulas: it asks for that to be done on opening, or on demand.
     pub is_uncalculated: bool,
 }
 
@@ -43,6 +44,9 @@ pub struct XlsxCells<'a> {
     /// Whether the parser has just read a tag in a row, and so has taken nothing of what follows.
     may_scan: bool,
     value: String,
+    /// For each column, the first row below an array formula that has not been calculated. Only the first cell
+    /// of such a formula's range has the formula.
+    array_ends: Vec<u32>,
 }
 
 impl Cells for XlsxCells<'_> {
@@ -55,11 +59,19 @@ impl Cells for XlsxCells<'_> {
 
 impl<'a> XlsxCells<'a> {
     pub fn new(xml: Xml<'a>, context: &'a Context) -> Self {
-        Self { xml, context, next: Position::default(), next_row: 0, may_scan: false, value: String::new() }
+        Self {
+            xml,
+            context,
+            next: Position::default(),
+            next_row: 0,
+            may_scan: false,
+            value: String::new(),
+            array_ends: Vec::new(),
+        }
     }
 
     fn read(&mut self, out: &mut SheetText) -> Result<bool, Failure> {
-        if self.may_scan {
+        if self.may_scan && self.array_ends.is_empty() {
             let (buffered, written) = (self.xml.buffered(), out.bytes.len());
             let mut rest = buffered;
             while let Some((cell, after)) = scan_cell(rest) {
@@ -109,9 +121,19 @@ impl<'a> XlsxCells<'a> {
                 has_value = true;
             } else {
                 cell.has_formula |= tag.name() == "f";
+                if self.context.is_uncalculated
+                    && tag.get("t").is_some_and(|kind| kind == "array")
+                    && let Some(last) =
+                        tag.get("ref").and_then(|range| Some(position(range.split_once(':')?.1.as_bytes())?.0))
+                {
+                    let end = (last.column as usize).min(MAX_COLUMNS) + 1;
+                    self.array_ends.resize(self.array_ends.len().max(end), 0);
+                    self.array_ends.get_mut(cell.at.column as usize..end).unwrap_or_default().fill(last.row + 1);
+                }
                 self.xml.skip_element()?;
             }
         }
+        cell.has_formula |= self.array_ends.get(cell.at.column as usize).is_some_and(|end| cell.at.row < *end);
         self.context.write(&StoredCell { value: has_value.then_some(self.value.as_bytes()), ..cell }, out)
     }
 }
