@@ -35,7 +35,7 @@ def columns(profile: Profile) -> list[Profile]:
 
 
 def types(column: Profile, profile: Profile) -> tuple[Any, str]:
-    if column["name"] == "price" and "onInvalidRow" in profile:
+    if column["name"] == "price" and ("onInvalidRow" in profile or "output" in profile):
         return pl.Decimal(18, 2), "DECIMAL(18,2)"
     return TYPES.get(column.get("type", ""), (pl.String, "VARCHAR"))
 
@@ -92,7 +92,7 @@ def in_polars(profile: Profile, file: Path) -> int:
         own += [value.str.len_chars() <= column["maxLength"]] if "maxLength" in column else []
         tests += (own or [value.is_not_null()]) if column.get("required") else [test | value.is_null() for test in own]
     if "onInvalidRow" in profile:
-        output = file.with_name("out.csv")
+        output = file.with_name("out")
         first, *others = action(profile, "sumFields")[1]["fields"]
         joined = action(profile, "concatFields")[1]
         rows.filter(tests).with_columns(
@@ -101,6 +101,9 @@ def in_polars(profile: Profile, file: Path) -> int:
             label=pl.concat_str(joined["fields"], separator=joined["delimiter"]),
         ).sink_csv(output, date_format=date_format(profile))
         return -1
+    if "output" in profile:
+        rows.filter(tests).sink_parquet(file.with_name("out"), compression="snappy")
+        return int(pl.scan_parquet(file.with_name("out")).select(pl.len()).collect().item())
     if "uniqueBy" in profile:
         return int(rows.filter(tests).select(pl.col("id").n_unique()).collect(engine="streaming").item())
     return int(rows.select(pl.all_horizontal(tests).sum()).collect(engine="streaming").item())
@@ -141,7 +144,9 @@ def in_duckdb(profile: Profile, file: Path) -> int:
         replaced = f"upper({upper}) AS {upper}, strftime(day, '{date_format(profile)}') AS day"
         total = " + ".join(action(profile, "sumFields")[1]["fields"])
         changed = f"* REPLACE ({replaced}), {total}, concat_ws('{joined['delimiter']}', {', '.join(joined['fields'])})"
-        query = f"COPY (SELECT {changed} {good}) TO '{file.with_name('out.csv')}'"
+        query = f"COPY (SELECT {changed} {good}) TO '{file.with_name('out')}'"
+    elif "output" in profile:
+        query = f"COPY (SELECT * {good}) TO '{file.with_name('out')}' (FORMAT parquet, COMPRESSION snappy)"
     else:
         query = f"SELECT count({'DISTINCT id' if 'uniqueBy' in profile else '*'}) {good}"
     return int(duckdb.execute(query).fetchall()[0][0])
@@ -157,7 +162,7 @@ def main(tool: str, profile_path: str, file: str = "") -> None:
     good = (in_polars if tool == "polars" else in_duckdb)(profile, Path(file))
     seconds = time.perf_counter() - start
     if good < 0:
-        good = Path(file).with_name("out.csv").read_bytes().count(b"\n") - 1
+        good = Path(file).with_name("out").read_bytes().count(b"\n") - 1
     print(json.dumps({"seconds": seconds, "good": good}))
 
 

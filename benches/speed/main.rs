@@ -168,7 +168,7 @@ fn measure(workload: &Workload, folder: &Path, bytes: u64, peers: Option<&Peers>
             contenders.push(("baseline", Box::new(move || time(&mut baseline(large), workload.code))));
         }
     }
-    let seconds = race(&contenders, &folder.join("out.csv"));
+    let seconds = race(&contenders, &folder.join("out"));
     let others = contenders.iter().zip(&seconds).skip(2);
     let others: Vec<_> = others
         .map(|((name, _), other)| format!("{name} {:.0} ({:.2}×)", megabytes / other, other / seconds[0]))

@@ -184,6 +184,14 @@ pub fn all() -> Vec<Workload> {
             faults: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10],
             ..base("Cleansing free text", json!({ "columns": free, "onInvalidRow": "reject" }))
         },
+        Workload {
+            peers: both,
+            ..base(
+                "CSV to Parquet",
+                json!({ "columns": changed(&[(8, json!({ "maxDecimals": 2 }))]), "output": { "format": "parquet" } }),
+            )
+        },
+        base("Canonical values", json!({ "output": { "values": "canonical" } })),
         Workload { peers: both, ..base("uniqueBy", json!({ "uniqueBy": ["id"] })) },
         Workload {
             peers: &["ajv", "duckdb"],
@@ -332,8 +340,8 @@ impl Workload {
             command.args(["validate", "--inbound", "0", "--config"]).arg(profile.with_file_name("intaked.toml"))
         }
         .arg(file);
-        if self.profile.get("onInvalidRow").is_some() {
-            command.arg("--output").arg(file.with_file_name("out.csv"));
+        if self.profile.get("onInvalidRow").or(self.profile.get("output")).is_some() {
+            command.arg("--output").arg(file.with_file_name("out"));
         }
         command
     }

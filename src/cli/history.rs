@@ -5,10 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 
-use super::operator::{self, local_time, table};
+use super::operator::{self, local_time, parse_time, table};
 use super::terminal::{Exit, print, print_json};
 use crate::ledger::{DeliverySummary, HistoryFilter};
 use intaked_engine::report::escape::{printable, shown_path, unescape_name};
@@ -65,16 +63,6 @@ where
         .try_map(|name| name.to_lowercase().parse())
 }
 
-fn parse_time(text: &str) -> Result<Timestamp, String> {
-    let ago = || Timestamp::now().checked_sub(humantime::parse_duration(text).ok()?).ok();
-    let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    text.parse()
-        .ok()
-        .or_else(local)
-        .or_else(ago)
-        .ok_or_else(|| "write 12h, 2027-01-04, \"2027-01-04 06:30\" or 2027-01-04T06:30:00Z".into())
-}
-
 impl HistoryCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
         let Self { inbound, outcome, reason, file, sha256, since, until, limit, json } = self;
@@ -126,8 +114,7 @@ impl ShowCommand {
         if self.json {
             return print_json(&report).map(|()| Exit::Good);
         }
-        let paths =
-            config.inbounds.iter().find(|inbound| inbound.name == delivery.inbound).map(|inbound| &inbound.paths);
+        let paths = config.inbound(&delivery.inbound).map(|inbound| &inbound.paths);
         let path_in =
             |folder: Option<&Path>, name: &str| shown_path(folder.unwrap_or(Path::new("")).join(unescape_name(name)));
         let dropped_hook = ledger.dropped_hook(delivery.id)?;
@@ -147,6 +134,7 @@ impl ShowCommand {
                     .map(|name| path_in(paths.and_then(|paths| paths.originals.as_deref()), name)),
             ),
             ("rejected", delivery.rejected.as_ref().map(|name| path_in(paths.map(|paths| &*paths.quarantine), name))),
+            ("number", delivery.series.as_ref().and_then(|place| Some(format!("{} of {}", place.number?, place.glob)))),
             ("repeats", delivery.duplicate_of.map(|id| id.to_string())),
             ("retry of", delivery.retry_of.map(|id| id.to_string())),
             ("retried as", summary.retried_as.map(|id| id.to_string())),

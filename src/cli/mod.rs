@@ -9,6 +9,7 @@ mod make_folders;
 mod operator;
 mod output_file;
 mod profile;
+mod replay;
 mod retry;
 mod run;
 mod status;
@@ -54,6 +55,7 @@ enum Command {
     Show(history::ShowCommand),
     Retry(retry::RetryCommand),
     Release(retry::ReleaseCommand),
+    Replay(replay::ReplayCommand),
     /// List pending hooks, or give one up
     #[command(subcommand)]
     Hook(hook::HookCommand),
@@ -79,6 +81,7 @@ pub fn main() -> ExitCode {
         Command::Show(command) => command.run(&config),
         Command::Retry(command) => command.run(&config),
         Command::Release(command) => command.run(&config),
+        Command::Replay(command) => command.run(&config),
         Command::Hook(command) => command.run(&config),
         Command::Profile(command) => command.run(),
         Command::Generate(command) => command.run(Cli::command()),

@@ -3,17 +3,19 @@
 use std::ffi::CString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use comfy_table::Table;
 use jiff::Timestamp;
+use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use nix::unistd::{self, Gid, Uid, User};
 
-use crate::config::Config;
+use crate::config::{Config, Inbound};
 use crate::ledger::{DeliverySummary, Ledger};
-use intaked_engine::report::Release;
-use intaked_engine::report::escape::{printable, quoted};
+use intaked_engine::report::escape::{printable, quoted, shown_path};
+use intaked_engine::report::{DeliveryId, Release};
 
 /// If the process runs as root, switches to the user who owns the state folder. A command under sudo then
 /// leaves no file that the service cannot write.
@@ -53,16 +55,37 @@ pub fn signed_reason(reason: String) -> Result<Release> {
 
 /// The delivery whose id starts with `prefix`.
 pub fn find_delivery(ledger: &Ledger, prefix: &str) -> Result<DeliverySummary> {
-    let mut found = ledger.deliveries_with_id_prefix(prefix)?;
-    match found.len() {
-        1 if !prefix.is_empty() => Ok(found.remove(0)),
-        0 => bail!("no delivery's id starts with {}; `intaked history` lists them", quoted(prefix)),
-        _ => {
-            let candidates: Vec<_> =
-                found.iter().map(|delivery| format!("{} ({})", delivery.id, printable(&delivery.file))).collect();
-            bail!("the id {} is ambiguous; it starts these, at least:\n  {}", quoted(prefix), candidates.join("\n  "))
-        }
+    only_match(prefix, ledger.deliveries_with_id_prefix(prefix)?, |delivery| (delivery.id, &delivery.file))?
+        .with_context(|| format!("no delivery's id starts with {}; `intaked history` lists them", quoted(prefix)))
+}
+
+/// Fails if `prefix` has `found` several things. `describe` gives the id and the file name of each.
+pub fn only_match<T>(
+    prefix: &str,
+    mut found: Vec<T>,
+    describe: impl Fn(&T) -> (DeliveryId, &str),
+) -> Result<Option<T>> {
+    if found.len() > usize::from(!prefix.is_empty()) {
+        let candidates: Vec<_> =
+            found.iter().map(describe).map(|(id, file)| format!("{id} ({})", printable(file))).collect();
+        bail!("the id {} is ambiguous; it starts these, at least:\n  {}", quoted(prefix), candidates.join("\n  "));
     }
+    Ok(found.pop())
+}
+
+pub fn find_inbound(config: &Config, name: &str) -> Result<Arc<Inbound>> {
+    let found = config.inbound(name).cloned();
+    found.with_context(|| format!("{} has no inbound {}", shown_path(&config.path), quoted(name)))
+}
+
+pub fn parse_time(text: &str) -> Result<Timestamp, String> {
+    let ago = || Timestamp::now().checked_sub(humantime::parse_duration(text).ok()?).ok();
+    let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    text.parse()
+        .ok()
+        .or_else(local)
+        .or_else(ago)
+        .ok_or_else(|| "write 12h, 2027-01-04, \"2027-01-04 06:30\" or 2027-01-04T06:30:00Z".into())
 }
 
 /// Rows under a header, in aligned columns.

@@ -11,7 +11,7 @@ use super::operator;
 use super::terminal::{Exit, print, print_error, print_json};
 use crate::config::Config;
 use crate::daemon::{self, RunMode, status};
-use crate::handover::{OpenError, RequestError};
+use crate::handover::{Entry, OpenError, RequestError};
 use crate::ledger::{Ledger, Request, RequestFailure};
 use crate::telemetry;
 use intaked_engine::report::{self, DeliveryId, Outcome, Report};
@@ -38,7 +38,8 @@ pub struct RetryCommand {
 /// Accept a quarantined delivery on your recorded word
 ///
 /// Its report keeps the findings, and gains your name and reason. Where the profile writes an
-/// output, only a duplicate, a truncated file or one that fails its checksum can be released.
+/// output, only a file that the profile itself does not refuse can be released. A delivery that
+/// waits for its turn in a series can be released too, and the series then goes on from it.
 #[derive(clap::Args)]
 pub struct ReleaseCommand {
     /// The delivery's id, or the start of it
@@ -86,17 +87,42 @@ fn print_result(report: &Report, json: bool) -> Result<Exit> {
     Ok(if is_accepted { Exit::Good } else { Exit::Refused })
 }
 
-fn submit_and_wait(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::Release>) -> Result<Report> {
+/// The release of a delivery that is ahead of its turn in a series, if `prefix` starts the id of one.
+fn gap_release(config: &Config, prefix: &str, release: &report::Release) -> Result<Option<Request>> {
+    let mut found = Vec::new();
+    for inbound in config.inbounds.iter().filter(|inbound| !inbound.series.is_empty()) {
+        let is_meant =
+            |entry: &Entry| entry.waits_at.is_some() && entry.id().to_string().starts_with(&prefix.to_uppercase());
+        found.extend(Entry::unfinished(inbound)?.into_iter().filter(is_meant).map(|entry| (inbound, entry)));
+    }
+    let found = operator::only_match(prefix, found, |(_, entry)| (entry.id(), entry.name()))?;
+    Ok(found.map(|(inbound, entry)| Request {
+        id: entry.id(),
+        inbound: inbound.name.clone(),
+        delivery: entry.id(),
+        release: Some(release.clone()),
+    }))
+}
+
+fn request_for(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::Release>) -> Result<Request> {
+    if let Some(release) = release
+        && ledger.deliveries_with_id_prefix(id)?.is_empty()
+        && let Some(request) = gap_release(config, id, release)?
+    {
+        return Ok(request);
+    }
     let old = operator::find_delivery(ledger, id)?;
     let has_rows_to_retry = old.outcome == Outcome::Partial && release.is_none();
     ensure!(old.outcome == Outcome::Quarantined || has_rows_to_retry, RequestError::NotQuarantined(old.outcome));
     if let Some(new) = old.retried_as {
         bail!(RequestError::AlreadyRetried(new));
     }
-    let inbound =
-        config.inbounds.iter().find(|inbound| inbound.name == old.inbound).ok_or(RequestError::InboundRemoved)?;
-    let request =
-        Request { id: DeliveryId::generate(), inbound: old.inbound, delivery: old.id, release: release.cloned() };
+    Ok(Request { id: DeliveryId::generate(), inbound: old.inbound, delivery: old.id, release: release.cloned() })
+}
+
+fn submit_and_wait(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::Release>) -> Result<Report> {
+    let request = request_for(config, ledger, id, release)?;
+    let inbound = config.inbound(&request.inbound).ok_or(RequestError::InboundRemoved)?;
     ledger.add_request(&request)?;
     let _withdraw = scopeguard::guard((), |()| _ = ledger.drop_request(request.id));
     let requested_at = Instant::now();

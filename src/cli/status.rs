@@ -73,8 +73,14 @@ fn details(inbound: &InboundStatus) -> Vec<[String; 6]> {
         .overdue
         .iter()
         .map(|overdue| row("overdue", &overdue.glob, String::new(), Some(overdue.due), "no good delivery has come"));
+    let series =
+        inbound.series.iter().map(|series| row("series", &series.glob, String::new(), None, &series.summary()));
     let files = inbound.files.iter().map(|file| {
-        row(&file.state.to_string(), &file.file, ByteSize(file.size).to_string(), Some(file.since), &file.cause)
+        let why = match file.delivery.filter(|_| file.series.is_some()) {
+            Some(id) => format!("{}; to go on without that, release {id}", file.cause),
+            None => file.cause.clone(),
+        };
+        row(&file.state.to_string(), &file.file, ByteSize(file.size).to_string(), Some(file.since), &why)
     });
     let hooks = inbound.pending_hooks.iter().map(|hook| {
         row(
@@ -94,6 +100,7 @@ fn details(inbound: &InboundStatus) -> Vec<[String; 6]> {
     unavailable
         .chain(unlogged)
         .chain(overdue)
+        .chain(series)
         .chain(files.take(MAX_ROWS))
         .chain(more)
         .chain(hooks.take(MAX_ROWS))

@@ -4,20 +4,21 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Seek, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::operator;
 use super::output_file::{OutputFile, file_name};
 use super::terminal::{Exit, print, print_json};
 use crate::config::Config;
-use crate::steps::{self, StepFault, Steps};
+use crate::steps::{StepFault, Steps};
 use intaked_engine::report::escape::{self, shown_path};
-use intaked_engine::report::{Failure, FailureKind, FileFacts, Finding, Report, Status};
+use intaked_engine::report::{Failure, FailureKind, Finding, Report, Status};
 use intaked_engine::{Checked, Job, Output, Verdict};
 use intaked_engine::{Format, OutputFormat, Profile};
 
@@ -48,7 +49,7 @@ pub struct ValidateCommand {
     /// How reports are printed
     #[arg(long, default_value = "text", ignore_case = true, value_name = "FORMAT")]
     report: ReportFormat,
-    /// Write the rows that pass, as JSON Lines if the name ends in .jsonl. Where the daemon would
+    /// Write the rows that pass, as .csv, .jsonl or .parquet by the name's ending. Where the daemon would
     /// quarantine the file for its bad rows, only together with --rejected
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -84,10 +85,8 @@ impl ValidateCommand {
             files.len() == 1 || self.output.is_none() && self.rejected.is_none(),
             "--output and --rejected take one file at a time"
         );
-        let inbound = self.inbound.as_ref().map(|name| {
-            let found = Config::load(config)?.inbounds.into_iter().find(|inbound| inbound.name == *name);
-            found.with_context(|| format!("{} has no inbound {}", shown_path(config), escape::quoted(name)))
-        });
+        self.output_format()?;
+        let inbound = self.inbound.as_ref().map(|name| operator::find_inbound(&Config::load(config)?, name));
         let inbound = inbound.transpose()?;
         let profile =
             match self.profile.as_ref().map(|path| Profile::load_with_metadata(path, self.metadata.as_deref())) {
@@ -143,6 +142,17 @@ impl ValidateCommand {
         })
     }
 
+    /// The format that the ending of `--output` names. A name with no ending, such as `/dev/stdout`, names none.
+    fn output_format(&self) -> Result<Option<OutputFormat>> {
+        let Some(ending) = self.output.as_deref().and_then(Path::extension) else { return Ok(None) };
+        match &*ending.to_string_lossy().to_lowercase() {
+            "ndjson" => Ok(Some(OutputFormat::Jsonl)),
+            ending => ending.parse().map(Some).map_err(|_| {
+                anyhow!("--output cannot write .{ending}; end its name in .csv, .jsonl, .ndjson or .parquet")
+            }),
+        }
+    }
+
     fn check(&self, profile: &Profile, steps: &Steps, max_size: u64, path: &Path) -> Result<Report> {
         let is_stdin = path == "-";
         let opened = if is_stdin { io::stdin().as_fd().try_clone_to_owned().map(File::from) } else { File::open(path) };
@@ -176,13 +186,11 @@ impl ValidateCommand {
         job.max_size = max_size;
         job.format = self.input_format.to_possible_value().and_then(|name| name.get_name().parse::<Format>().ok());
         job.rejected = rejected.as_mut().map(|target| &mut target.file as _);
-        job.output = output.as_mut().zip(self.output.as_ref()).map(|(target, path)| {
-            let format = match path.extension().map(|ending| ending.to_ascii_lowercase()) {
-                Some(ending) if ending == "jsonl" || ending == "ndjson" => OutputFormat::Jsonl,
-                Some(ending) if ending == "csv" => OutputFormat::Csv,
-                _ => profile.output_format().unwrap_or(OutputFormat::Csv),
-            };
-            Output { name: escape::name(file_name(path)), format, sink: &mut target.file }
+        let format = self.output_format()?.or(profile.output_format()).unwrap_or(OutputFormat::Csv);
+        job.output = output.as_mut().zip(self.output.as_ref()).map(|(target, path)| Output {
+            name: escape::name(file_name(path)),
+            format,
+            sink: &mut target.file,
         });
         // Standard input is always read as a stream: even if it is a file, the shell may have read a part of it.
         let is_seekable = metadata.is_file() && !is_stdin;
@@ -194,7 +202,7 @@ impl ValidateCommand {
         let Checked { mut report, verdict } = with_progress(metadata.len(), &progress, || match steps.is_empty() {
             true if is_seekable || profile.needs_seeking() => Ok(intaked_engine::check(profile, &mut file, job)),
             true => Ok(intaked_engine::check_stream(profile, &mut file, job)),
-            false => check_after_steps(profile, steps, &file, job),
+            false => steps.check(profile, &file, job, false).inspect_err(show_stderr),
         })?;
 
         // A file with bad rows gets an output only together with `--rejected`, so that no row is silently lost.
@@ -222,28 +230,12 @@ impl ValidateCommand {
     }
 }
 
-fn check_after_steps(profile: &Profile, steps: &Steps, mut file: &File, job: Job<'_>) -> io::Result<Checked> {
-    let stop = &AtomicBool::new(false);
-    let context =
-        steps::Context { max_size: job.max_size, stop, is_released: false, create: &mut |_| tempfile::tempfile() };
-    let mut result = steps.run(file, context).inspect_err(|error| {
-        let fault = error.get_ref().and_then(|inner| inner.downcast_ref::<StepFault>());
-        for line in fault.iter().flat_map(|fault| fault.stderr.lines()) {
-            let _ = writeln!(io::stderr(), "{}", escape::printable(line));
-        }
-    })?;
-    let facts = profile.facts_for(steps.content_path(job.name.unwrap_or_default()));
-    let mut checked = match &result.content {
-        _ if !result.reaches_profile => Checked { report: Report::new(String::new(), 0), verdict: Verdict::Refuse },
-        Some((content, _)) => intaked_engine::check(profile, &mut &*content, steps.adapt(job, content)?),
-        None => intaked_engine::check(profile, &mut file, job),
-    };
-    result.add_to(&mut checked.report);
-    file.rewind()?;
-    let sha256 = Some(intaked_engine::hash(file, stop)?);
-    checked.report.file = FileFacts { name: String::new(), size: file.metadata()?.len(), sha256 };
-    checked.report.profile = checked.report.profile.or(facts);
-    Ok(checked)
+/// Shows what a step that failed has printed.
+fn show_stderr(error: &io::Error) {
+    let fault = error.get_ref().and_then(|inner| inner.downcast_ref::<StepFault>());
+    for line in fault.iter().flat_map(|fault| fault.stderr.lines()) {
+        let _ = writeln!(io::stderr(), "{}", escape::printable(line));
+    }
 }
 
 fn with_progress<T>(size: u64, progress: &AtomicU64, work: impl FnOnce() -> T) -> T {

@@ -10,7 +10,8 @@ use toml::Spanned;
 
 use super::loader::{Loader, resolved};
 use super::names::{Glob, NameRules, Template};
-use super::spec::{ConfigSpec, DurationSpec, ExpectSpec, InboundSpec};
+use super::series::{NamePattern, Series, parse_percent};
+use super::spec::{ConfigSpec, DurationSpec, ExpectSpec, InboundSpec, SeriesSpec};
 use super::{Config, Expectation, Hooks, Inbound, Paths, Route, expect};
 use crate::steps::Steps;
 use intaked_engine::{Problems, Profile, decode};
@@ -129,6 +130,7 @@ impl Loader<'_> {
                 originals: spec.originals.as_ref().map(|path| self.path(path)),
                 work: spec.work.as_ref().map(|path| self.path(path)),
             },
+            series: self.all_series(spec, &routes),
             routes,
             expectations: spec.expect.iter().filter_map(|expect| self.expectation(expect)).collect(),
             name_rules: self.name_rules(spec),
@@ -173,9 +175,13 @@ impl Loader<'_> {
         let command = |words: &Vec<String>| {
             if words.is_empty() { Err("a command needs a program".into()) } else { Ok(words.clone()) }
         };
+        if let Some(words) = &spec.on_missing {
+            self.refuse_if(spec.expect.is_empty(), words, "on_missing needs an [[inbound.expect]] that sets deadlines");
+        }
         Hooks {
             on_accepted: spec.on_accepted.as_ref().and_then(|words| self.parse(words, command)),
             on_quarantined: spec.on_quarantined.as_ref().and_then(|words| self.parse(words, command)),
+            on_missing: spec.on_missing.as_ref().and_then(|words| self.parse(words, command)),
             timeout: spec.hook_timeout.map_or(Duration::from_secs(60), |duration| duration.0),
             working_dir: self.folder.clone(),
         }
@@ -200,6 +206,46 @@ impl Loader<'_> {
         }
     }
 
+    fn glob_or_all(&mut self, source: &Option<Spanned<String>>) -> Option<Glob> {
+        source.as_ref().map_or_else(|| Glob::new("*").ok(), |source| self.parse(source, |source| Glob::new(source)))
+    }
+
+    fn all_series(&mut self, spec: &InboundSpec, routes: &[Route]) -> Vec<Series> {
+        let mut all: Vec<Series> = Vec::new();
+        for setting in &spec.series {
+            let Some(series) = self.series(setting, routes) else { continue };
+            let is_repeated = all.iter().any(|other| other.glob.source() == series.glob.source());
+            self.refuse_if(is_repeated, setting, "another series has this match");
+            all.push(series);
+        }
+        all
+    }
+
+    fn series(&mut self, setting: &Spanned<SeriesSpec>, routes: &[Route]) -> Option<Series> {
+        let SeriesSpec { glob, number, volume } = setting.get_ref();
+        let is_empty = [&number.name, &number.column, &volume.min, &volume.max].iter().all(|key| key.is_none());
+        self.refuse_if(is_empty, setting, "a series needs a number, a volume or both");
+        if let Some(column) = number.column.as_ref().filter(|_| !routes.is_empty()) {
+            let is_known = routes.iter().any(|route| route.profile.has_column(column.get_ref()));
+            let message = "no profile of this inbound has this column; with record types, write it as \"type.column\"";
+            self.refuse_if(!is_known, column, message);
+        }
+        let mut percent = |text: &Option<Spanned<String>>| self.parse(text.as_ref()?, |text| parse_percent(text));
+        let (min_volume, max_volume) = (percent(&volume.min), percent(&volume.max));
+        let excludes_usual = min_volume.is_some_and(|min| min > 100.0) || max_volume.is_some_and(|max| max < 100.0);
+        self.refuse_if(excludes_usual, setting, "volume must allow the usual number of records, which is 100%");
+        Some(Series {
+            number_in_name: number
+                .name
+                .as_ref()
+                .and_then(|source| self.parse(source, |source| NamePattern::new(source))),
+            number_column: number.column.as_ref().map(|column| column.get_ref().clone()),
+            min_volume,
+            max_volume,
+            glob: self.glob_or_all(glob)?,
+        })
+    }
+
     fn expectation(&mut self, spec: &ExpectSpec) -> Option<Expectation> {
         let date = |value: &toml::Value| {
             let text = value.as_str().map_or_else(|| value.to_string(), String::from);
@@ -210,10 +256,7 @@ impl Loader<'_> {
             TimeZone::get(name).map_err(|error| format!("this is no time zone such as \"Europe/Berlin\": {error}"))
         };
         let timezone = spec.timezone.as_ref().map_or_else(|| Some(TimeZone::system()), |name| self.parse(name, zone));
-        let glob = spec
-            .glob
-            .as_ref()
-            .map_or_else(|| Glob::new("*").ok(), |source| self.parse(source, |source| Glob::new(source)));
+        let glob = self.glob_or_all(&spec.glob);
         let by = self.parse(&spec.by, |source| expect::parse_cron(source));
         Some(Expectation {
             glob: glob?,

@@ -5,6 +5,7 @@ mod layout;
 mod load;
 mod loader;
 pub mod names;
+mod series;
 mod spec;
 mod steps;
 mod timeout;
@@ -19,6 +20,7 @@ use serde::Deserialize;
 
 pub use self::expect::Expectation;
 use self::names::{Glob, NameRules};
+pub use self::series::Series;
 pub use self::timeout::with_timeout;
 use crate::steps::Steps;
 use intaked_engine::Profile;
@@ -106,6 +108,7 @@ pub struct Inbound {
     /// The first route that matches a file's name chooses its profile.
     pub routes: Vec<Route>,
     pub expectations: Vec<Expectation>,
+    pub series: Vec<Series>,
     pub name_rules: NameRules,
     pub settle: Option<Duration>,
     pub rescan: Duration,
@@ -133,9 +136,16 @@ pub struct Route {
 pub struct Hooks {
     pub on_accepted: Option<Vec<String>>,
     pub on_quarantined: Option<Vec<String>>,
+    pub on_missing: Option<Vec<String>>,
     pub timeout: Duration,
     /// The folder of the config file.
     pub working_dir: PathBuf,
+}
+
+impl Config {
+    pub fn inbound(&self, name: &str) -> Option<&Arc<Inbound>> {
+        self.inbounds.iter().find(|inbound| inbound.name == name)
+    }
 }
 
 impl Paths {
@@ -161,6 +171,11 @@ impl Inbound {
                 |glob: &Glob| glob.matches(path) || steps.pgp.is_some() && glob.matches(steps.content_path(path));
             glob.as_ref().is_none_or(matches)
         })
+    }
+
+    /// The first series that matches the file's name.
+    pub fn series_of(&self, path: &OsStr) -> Option<&Series> {
+        self.series.iter().find(|series| series.glob.matches(path))
     }
 
     /// How long a file must stay unchanged before it is claimed. A file is `doubtful` if it is empty, or if a

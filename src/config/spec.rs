@@ -43,6 +43,8 @@ pub struct InboundSpec {
     pub route: Vec<RouteSpec>,
     #[serde(default)]
     pub expect: Vec<ExpectSpec>,
+    #[serde(default)]
+    pub series: Vec<Spanned<SeriesSpec>>,
     pub settle: Option<DurationSpec>,
     pub rescan: Option<Spanned<DurationSpec>>,
     pub stuck_after: Option<DurationSpec>,
@@ -64,6 +66,7 @@ pub struct InboundSpec {
     pub mode: Option<Spanned<String>>,
     pub on_accepted: Option<Spanned<Vec<String>>>,
     pub on_quarantined: Option<Spanned<Vec<String>>>,
+    pub on_missing: Option<Spanned<Vec<String>>>,
     pub hook_timeout: Option<DurationSpec>,
     pub pgp: Option<Spanned<PgpSpec>>,
     pub prepare: Option<CommandSpec>,
@@ -117,6 +120,31 @@ pub struct ExpectSpec {
     /// Strings, or TOML's own dates.
     #[serde(default)]
     pub except: Vec<Spanned<toml::Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SeriesSpec {
+    #[serde(rename = "match")]
+    pub glob: Option<Spanned<String>>,
+    #[serde(default)]
+    pub number: NumberSpec,
+    #[serde(default)]
+    pub volume: VolumeSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NumberSpec {
+    pub name: Option<Spanned<String>>,
+    pub column: Option<Spanned<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VolumeSpec {
+    pub min: Option<Spanned<String>>,
+    pub max: Option<Spanned<String>>,
 }
 
 /// A length of time, such as `"500ms"` or `"30d"`.

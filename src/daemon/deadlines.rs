@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::unfiled::{UnfiledFile, UnfiledState};
 use crate::config::{Expectation, Inbound};
-use crate::ledger::{DeadlineCursor, Ledger};
+use crate::ledger::{DeadlineCursor, Ledger, MissedDeadline};
 use crate::telemetry::{self, Deadline, Event};
 use intaked_engine::report::escape::unescape_name;
 
@@ -22,6 +22,8 @@ pub struct DeadlineStatus {
     pub overdue: usize,
     /// A deadline has passed, but a file that arrived in time is still being filed, and may meet it.
     pub awaits_filing: bool,
+    /// A deadline was missed, and its hook is now pending.
+    pub has_new_hooks: bool,
 }
 
 pub struct DeadlineCheck<'a> {
@@ -42,13 +44,20 @@ impl DeadlineCheck<'_> {
             // it. While the log is stalled the cursor stays, and the same deadlines are checked repeatedly to
             // keep the metrics current.
             let can_log = telemetry::check_log().is_ok();
+            let mut missed = Vec::new();
             let cursor = self.advance(expectation, stored, &mut |event| {
+                if let (Event::DeliveryMissing(Deadline { glob, due, .. }), Some(_)) =
+                    (event, &self.inbound.hooks.on_missing)
+                {
+                    missed.push(MissedDeadline { expected: glob.to_owned(), due });
+                }
                 if can_log {
                     emit(event);
                 }
             })?;
             if stored != Some(cursor) && (stored.is_none() || can_log && telemetry::flush().is_ok()) {
-                self.ledger.set_deadline_cursor(name, &expectation.key(), cursor)?;
+                self.ledger.set_deadline_cursor(name, &expectation.key(), cursor, &missed)?;
+                status.has_new_hooks |= !missed.is_empty();
             }
             let next = expectation.deadlines_after(cursor.until).next();
             status.overdue += usize::from(cursor.overdue_since.is_some());

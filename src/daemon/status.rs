@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::deadlines::DeadlineCheck;
 use super::unfiled::{self, UnfiledFile, UnfiledListing};
 pub use super::unfiled::{UnfiledState, is_watched};
+use super::unfinished::waits_for;
 use crate::config::Inbound;
 use crate::ledger::{Ledger, PendingHook};
 
@@ -27,6 +28,7 @@ pub struct InboundStatus {
     pub last_accepted: Option<Timestamp>,
     pub files: Vec<UnfiledFile>,
     pub overdue: Vec<Overdue>,
+    pub series: Vec<SeriesStatus>,
     #[serde(rename = "owedHooks")]
     pub pending_hooks: Vec<PendingHook>,
     /// The number of filed deliveries whose event has not been logged yet.
@@ -38,6 +40,44 @@ pub struct Overdue {
     #[serde(rename = "match")]
     pub glob: String,
     pub due: Timestamp,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SeriesStatus {
+    #[serde(rename = "match")]
+    pub glob: String,
+    /// The number that is due. `None` until a delivery has started the series.
+    pub next: Option<u64>,
+    /// The numbers that are ahead of their turn, in order.
+    pub waiting: Vec<u64>,
+}
+
+impl SeriesStatus {
+    /// Also tells each waiting file what it waits for.
+    fn new(inbound: &str, glob: &str, ledger: &Ledger, files: &mut [UnfiledFile]) -> io::Result<Self> {
+        let next = ledger.next_in_series(inbound, glob)?;
+        let mut waiting = Vec::new();
+        for file in files.iter_mut().filter(|file| !file.is_deferred) {
+            let number = file.series.as_ref().filter(|place| place.glob == glob).and_then(|place| place.number);
+            if let Some((number, next)) = number.zip(next).filter(|(number, next)| number > next) {
+                waiting.push(number);
+                file.cause = waits_for(next);
+            }
+        }
+        waiting.sort_unstable();
+        Ok(Self { glob: glob.to_owned(), next, waiting })
+    }
+
+    pub fn summary(&self) -> String {
+        match (self.next, &*self.waiting) {
+            (None, _) => "it has not started".to_owned(),
+            (Some(next), []) => format!("number {next} is due"),
+            (Some(next), [only]) => format!("number {next} is due, and {only} waits for it"),
+            (Some(next), all @ [first, .., last]) => {
+                format!("number {next} is due, and {} files wait for it, from {first} to {last}", all.len())
+            }
+        }
+    }
 }
 
 impl InboundStatus {
@@ -55,7 +95,10 @@ pub fn of_inbound(
     state_dir: &Path,
     now: Timestamp,
 ) -> io::Result<InboundStatus> {
-    let UnfiledListing { is_watched, unavailable, files } = unfiled::list(inbound, state_dir, now);
+    let UnfiledListing { is_watched, unavailable, mut files } = unfiled::list(inbound, state_dir, now);
+    let numbered = inbound.series.iter().filter(|series| series.has_numbers());
+    let series = numbered.map(|series| SeriesStatus::new(&inbound.name, series.glob.source(), ledger, &mut files));
+    let series = series.collect::<io::Result<_>>()?;
     let check = DeadlineCheck { inbound, ledger, now, unfiled: &|| &files };
     let mut overdue = Vec::new();
     for expectation in &inbound.expectations {
@@ -70,7 +113,8 @@ pub fn of_inbound(
         last_accepted: ledger.last_accepted_at(&inbound.name)?,
         files,
         overdue,
-        pending_hooks: ledger.pending_hooks(&inbound.name, true, MAX_HOOKS)?,
+        series,
+        pending_hooks: ledger.pending_hooks(&inbound.name, MAX_HOOKS)?,
         unlogged: ledger.count_unlogged(&inbound.name)?,
     })
 }

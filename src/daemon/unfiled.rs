@@ -14,7 +14,7 @@ use crate::config::{Inbound, with_timeout};
 use crate::handover::Entry;
 use crate::spool::InboundFolder;
 use crate::watch::{Tracker, scan};
-use intaked_engine::report::{DeliveryId, escape};
+use intaked_engine::report::{DeliveryId, SeriesPlace, escape};
 
 const NO_DAEMON: &str = "no daemon is watching this inbound";
 
@@ -36,6 +36,9 @@ pub struct UnfiledFile {
     pub since: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery: Option<DeliveryId>,
+    /// Set if the file is ahead of its turn in a series.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub series: Option<SeriesPlace>,
     /// When the upload ended. `None` unless the file now waits only for our own work.
     #[serde(skip)]
     pub arrived_at: Option<Timestamp>,
@@ -95,7 +98,7 @@ fn age(since: Timestamp, now: Timestamp) -> Duration {
 impl UnfiledFile {
     fn new(inbound: &Inbound, now: Timestamp, file: String, size: u64, since: Timestamp, cause: String) -> Self {
         let state = if age(since, now) >= inbound.stuck_after { UnfiledState::Stuck } else { UnfiledState::Waiting };
-        Self { file, state, cause, size, since, delivery: None, arrived_at: None, is_deferred: false }
+        Self { file, state, cause, size, since, delivery: None, series: None, arrived_at: None, is_deferred: false }
     }
 }
 
@@ -129,7 +132,8 @@ impl UnfiledListing {
         for entry in Entry::unfinished(inbound)? {
             let file =
                 UnfiledFile::new(inbound, now, entry.name().into(), entry.size(), entry.received_at(), cause.into());
-            self.files.push(UnfiledFile { delivery: Some(entry.id()), arrived_at: Some(entry.arrived_at()), ..file });
+            let arrived_at = entry.waits_at.is_none().then(|| entry.arrived_at());
+            self.files.push(UnfiledFile { delivery: Some(entry.id()), arrived_at, series: entry.waits_at, ..file });
         }
         Ok(())
     }

@@ -195,6 +195,7 @@ impl Handover<'_> {
                 .filter_map(|(entry_file, settled)| Some((entry_file, settled.as_ref()?.into())))
                 .collect(),
             retry: None,
+            gap_release: None,
             expects_line_end: self.hold_if_truncated(ready)?,
         };
         Ok(Entry::create(ticket, work, &mut self.syncs)?)

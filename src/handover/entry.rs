@@ -7,8 +7,8 @@ use super::state::{Decision, Durability, EntryState};
 use super::ticket::{EntryFile, Plan, Staged, Ticket, TicketLine, VERSION};
 use crate::spool::{Dir, FileStamp, PendingSyncs};
 use crate::watch::BATCH_BYTES;
-use intaked_engine::report::DeliveryId;
 use intaked_engine::report::escape::shown_path;
+use intaked_engine::report::{DeliveryId, SeriesPlace};
 
 /// After this many checks that ended in a crash of the daemon, the file is taken to be the cause.
 pub(super) const MAX_CRASHES: u32 = 3;
@@ -22,6 +22,10 @@ pub enum Delay {
     Large,
     /// The file has changed or has a writer, and must settle again in the work folder.
     Unsettled { doubtful: bool },
+    /// The file's number is not due yet, or its series has not started.
+    Ahead(SeriesPlace),
+    /// An earlier delivery of the file's series has a plan, but is not in the ledger yet.
+    BehindUnrecorded,
     /// A fault on our side, such as a full disk.
     Fault(String),
     /// Checking the file has crashed the daemon [`MAX_CRASHES`] times.
@@ -41,6 +45,8 @@ impl Delay {
         match self {
             Self::Queued | Self::Large => "it is claimed, and waits for its turn",
             Self::Unsettled { .. } => "it was written to after it was claimed",
+            Self::Ahead(_) => "it waits for its series to start",
+            Self::BehindUnrecorded => "it waits for an earlier delivery of its series to be filed",
             Self::Fault(cause) => cause,
             Self::CrashLoop => "the daemon has ended three times while checking it, perhaps for want of memory",
             Self::Gone => "its ticket cannot be removed from the work folder",
@@ -70,6 +76,10 @@ pub struct Entry {
     pub(super) sync_attempt: Option<SyncAttempt>,
     /// Whether the entry has ever been postponed with [`Delay::Large`].
     pub(super) is_large: bool,
+    /// The place in a series that the ticket's last [`TicketLine::Waiting`] names.
+    pub waits_at: Option<SeriesPlace>,
+    /// Whether no lower number is in sight, so that the entry starts its series if that has not started.
+    pub may_start_series: bool,
     pub delay: Delay,
 }
 
@@ -113,6 +123,8 @@ impl Entry {
             crashes: None,
             sync_attempt: None,
             is_large: false,
+            waits_at: None,
+            may_start_series: false,
             delay: Delay::Queued,
         }
     }
@@ -178,7 +190,9 @@ impl Entry {
                 TicketLine::CrashLoop => crashes = MAX_CRASHES - 1,
                 TicketLine::Claim(ticket) => entry.ticket = ticket,
                 TicketLine::Syncing(sha256) => entry.sync_attempt = Some(SyncAttempt { sha256 }),
+                TicketLine::Waiting(place) => entry.waits_at = Some(place),
                 TicketLine::Plan(plan) => {
+                    entry.waits_at = None;
                     // After a kill, the plan that we read may be in the page cache only.
                     let durability = Durability::Written;
                     let decision = Decision { plan, durability, reservation: None, published_parts: None };

@@ -1,9 +1,11 @@
 //! The [`Filer`], which files one inbound's deliveries, and the tasks that it runs.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use intaked_engine::report::Outcome;
+use parking_lot::Mutex;
 
 use super::entry::Entry;
 use super::reservation::InFlight;
@@ -25,12 +27,37 @@ pub struct Filer {
     /// Once this is set, work in progress is left for the next start.
     pub(super) stop: Arc<AtomicBool>,
     pub(super) in_flight: Arc<InFlight>,
+    pub series: Arc<SeriesProgress>,
+}
+
+/// What an inbound's tasks share about its series.
+#[derive(Default)]
+pub struct SeriesProgress {
+    /// Held from the judgement of a delivery in a series until it is in the ledger, or postponed.
+    pub(super) lock: Mutex<()>,
+    /// For each series that has started, the number that was last seen to be due.
+    next: Mutex<HashMap<String, u64>>,
+}
+
+impl SeriesProgress {
+    pub fn next(&self, glob: &str) -> Option<u64> {
+        self.next.lock().get(glob).copied()
+    }
+
+    pub(super) fn set_next(&self, glob: &str, next: Option<u64>) {
+        match next {
+            Some(next) => self.next.lock().insert(glob.to_owned(), next),
+            None => self.next.lock().remove(glob),
+        };
+    }
 }
 
 pub enum Task {
     Claim(Vec<ReadyFile>),
     Resume(Vec<Entry>),
     Request(Request),
+    /// An operator's release of an entry that is ahead of its turn in a series.
+    SkipGap(Box<Entry>, Request),
 }
 
 /// What became of a [`Task`].

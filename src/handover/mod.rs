@@ -18,9 +18,11 @@ mod refusal;
 mod request;
 mod reservation;
 mod rows;
+mod series;
 mod stage;
 mod state;
 mod steps;
+mod stored;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -29,9 +31,10 @@ mod truncation;
 mod validate;
 
 pub use self::entry::{Delay, Entry};
-pub use self::filer::{Filer, Task, TaskResult};
+pub use self::filer::{Filer, SeriesProgress, Task, TaskResult};
 pub use self::folders::{OpenError, make_folders};
 pub use self::inspect::{inspect, orphans};
 pub use self::names::current_paths;
 pub use self::publish::log_unlogged;
 pub use self::refusal::RequestError;
+pub use self::stored::open_delivered;

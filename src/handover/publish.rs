@@ -12,7 +12,7 @@ use crate::config::Inbound;
 use crate::ledger::{Ledger, NewDelivery};
 use crate::spool::Dir;
 use crate::telemetry::{self, FiledDelivery, metrics};
-use intaked_engine::report::{DeliveryId, Report, escape};
+use intaked_engine::report::{Delivery, DeliveryId, Report, SeriesPlace, escape};
 
 impl Handover<'_> {
     /// Withdraws the plan of a resumed entry if its staged parts were lost. A missing staged file normally
@@ -197,6 +197,12 @@ impl Handover<'_> {
         crate::spool::failpoint::step("record")?;
         self.filer.ledger.record(filed)?;
         for entry in group {
+            if let EntryState::Published(decision) = &entry.state
+                && let Some(Delivery { series: Some(SeriesPlace { glob, number: Some(number) }), reason: None, .. }) =
+                    &decision.plan.report.delivery
+            {
+                self.filer.series.set_next(glob, Some(number + 1));
+            }
             entry.state.mark_recorded();
         }
         Ok(())

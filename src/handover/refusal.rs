@@ -14,6 +14,8 @@ pub enum RequestError {
     NotQuarantined(Outcome),
     #[error("it has been retried or released already, as {0}")]
     AlreadyRetried(DeliveryId),
+    #[error("it no longer waits for its turn")]
+    NoLongerWaiting,
     #[error("its inbound is no longer in the config")]
     InboundRemoved,
     #[error(

@@ -11,7 +11,7 @@ use super::folders::Origin;
 use super::names::{delivery_of_report, report_name};
 use super::refusal::RequestError;
 use super::task::Handover;
-use super::ticket::{Destination, EntryFile, Retry, SourceFile, Ticket, VERSION};
+use super::ticket::{Destination, EntryFile, Retry, SourceFile, Ticket, TicketLine, VERSION};
 use crate::ledger::Request;
 use crate::spool::FileKind;
 use intaked_engine::report::{Delivery, Outcome, Reason, Report, escape};
@@ -24,6 +24,10 @@ impl Handover<'_> {
             return None;
         }
         let refuse = |error: RequestError| _ = ledger.fail_request(request.id, &error.to_string(), None);
+        if request.skips_gap() {
+            refuse(RequestError::NoLongerWaiting);
+            return None;
+        }
         let mut entry = self.create_retry_entry(request).map_err(refuse).ok()?;
         match self.syncs.run().and_then(|()| self.claim_file(&entry, EntryFile::File, &entry.ticket.file)) {
             Ok(true) => {}
@@ -33,6 +37,19 @@ impl Handover<'_> {
         // Resuming takes the companions, or drops the ticket if the file was not taken.
         entry.is_resumed = true;
         Some(entry)
+    }
+
+    /// Records in the ticket that the entry need not wait for its turn.
+    pub(super) fn skip_gap(&mut self, mut entry: Entry, request: &Request) -> Entry {
+        let ledger = &self.filer.ledger;
+        if ledger.take_request(request.id).unwrap_or(false) {
+            let ticket = Ticket { version: VERSION, gap_release: request.release.clone(), ..entry.ticket.clone() };
+            match entry.append_and_sync(&TicketLine::Claim(&ticket)) {
+                Ok(()) => entry.ticket = ticket,
+                Err(error) => _ = ledger.fail_request(request.id, &error.to_string(), None),
+            }
+        }
+        entry
     }
 
     fn create_retry_entry(&mut self, request: &Request) -> Result<Entry, RequestError> {
@@ -57,7 +74,8 @@ impl Handover<'_> {
             received_at: Timestamp::now(),
             file,
             companions,
-            retry: Some(Retry { of: old.id, release: request.release.clone(), original }),
+            retry: Some(Retry { of: old.id, release: request.release.clone(), reason: old.reason, original }),
+            gap_release: None,
             expects_line_end: old.reason == Some(Reason::Truncated),
         };
         let work = self.folders.work(Origin::Quarantine, &mut self.syncs)?;
@@ -75,7 +93,15 @@ impl Handover<'_> {
         let route = inbound.route(&escape::unescape_name(&file.name));
         let is_about_content = !matches!(
             old.reason,
-            Some(Reason::Duplicate | Reason::Truncated | Reason::Checksum | Reason::Signature | Reason::Refused)
+            Some(
+                Reason::Duplicate
+                    | Reason::Truncated
+                    | Reason::Checksum
+                    | Reason::Signature
+                    | Reason::Refused
+                    | Reason::Series
+                    | Reason::Volume
+            )
         );
         if request.release.is_some()
             && is_about_content

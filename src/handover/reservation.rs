@@ -42,6 +42,11 @@ impl Reservation {
         }
     }
 
+    /// Hides the delivery from duplicate checks.
+    pub fn release_hash(&self) {
+        self.in_flight.lock().remove(&self.id);
+    }
+
     /// Returns `false` if the name is reserved already.
     pub fn reserve_name(&mut self, folder: FolderId, path: OsString) -> bool {
         let is_new = RESERVED_NAMES.lock().insert((folder, path.clone()));
@@ -55,6 +60,6 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.release_names(0);
-        self.in_flight.lock().remove(&self.id);
+        self.release_hash();
     }
 }

@@ -20,6 +20,7 @@ use intaked_engine::report::{Delivery, Finding, Outcome, Reason, Report, escape}
 impl Handover<'_> {
     pub(super) fn stage(&mut self, entry: &mut Entry, mut checked: CheckedFile) -> Result<(), Delay> {
         let mut reservation = Reservation::new(entry.id(), &self.filer.in_flight);
+        let series = if checked.reason.is_none() { self.enter_series(entry)? } else { None };
         let duplicate = if checked.reason.is_none() { self.find_duplicate(entry, &checked.report)? } else { None };
         if let Some(duplicate) = duplicate.filter(|duplicate| duplicate.is_refused) {
             checked.report.add_first(Finding::on_file(
@@ -27,6 +28,11 @@ impl Handover<'_> {
                 format!("the same bytes were accepted before, as delivery {}", duplicate.of),
             ));
             checked.reason = Some(Reason::Duplicate);
+        }
+        let series = series.filter(|_| checked.reason.is_none());
+        let series = series.map(|series| self.judge_series(entry, series, &mut checked)).transpose()?;
+        if series.is_some() && checked.reason.is_some() {
+            reservation.release_hash();
         }
         let has_steps = self
             .filer
@@ -79,7 +85,9 @@ impl Handover<'_> {
             rejected: None,
             duplicate_of: duplicate.map(|duplicate| duplicate.of),
             retry_of: retry.as_ref().map(|retry| retry.of),
-            released: retry.and_then(|retry| retry.release).filter(|_| outcome != Outcome::Quarantined),
+            released: (entry.ticket.gap_release.clone().or(retry.and_then(|retry| retry.release)))
+                .filter(|_| outcome != Outcome::Quarantined),
+            series,
             received_at: entry.ticket.received_at,
             filed_at: Timestamp::now(),
         });

@@ -25,7 +25,15 @@ impl Filer {
         stop: Arc<AtomicBool>,
     ) -> Result<(Self, Vec<Entry>), OpenError> {
         let folder = Arc::new(folders::lock(&inbound)?);
-        let filer = Self { folder, waits_for_resume: false, inbound, ledger, stop, in_flight: Arc::default() };
+        let filer = Self {
+            folder,
+            waits_for_resume: false,
+            inbound,
+            ledger,
+            stop,
+            in_flight: Arc::default(),
+            series: Arc::default(),
+        };
         let entries = filer.recover()?;
         Ok((filer, entries))
     }
@@ -37,6 +45,7 @@ impl Filer {
             Task::Claim(batch) => handover.claim(batch),
             Task::Resume(entries) => entries,
             Task::Request(request) => handover.claim_requested(&request).into_iter().collect(),
+            Task::SkipGap(entry, request) => vec![handover.skip_gap(*entry, &request)],
         };
         handover.file_entries(entries);
         handover.result
@@ -48,7 +57,10 @@ impl Handover<'_> {
         let mut group = Vec::new();
         let mut findings = 0;
         for mut entry in entries {
-            let is_behind = self.filer.inbound.ordered && !self.result.unfinished.is_empty();
+            let is_behind = self.filer.inbound.ordered
+                && self.result.unfinished.iter().any(|other| !matches!(other.delay, Delay::Ahead(_)));
+            // The next entry may be of the same series, and must find this one in the ledger.
+            let is_planned = !self.filer.inbound.series.is_empty() && !matches!(entry.state, EntryState::Claimed);
             let prepared =
                 if self.filer.is_stopping() || is_behind { Err(Delay::Queued) } else { self.prepare(&mut entry) };
             match prepared {
@@ -60,8 +72,10 @@ impl Handover<'_> {
                 }
                 Err(delay) => self.postpone(entry, delay),
             }
-            if self.filer.inbound.ordered || findings >= MAX_GROUP_FINDINGS {
+            if self.filer.inbound.ordered || self.series_lock.is_some() || is_planned || findings >= MAX_GROUP_FINDINGS
+            {
                 self.publish_group(std::mem::take(&mut group));
+                self.series_lock = None;
                 findings = 0;
             }
         }

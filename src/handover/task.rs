@@ -2,6 +2,8 @@
 
 use std::io;
 
+use parking_lot::MutexGuard;
+
 use super::entry::{Delay, Entry};
 use super::filer::{Filer, TaskResult};
 use super::folders::Folders;
@@ -15,13 +17,15 @@ pub(super) struct Handover<'a> {
     /// What the next sync must cover.
     pub(super) syncs: PendingSyncs,
     pub(super) lane: Lane,
+    /// Held while the current group has a delivery of a series.
+    pub(super) series_lock: Option<MutexGuard<'a, ()>>,
     pub(super) result: TaskResult,
 }
 
 impl<'a> Handover<'a> {
     pub(super) fn new(filer: &'a Filer, lane: Lane) -> Self {
         let folders = Folders::new(&filer.inbound, &filer.folder.dir);
-        Self { filer, folders, syncs: PendingSyncs::default(), lane, result: TaskResult::default() }
+        Self { filer, folders, syncs: PendingSyncs::default(), lane, series_lock: None, result: TaskResult::default() }
     }
 
     /// Runs `step` on each entry, and returns the entries that passed. An entry that fails is postponed.
@@ -67,9 +71,15 @@ impl<'a> Handover<'a> {
             Delay::Fault(_) if self.filer.is_stopping() => entry.delay = Delay::Queued,
             delay => entry.delay = delay,
         }
-        if let (Delay::Fault(cause), Some(_)) = (&entry.delay, &entry.ticket.retry) {
-            let cause = format!("it is deferred, and will be tried again: {cause}");
-            let _ = self.filer.ledger.fail_request(entry.ticket.id, &cause, None);
+        let excuse = match &entry.delay {
+            Delay::Fault(cause) => Some(format!("it is deferred, and will be tried again: {cause}")),
+            Delay::Ahead(place) if self.filer.series.next(&place.glob).is_some() => {
+                Some("it is ahead of its turn in its series, and now waits; see `intaked status`".to_owned())
+            }
+            _ => None,
+        };
+        if let Some(excuse) = excuse.filter(|_| entry.ticket.retry.is_some() || entry.ticket.gap_release.is_some()) {
+            let _ = self.filer.ledger.fail_request(entry.ticket.id, &excuse, None);
         }
         entry.is_large |= matches!(entry.delay, Delay::Large);
         entry.is_resumed = true;

@@ -69,6 +69,7 @@ impl Fixture {
         let config = format!(
             "state = 'state'\n[[inbound]]\nname = 'a'\npath = 'in'\naccepted = {accepted:?}\noriginals = {originals:?}\nquarantine = 'quarantine'
              settle = '0s'\nmarker = 'READY'\nchecksum = '{{name}}.sha256'\nprofile = 'plain.json'
+             series = [{{ match = 's*', number = {{ name = 's(.)' }} }}]
              route = [{{ match = 'mixed*', profile = 'reject.json' }},
                       {{ match = '*.pgp', profile = 'plain.json', prepare = {{ run = ['tr', 'N', 'n'] }} }}]"
         );
@@ -117,6 +118,7 @@ impl Fixture {
         let open = || Filer::open(Arc::clone(&self.inbound), Arc::clone(&self.ledger), Arc::default());
         if let Ok((filer, mut unfinished)) = open().or_else(|_| open()) {
             for _ in 0..4 {
+                unfinished.iter_mut().for_each(|entry| entry.may_start_series = entry.name() == "s1.csv");
                 let resumed = (Task::Resume(std::mem::take(&mut unfinished)), Lane::Large);
                 for (task, lane) in [resumed, (Task::Claim(self.ready(&filer)), Lane::Small)] {
                     let mut done = filer.run(task, lane);
@@ -319,6 +321,23 @@ fn trouble_at_every_step_of_every_recovery_on_one_mount() {
 #[ignore = "slow"]
 fn trouble_at_every_step_of_every_recovery_across_mounts() {
     every_step_of_recovery(true, 1);
+}
+
+#[test]
+fn a_series_moves_on_exactly_once_after_trouble_at_any_step() {
+    for fault in [Fault::Failure, Fault::Crash] {
+        let steps = each_step(1, |at| {
+            let fixture = Fixture::with(false, &[("s1.csv", GOOD), ("s2.csv", "n\n2\n"), ("s2b.csv", "n\n3\n")]);
+            let was_injected = fixture.run_daemon(Some(fault(at)), |_| ());
+            fixture.run_daemon(None, |_| ());
+            let numbers: Vec<_> = fixture.taken.borrow().iter().map(|(name, _)| name[..2].to_owned()).collect();
+            assert_eq!(numbers, ["s1", "s2"], "{:?}", fault(at));
+            assert_eq!(fixture.ledger.recent_volumes("a", "s*", 9).unwrap().len(), 2, "{:?}", fault(at));
+            assert_eq!(fixture.ledger.next_in_series("a", "s*").unwrap(), Some(3), "{:?}", fault(at));
+            was_injected
+        });
+        assert!(steps > 100, "{steps}");
+    }
 }
 
 /// Runs `act` once, just before the plan is carried out.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ledger::LineEnd;
 use crate::spool::{FileStamp, FolderId};
-use intaked_engine::report::{DeliveryId, Release, Report};
+use intaked_engine::report::{DeliveryId, Reason, Release, Report, SeriesPlace};
 
 /// Version 2 only added keys and lines, so a ticket of version 1 reads as it is.
 pub const VERSION: u32 = 2;
@@ -31,6 +31,8 @@ pub enum TicketLine<T, P> {
     /// Written before the claimed file itself is synced, with its hash. A sync that fails is
     /// reported only once, so if no plan follows, the bytes must be written again.
     Syncing(Option<String>),
+    /// The file is good, but ahead of its turn in a series.
+    Waiting(SeriesPlace),
     /// Only the last plan in the ticket counts.
     Plan(P),
     /// What the plan had staged has been lost, so the entry starts over.
@@ -54,6 +56,9 @@ pub struct Ticket {
     /// Whether a missing final line end means that this upload broke off.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expects_line_end: bool,
+    /// An operator's decision that the file need not wait for the earlier numbers of its series.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gap_release: Option<Release>,
 }
 
 /// A file to be claimed, with the stamp that shows whether it is still the same file.
@@ -67,6 +72,9 @@ pub struct SourceFile {
 pub struct Retry {
     pub of: DeliveryId,
     pub release: Option<Release>,
+    /// Why that delivery was quarantined.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
     /// Set when a partial delivery is retried. The claimed file is then its file of rejected rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub original: Option<Original>,
@@ -83,6 +91,12 @@ pub struct Original {
 impl Ticket {
     pub fn is_release(&self) -> bool {
         self.retry.as_ref().is_some_and(|retry| retry.release.is_some())
+    }
+
+    /// Whether an operator has released the file from its series' rules. A release for another reason does not.
+    pub fn overrides_series(&self) -> bool {
+        let reason = self.retry.as_ref().and_then(|retry| retry.reason);
+        self.gap_release.is_some() || self.is_release() && matches!(reason, Some(Reason::Series | Reason::Volume))
     }
 
     /// For a retry of rejected rows: the partial delivery, and its original.

@@ -5,7 +5,7 @@ use std::io::{self, Seek};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use intaked_engine::report::{FileFacts, Reason, Report, escape};
-use intaked_engine::{Job, Output, OutputFormat, RejectedRows, Verdict};
+use intaked_engine::{FirstValue, Job, Output, OutputFormat, RejectedRows, Verdict};
 
 use super::entry::Entry;
 use super::task::Handover;
@@ -33,12 +33,24 @@ pub struct CheckedFile {
     /// What `pgp` and `prepare` made of the file. It has a staged name, unless there is an output.
     pub content: Option<File>,
     pub line_end: Option<LineEnd>,
+    /// The value of the column that holds the file's number in its series.
+    pub series_value: Option<String>,
 }
 
 impl CheckedFile {
     pub(super) fn new(entry: &Entry, file: File, stat: Stat, writer: WriterStatus) -> Self {
         let report = Report::new(entry.ticket.name.clone(), stat.stamp.size);
-        Self { report, reason: None, file, stat, writer, output: None, content: None, line_end: None }
+        Self {
+            report,
+            reason: None,
+            file,
+            stat,
+            writer,
+            output: None,
+            content: None,
+            line_end: None,
+            series_value: None,
+        }
     }
 }
 
@@ -181,6 +193,8 @@ impl Handover<'_> {
             let rejects_rows = route.profile.rejects_rows() || matches!(validation, Validation::RejectedRows(_));
             job.rejected = rejects_rows.then_some(rejected);
         }
+        let number_column = self.filer.inbound.series_of(&path).and_then(|series| series.number_column.as_deref());
+        job.first_value = number_column.map(|column| FirstValue { column, text: &mut checked.series_value });
         if let Some(content) = &checked.content {
             job = route.steps.adapt(job, content)?;
         }

@@ -47,6 +47,9 @@ CREATE INDEX deliveries_not_accepted ON deliveries (sequence, outcome, reason, i
 -- `due` is now on the monotonic clock of the daemon that serves the inbound, which resets it as it starts.
 ALTER TABLE hooks ADD COLUMN sequence INTEGER NOT NULL DEFAULT 0;
 UPDATE hooks SET due = 0, sequence = coalesce((SELECT sequence FROM deliveries WHERE deliveries.id = hooks.id), 0);
+-- The hook of a missed deadline has an id of its own and the sequence -1, and these say what was missed.
+ALTER TABLE hooks ADD COLUMN expected TEXT;
+ALTER TABLE hooks ADD COLUMN deadline INTEGER;
 DROP INDEX hooks_by_due;
 CREATE INDEX hooks_by_due ON hooks (inbound, due, sequence);
 CREATE INDEX hooks_by_sequence ON hooks (inbound, sequence);
@@ -58,6 +61,8 @@ CREATE TABLE dropped_hooks (
     dropped_by TEXT NOT NULL,
     reason TEXT NOT NULL,
     dropped_at INTEGER NOT NULL,
+    expected TEXT,
+    deadline INTEGER,
     is_logged INTEGER NOT NULL DEFAULT 0
 ) STRICT, WITHOUT ROWID;
 
@@ -70,6 +75,16 @@ CREATE TABLE line_ends (
     profile TEXT NOT NULL,
     streak INTEGER NOT NULL,
     PRIMARY KEY (inbound, profile)
+) STRICT, WITHOUT ROWID;
+
+-- The accepted deliveries of each series. The last that has a number says where the series stands.
+CREATE TABLE series (
+    inbound TEXT NOT NULL,
+    glob TEXT NOT NULL,
+    sequence INTEGER NOT NULL,
+    number INTEGER,
+    records INTEGER NOT NULL,
+    PRIMARY KEY (inbound, glob, sequence)
 ) STRICT, WITHOUT ROWID;
 
 -- The report of a retry of rejected rows that filed nothing.

@@ -8,8 +8,8 @@ use super::store::Ledger;
 use super::value::{Params, Row, ToSql};
 use intaked_engine::report::{DeliveryId, Outcome, Reason, Report};
 
-const SELECT_SUMMARY: &str =
-    "SELECT id, inbound, name, outcome, reason, size, sha256, records, findings, filed_at, retried_as FROM deliveries";
+const SELECT_SUMMARY: &str = "SELECT id, inbound, name, outcome, reason, size, sha256, records, findings, filed_at,
+                              retried_as, rows_only FROM deliveries";
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +27,9 @@ pub struct DeliverySummary {
     pub filed_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retried_as: Option<DeliveryId>,
+    /// Whether this is a retry of another delivery's rejected rows.
+    #[serde(skip)]
+    pub is_rows_only: bool,
 }
 
 impl DeliverySummary {
@@ -43,6 +46,7 @@ impl DeliverySummary {
             findings: row.take()?,
             filed_at: row.take()?,
             retried_as: row.take()?,
+            is_rows_only: row.take::<u32>()? != 0,
         })
     }
 }
@@ -121,6 +125,10 @@ impl Ledger {
                     let sql = "INSERT INTO hooks (id, inbound, sequence)
                                SELECT id, inbound, sequence FROM deliveries WHERE id = ?";
                     run(sql, &[&id])?;
+                }
+                if let Some(place) = delivery.series.as_ref().filter(|_| delivery.outcome != Outcome::Quarantined) {
+                    let sql = "INSERT INTO series SELECT inbound, ?, sequence, ?, records FROM deliveries WHERE id = ?";
+                    run(sql, &[&place.glob, &place.number, &id])?;
                 }
                 if let Some(LineEnd { profile, is_present }) = line_end {
                     let sql = "INSERT INTO line_ends VALUES (?1, ?2, ?3)

@@ -5,6 +5,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 use jiff::Timestamp;
 
 use super::error::Result;
+use super::hooks::MissedDeadline;
 use super::store::Ledger;
 use super::value::{Params, Row};
 use intaked_engine::report::DeliveryId;
@@ -34,9 +35,22 @@ impl Ledger {
         })
     }
 
-    pub fn set_deadline_cursor(&self, inbound: &str, key: &str, cursor: DeadlineCursor) -> Result<()> {
-        let values: Params<'_> = &[&inbound, &key, &cursor.until, &cursor.overdue_since, &cursor.spent_through];
-        self.execute("INSERT OR REPLACE INTO expectations VALUES (?, ?, ?, ?, ?)", values)
+    /// Stores the cursor, together with a pending hook for each of the `missed` deadlines.
+    pub fn set_deadline_cursor(
+        &self,
+        inbound: &str,
+        key: &str,
+        cursor: DeadlineCursor,
+        missed: &[MissedDeadline],
+    ) -> Result<()> {
+        self.transaction(|database| {
+            for MissedDeadline { expected, due } in missed {
+                let sql = "INSERT INTO hooks (id, inbound, sequence, expected, deadline) VALUES (?, ?, -1, ?, ?)";
+                database.execute(sql, &[&DeliveryId::generate(), &inbound, expected, due])?;
+            }
+            let values: Params<'_> = &[&inbound, &key, &cursor.until, &cursor.overdue_since, &cursor.spent_through];
+            database.execute("INSERT OR REPLACE INTO expectations VALUES (?, ?, ?, ?, ?)", values).map(drop)
+        })
     }
 
     /// Deletes the cursors of all expectations but `keys`. An expectation that is put back later then does

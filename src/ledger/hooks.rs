@@ -16,15 +16,50 @@ static CLOCK_START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 #[derive(Clone, Debug, Serialize)]
 pub struct PendingHook {
+    /// The hook of a missed deadline has an id of its own here.
     pub delivery: DeliveryId,
     pub inbound: String,
+    /// For a missed deadline, the glob of the expected file.
     pub file: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed: Option<MissedDeadline>,
     pub attempts: u32,
     /// When to try next, or `None` for at once. The value is valid only in the process that runs the inbound's hooks.
     #[serde(skip)]
     pub due: Option<Instant>,
     /// Why the last attempt failed.
     pub cause: Option<String>,
+}
+
+/// What `on_missing` runs for.
+#[derive(Clone, Debug, Serialize)]
+pub struct MissedDeadline {
+    /// The expectation's glob.
+    pub expected: String,
+    pub due: Timestamp,
+}
+
+impl MissedDeadline {
+    fn read(row: &mut Row) -> Result<Option<Self>> {
+        Ok(row.take::<Option<_>>()?.zip(row.take()?).map(|(expected, due)| Self { expected, due }))
+    }
+}
+
+impl PendingHook {
+    const SELECT: &str = "SELECT id, hooks.inbound, coalesce(name, expected), expected, deadline, attempts, due, cause
+                          FROM hooks LEFT JOIN deliveries USING (id) WHERE coalesce(name, expected) IS NOT NULL";
+
+    fn read(row: &mut Row) -> Result<Self> {
+        Ok(Self {
+            delivery: row.take()?,
+            inbound: row.take()?,
+            file: row.take()?,
+            missed: MissedDeadline::read(row)?,
+            attempts: row.take()?,
+            due: Some(row.take()?).filter(|due| *due > 0).map(|due| *CLOCK_START + Duration::from_millis(due)),
+            cause: row.take()?,
+        })
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -34,34 +69,49 @@ pub struct DroppedHook {
     pub by: String,
     pub reason: String,
     pub at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed: Option<MissedDeadline>,
 }
 
 impl DroppedHook {
-    const SELECT: &str = "SELECT id, inbound, dropped_by, reason, dropped_at FROM dropped_hooks";
+    const SELECT: &str = "SELECT id, inbound, dropped_by, reason, dropped_at, expected, deadline FROM dropped_hooks";
 
     fn read(row: &mut Row) -> Result<Self> {
-        Ok(Self { delivery: row.take()?, inbound: row.take()?, by: row.take()?, reason: row.take()?, at: row.take()? })
+        Ok(Self {
+            delivery: row.take()?,
+            inbound: row.take()?,
+            by: row.take()?,
+            reason: row.take()?,
+            at: row.take()?,
+            missed: MissedDeadline::read(row)?,
+        })
     }
 }
 
 impl Ledger {
-    /// Up to `limit` pending hooks of an inbound, sorted by filing order or else by due time.
-    pub fn pending_hooks(&self, inbound: &str, in_filing_order: bool, limit: u32) -> Result<Vec<PendingHook>> {
+    /// Up to `limit` pending hooks of an inbound: those of missed deadlines, and then the others in filing order.
+    pub fn pending_hooks(&self, inbound: &str, limit: u32) -> Result<Vec<PendingHook>> {
+        let sql = format!("{} AND hooks.inbound = ? ORDER BY hooks.sequence, id LIMIT ?", PendingHook::SELECT);
+        self.rows(&sql, &[&inbound, &limit], PendingHook::read)
+    }
+
+    /// The hook that is due first. With `in_filing_order`, a delivery's hook waits for those of earlier
+    /// deliveries. The hook of a missed deadline waits for none, and holds up none.
+    pub fn next_hook(&self, inbound: &str, in_filing_order: bool) -> Result<Option<PendingHook>> {
+        let may_run =
+            "AND hooks.sequence <= coalesce((SELECT min(sequence) FROM hooks WHERE inbound = ?1 AND sequence >= 0), 0)";
         let sql = format!(
-            "SELECT id, hooks.inbound, name, attempts, due, cause FROM hooks JOIN deliveries USING (id)
-             WHERE hooks.inbound = ? ORDER BY {} hooks.sequence LIMIT ?",
-            if in_filing_order { "" } else { "due," }
+            "{} AND hooks.inbound = ?1 {} ORDER BY due, hooks.sequence, id LIMIT 1",
+            PendingHook::SELECT,
+            if in_filing_order { may_run } else { "" }
         );
-        self.rows(&sql, &[&inbound, &limit], |row| {
-            Ok(PendingHook {
-                delivery: row.take()?,
-                inbound: row.take()?,
-                file: row.take()?,
-                attempts: row.take()?,
-                due: Some(row.take()?).filter(|due| *due > 0).map(|due| *CLOCK_START + Duration::from_millis(due)),
-                cause: row.take()?,
-            })
-        })
+        self.row(&sql, &[&inbound], PendingHook::read)
+    }
+
+    /// The first few pending hooks whose id starts with `prefix`.
+    pub fn hooks_with_id_prefix(&self, prefix: &str) -> Result<Vec<PendingHook>> {
+        let sql = format!("{} AND id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT 5", PendingHook::SELECT);
+        self.rows(&sql, &[&prefix.to_ascii_uppercase()], PendingHook::read)
     }
 
     pub fn count_pending_hooks(&self, inbound: &str) -> Result<usize> {
@@ -84,15 +134,12 @@ impl Ledger {
     }
 
     /// Returns whether the hook was still pending.
-    pub fn drop_hook(&self, DroppedHook { delivery, inbound, by, reason, at }: &DroppedHook) -> Result<bool> {
+    pub fn drop_hook(&self, DroppedHook { delivery, by, reason, at, .. }: &DroppedHook) -> Result<bool> {
         self.transaction(|transaction| {
-            let was_pending = transaction.execute("DELETE FROM hooks WHERE id = ?", &[&delivery])? == 1;
-            if was_pending {
-                let sql =
-                    "INSERT INTO dropped_hooks (id, inbound, dropped_by, reason, dropped_at) VALUES (?, ?, ?, ?, ?)";
-                transaction.execute(sql, &[&delivery, &inbound, &by, &reason, at])?;
-            }
-            Ok(was_pending)
+            let sql = "INSERT INTO dropped_hooks (id, inbound, dropped_by, reason, dropped_at, expected, deadline)
+                       SELECT id, inbound, ?, ?, ?, expected, deadline FROM hooks WHERE id = ?";
+            transaction.execute(sql, &[&by, &reason, at, &delivery])?;
+            Ok(transaction.execute("DELETE FROM hooks WHERE id = ?", &[&delivery])? == 1)
         })
     }
 

@@ -15,6 +15,13 @@ pub struct Request {
     pub release: Option<Release>,
 }
 
+impl Request {
+    /// Whether it releases a delivery that waits for its turn in a series, and so keeps its id.
+    pub fn skips_gap(&self) -> bool {
+        self.id == self.delivery
+    }
+}
+
 /// Why a request made no new delivery.
 #[derive(Debug)]
 pub struct RequestFailure {
@@ -26,7 +33,7 @@ pub struct RequestFailure {
 impl Ledger {
     pub fn add_request(&self, request: &Request) -> Result<()> {
         let values: Params<'_> = &[&request.id, &request.inbound, &request.delivery, &request.release];
-        self.execute("INSERT INTO requests (id, inbound, delivery, release) VALUES (?, ?, ?, ?)", values)
+        self.execute("INSERT OR REPLACE INTO requests (id, inbound, delivery, release) VALUES (?, ?, ?, ?)", values)
     }
 
     pub fn pending_requests(&self) -> Result<Vec<Request>> {

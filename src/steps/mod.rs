@@ -1,6 +1,7 @@
 //! The steps that an inbound takes before the profile: `pgp`, `prepare` and `verify`, in that order. Each is
 //! another program. A step ends before the next begins, so nothing sees plaintext that has yet to be verified.
 
+mod dry_run;
 mod keyring;
 mod pgp;
 mod pipeline;

@@ -30,6 +30,25 @@ pub struct Deadline<'a> {
     pub due: Timestamp,
 }
 
+/// What a hook runs for.
+#[derive(Clone, Copy, Debug)]
+pub enum HookSubject<'a> {
+    Delivery(&'a Report),
+    Missing(Deadline<'a>),
+}
+
+impl HookSubject<'_> {
+    /// How a message names the subject, and the fields that describe it.
+    fn describe(self) -> (String, LogFields) {
+        match self {
+            Self::Delivery(report) => (report.file.name.clone(), LogFields::of_report(report)),
+            Self::Missing(deadline) => {
+                (format!("the missing {}", deadline.glob), LogFields::default().with_deadline(deadline))
+            }
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
     DaemonReady { inbounds: usize },
@@ -46,8 +65,8 @@ pub enum Event<'a> {
     InboundUnavailable { inbound: &'a str, cause: &'a str },
     InboundRecovered { inbound: &'a str },
     InboundUnwatched { inbound: &'a str, cause: &'a str },
-    HookFailed { report: &'a Report, attempt: u32, cause: &'a str },
-    HookDropped { report: &'a Report, by: &'a str, reason: &'a str },
+    HookFailed { subject: HookSubject<'a>, attempt: u32, cause: &'a str },
+    HookDropped { subject: HookSubject<'a>, by: &'a str, reason: &'a str },
 }
 
 impl LogFields {
@@ -140,14 +159,15 @@ impl Event<'_> {
                 let message = format!("{inbound} has no inotify watch, so only scans find its files: {cause}");
                 line(Level::WARN, "inbound.unwatched", message, LogFields::of_inbound(inbound).with_cause(cause))
             }
-            Self::HookFailed { report, attempt, cause } => {
-                let name = &report.file.name;
+            Self::HookFailed { subject, attempt, cause } => {
+                let (name, fields) = subject.describe();
                 let message = format!("the hook for {name} failed (attempt {attempt}) and will be run again: {cause}");
-                line(Level::ERROR, "hook.failed", message, LogFields::of_report(report).with_cause(cause))
+                line(Level::ERROR, "hook.failed", message, fields.with_cause(cause))
             }
-            Self::HookDropped { report, by, reason } => {
-                let message = format!("the hook for {} was dropped by {by}: {reason}", report.file.name);
-                line(Level::WARN, "hook.dropped", message, LogFields::of_report(report).with_cause(reason))
+            Self::HookDropped { subject, by, reason } => {
+                let (name, fields) = subject.describe();
+                let message = format!("the hook for {name} was dropped by {by}: {reason}");
+                line(Level::WARN, "hook.dropped", message, fields.with_cause(reason))
             }
         }
     }

@@ -9,6 +9,6 @@ mod queue;
 mod stderr;
 
 pub use self::emit::{FiledDelivery, init, log_filings};
-pub use self::event::{Deadline, Event, UnfiledDetails};
+pub use self::event::{Deadline, Event, HookSubject, UnfiledDetails};
 pub use self::log::set_level;
 pub use self::queue::{check_log, flush};

@@ -56,3 +56,31 @@ fn a_repeat_of_yesterdays_file_meets_no_deadline() {
         [("2020-01-06 05:00", Some(good_csv(1))), ("2020-01-07 05:00", Some(good_csv(1))), ("2020-01-07 07:00", None)];
     assert_eq!(missed("", &runs), ["2020-01-07T06:30:00Z"]);
 }
+
+#[test]
+fn on_missing_runs_until_it_succeeds_and_holds_up_no_other_hook() {
+    let site = Site::new(
+        r#"ordered = true
+           on_accepted = ['touch', 'loaded']
+           on_missing = ['sh', '-c', 'test -e up && echo "$INTAKED_INBOUND $INTAKED_EXPECTED $INTAKED_DUE" >>paged']
+           [[inbound.expect]]
+           match = 'orders_*.csv'
+           by = '* * * * * *'"#,
+    );
+    let daemon = site.start();
+    assert_eq!(site.await_events("hook.failed", 1)["expected"], "orders_*.csv");
+    site.pass_one("other.csv");
+    wait_until("the delivery's hook", || site.path("loaded").exists());
+    site.await_events("delivery.missing", 2);
+    daemon.stop();
+
+    let hooks = site.run(&["hook", "list", "--json"]).json();
+    site.run(&["hook", "drop", hooks[0]["delivery"].as_str().unwrap(), "--reason", "known"]).ok();
+    site.write("up", "");
+    site.once();
+    let dues = site.events("delivery.missing").into_iter().map(|event| event["due"].as_str().unwrap().to_owned());
+    let mut dues: Vec<_> = dues.map(|due| format!("acme orders_*.csv {due}")).collect();
+    dues.dedup();
+    assert_eq!(site.read("paged").lines().collect::<Vec<_>>(), dues[1..]);
+    assert_eq!(site.events("hook.dropped")[0]["due"], hooks[0]["missed"]["due"]);
+}

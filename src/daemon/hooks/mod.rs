@@ -1,6 +1,7 @@
-//! Runs `on_accepted` and `on_quarantined`, one at a time for each inbound. A hook is pending in the
+//! Runs `on_accepted`, `on_quarantined` and `on_missing`, one at a time for each inbound. A hook is pending in the
 //! ledger until it has succeeded, so it runs at least once and holds up no filing.
 
+mod environment;
 mod process;
 
 use std::io;
@@ -9,9 +10,9 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::shared::{Shared, run_blocking};
-use crate::config::Inbound;
-use crate::ledger::Ledger;
-use crate::telemetry::{self, Event, metrics};
+use crate::config::{Hooks, Inbound};
+use crate::ledger::{Ledger, MissedDeadline};
+use crate::telemetry::{self, Deadline, Event, HookSubject, metrics};
 use intaked_engine::report::Report;
 
 const MAX_BACK_OFF: Duration = Duration::from_mins(5);
@@ -29,7 +30,7 @@ pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut retries_all:
             if makes_due {
                 ledger.make_hooks_due(&job_inbound.name)?;
             }
-            let hook = ledger.pending_hooks(&job_inbound.name, job_inbound.ordered, 1)?.pop();
+            let hook = ledger.next_hook(&job_inbound.name, job_inbound.ordered)?;
             // Counting takes time in proportion to the queue, so it is done only now and then, and at the end.
             if iteration % 1000 == 0 || hook.as_ref().is_none_or(|hook| !is_due(hook.due)) {
                 let pending = ledger.count_pending_hooks(&job_inbound.name)?;
@@ -44,12 +45,14 @@ pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut retries_all:
         };
         let mut result = Ok(());
         // A hook whose command has been removed from the config counts as having succeeded.
-        if let Some(report @ Report { delivery: Some(delivery), .. }) = &report
-            && let Some(command) = inbound.hooks.command(delivery.outcome)
+        if let Some(subject) = subject(&inbound.name, &report, &hook.missed)
+            && let Some(command) = command(&inbound.hooks, subject)
         {
-            result = process::run(command, &inbound, report, delivery, &shared.state_dir).await;
+            let (job_inbound, job_report, missed) = (Arc::clone(&inbound), report.clone(), hook.missed.clone());
+            let variables = run_blocking(move || environment::of_hook(&job_inbound, job_report, missed)).await;
+            result = process::run(command, variables, &inbound, &shared.state_dir).await;
             if let Err(cause) = &result {
-                Event::HookFailed { report, attempt: hook.attempts + 1, cause }.emit();
+                Event::HookFailed { subject, attempt: hook.attempts + 1, cause }.emit();
             }
         }
         let ledger = Arc::clone(&shared.ledger);
@@ -63,13 +66,35 @@ pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut retries_all:
     Ok(None)
 }
 
+fn subject<'a>(
+    inbound: &'a str,
+    report: &'a Option<Report>,
+    missed: &'a Option<MissedDeadline>,
+) -> Option<HookSubject<'a>> {
+    match missed {
+        Some(MissedDeadline { expected, due }) => {
+            Some(HookSubject::Missing(Deadline { inbound, glob: expected, due: *due }))
+        }
+        None => report.as_ref().map(HookSubject::Delivery),
+    }
+}
+
+fn command<'a>(hooks: &'a Hooks, subject: HookSubject<'_>) -> Option<&'a [String]> {
+    match subject {
+        HookSubject::Delivery(report) => hooks.command(report.delivery.as_ref()?.outcome),
+        HookSubject::Missing(_) => hooks.on_missing.as_deref(),
+    }
+}
+
 /// Logs the hooks that operators have dropped from the inbounds that `is_ours` selects, and returns the name
 /// of each hook's inbound.
 pub fn log_dropped(ledger: &Ledger, is_ours: impl Fn(&str) -> bool) -> io::Result<Vec<String>> {
     let mut inbounds = Vec::new();
     for hook in ledger.unlogged_dropped_hooks()?.into_iter().filter(|hook| is_ours(&hook.inbound)) {
-        if let Some(report) = ledger.report(hook.delivery)?.as_ref().filter(|_| telemetry::check_log().is_ok()) {
-            Event::HookDropped { report, by: &hook.by, reason: &hook.reason }.emit();
+        let report = ledger.report(hook.delivery)?;
+        if let Some(subject) = subject(&hook.inbound, &report, &hook.missed).filter(|_| telemetry::check_log().is_ok())
+        {
+            Event::HookDropped { subject, by: &hook.by, reason: &hook.reason }.emit();
         }
         if telemetry::check_log().and_then(|()| telemetry::flush()).is_ok() {
             ledger.mark_dropped_hook_logged(hook.delivery)?;

@@ -1,24 +1,21 @@
 //! Runs one hook as a process, within its limits on time and output.
 
 use std::collections::VecDeque;
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
+use super::environment::Variables;
 use crate::config::Inbound;
 use crate::daemon::shared::run_blocking;
-use crate::handover::current_paths;
-use intaked_engine::report::escape::{shown_path, unescape_name};
-use intaked_engine::report::{Delivery, Report};
+use intaked_engine::report::escape::shown_path;
 
 /// How much of the end of a failed hook's output is kept.
 const KEPT_BYTES: usize = 64 << 10;
@@ -30,24 +27,19 @@ const MAX_PRINTED_BYTES: usize = 1 << 30;
 /// the state folder and not logged.
 pub async fn run(
     command_line: &[String],
-    inbound: &Arc<Inbound>,
-    report: &Report,
-    delivery: &Delivery,
+    variables: Variables,
+    inbound: &Inbound,
     state_dir: &Path,
 ) -> Result<(), String> {
     let Some((program, arguments)) = command_line.split_first() else { return Ok(()) };
     let mut command =
         Command::new(if program.contains('/') { inbound.hooks.working_dir.join(program) } else { program.into() });
-    command.args(arguments).current_dir(&inbound.hooks.working_dir).process_group(0);
+    command.args(arguments).envs(variables).current_dir(&inbound.hooks.working_dir).process_group(0);
     for systemd_variable in ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "JOURNAL_STREAM"] {
         command.env_remove(systemd_variable);
     }
     let runtime = tokio::runtime::Handle::current();
-    let job_inbound = Arc::clone(inbound);
-    let report = report.clone();
-    let delivery = delivery.clone();
     let spawned = run_blocking(move || {
-        command.envs(environment(&job_inbound, &report, &delivery));
         let (reader, writer) = io::pipe()?;
         let _context = runtime.enter();
         let child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
@@ -110,27 +102,4 @@ async fn wait(child: &mut Child, pipe: &mut pipe::Receiver, output: &mut VecDequ
         }
     }
     Err(io::Error::other("it printed more than the limit of 1 GiB"))
-}
-
-fn environment(inbound: &Inbound, report: &Report, delivery: &Delivery) -> [(&'static str, OsString); 13] {
-    let paths = &inbound.paths;
-    let (path, report_path) = current_paths(paths.for_outcome(delivery.outcome), delivery);
-    let path_in = |folder: Option<&Path>, name: &Option<String>| {
-        folder.zip(name.as_ref()).map(|(folder, name)| folder.join(unescape_name(name))).unwrap_or_default()
-    };
-    [
-        ("INTAKED_DELIVERY", delivery.id.to_string().into()),
-        ("INTAKED_INBOUND", delivery.inbound.clone().into()),
-        ("INTAKED_OUTCOME", delivery.outcome.to_string().into()),
-        ("INTAKED_REASON", delivery.reason.map(|reason| reason.to_string()).unwrap_or_default().into()),
-        ("INTAKED_FILE", unescape_name(&report.file.name)),
-        ("INTAKED_REPORT", report_path.into()),
-        ("INTAKED_PATH", path.unwrap_or_default().into()),
-        ("INTAKED_ORIGINAL", path_in(paths.originals.as_deref(), &delivery.original).into()),
-        ("INTAKED_REJECTED", path_in(Some(&paths.quarantine), &delivery.rejected).into()),
-        ("INTAKED_SIZE", report.file.size.to_string().into()),
-        ("INTAKED_SHA256", report.file.sha256.clone().unwrap_or_default().into()),
-        ("INTAKED_RECORDS", report.records.total.to_string().into()),
-        ("INTAKED_FINDINGS", report.finding_count.to_string().into()),
-    ]
 }

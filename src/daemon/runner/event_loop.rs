@@ -134,6 +134,11 @@ impl Runner {
             }
             self.scanner.scan_if_due(context, now);
             self.filing.start_jobs(context, &mut self.scanner.tracker, now);
+            let is_quiet =
+                self.filing.is_idle() && !self.scanner.job.is_running() && !self.scanner.tracker.is_settling();
+            if self.filing.wake_series(is_quiet, now) {
+                self.filing.start_jobs(context, &mut self.scanner.tracker, now);
+            }
             self.hooks.start_if_due(context, now);
             self.deadlines.start_if_due(context, now);
             self.log_backlog.start_if_due(context, now);
@@ -163,7 +168,12 @@ impl Runner {
             }
             JobResult::Filed(result) => self.filed(result, now),
             JobResult::RanHooks(next) => self.hooks.ended(context, next, now),
-            JobResult::CheckedDeadlines(status) => self.deadlines.ended(context, status, now),
+            JobResult::CheckedDeadlines(status) => {
+                if status.as_ref().is_ok_and(|status| status.has_new_hooks) {
+                    self.hooks.job.schedule(now);
+                }
+                self.deadlines.ended(context, status, now);
+            }
             JobResult::LoggedBacklog(result) => self.log_backlog.ended(context, &result, now),
             JobResult::WroteNotes(result) => return self.review.wrote_notes(&result, now),
         }

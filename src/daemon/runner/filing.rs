@@ -46,7 +46,7 @@ impl FilingQueue {
         if let Some(filer) = &mut self.filer {
             filer.inbound = Arc::clone(&context.inbound);
         }
-        self.unfinished.retry_faults(now);
+        self.unfinished.retry_after_reload(now);
     }
 
     pub fn add_request(&mut self, request: Request) {
@@ -71,9 +71,14 @@ impl FilingQueue {
             return;
         }
         if !self.running.contains(&None)
-            && let Some((_, request)) = self.requests.pop_first()
+            && let Some(id) = self.requests.keys().copied().find(|id| !self.unfinished.is_taken(*id))
+            && let Some(request) = self.requests.remove(&id)
         {
-            self.start(context, None, Task::Request(request));
+            let task = match request.skips_gap().then(|| self.unfinished.take(id)).flatten() {
+                Some(entry) => Task::SkipGap(Box::new(entry), request),
+                None => Task::Request(request),
+            };
+            self.start(context, None, task);
         }
         let ordered = context.inbound.ordered;
         for (lane, max_jobs) in LANES {
@@ -89,13 +94,18 @@ impl FilingQueue {
         }
     }
 
+    /// Returns whether the turn of some entry in a series has come.
+    pub fn wake_series(&mut self, is_quiet: bool, now: Instant) -> bool {
+        self.filer.as_ref().is_some_and(|filer| self.unfinished.wake_series(&filer.series, is_quiet, now))
+    }
+
     fn next_task(&mut self, tracker: &mut Tracker, lane: Lane, ordered: bool, now: Instant) -> Option<Task> {
         let due = self.unfinished.take_due(lane, ordered, now);
         if !due.is_empty() {
             return Some(Task::Resume(due));
         }
         let max_unfinished = if ordered { 1 } else { MAX_UNFINISHED };
-        if self.unfinished.delayed.len() >= max_unfinished {
+        if self.unfinished.active().nth(max_unfinished - 1).is_some() {
             return None;
         }
         let ready = tracker.take(lane);
@@ -104,8 +114,11 @@ impl FilingQueue {
 
     fn start(&mut self, context: &mut RunnerContext, lane: Option<Lane>, task: Task) {
         let Some(filer) = self.filer.clone() else { return };
-        let resumed =
-            if let Task::Resume(entries) = &task { entries.iter().map(Entry::id).collect() } else { Vec::new() };
+        let resumed = match &task {
+            Task::Resume(entries) => entries.iter().map(Entry::id).collect(),
+            Task::SkipGap(entry, _) => vec![entry.id()],
+            Task::Claim(_) | Task::Request(_) => Vec::new(),
+        };
         self.running.push(lane);
         // An ordered inbound files one delivery at a time, so no small files could overtake a large archive,
         // and the small lane's limit is not applied.

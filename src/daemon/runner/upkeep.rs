@@ -102,7 +102,7 @@ impl DeadlineWatch {
     pub fn ended(&mut self, context: &RunnerContext, status: io::Result<DeadlineStatus>, now: Instant) {
         let until = |time: Timestamp| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default();
         let wait = match status {
-            Ok(DeadlineStatus { next, overdue, awaits_filing }) => {
+            Ok(DeadlineStatus { next, overdue, awaits_filing, .. }) => {
                 self.may_be_overdue = overdue > 0;
                 metrics::update(&context.inbound.name, |health| health.overdue = overdue);
                 if awaits_filing { Some(SHORT_WAIT) } else { next.map(until) }

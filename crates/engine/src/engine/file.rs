@@ -12,8 +12,8 @@ use crate::format::archive::Archive;
 use crate::format::container::Container;
 use crate::format::text::TextFile;
 use crate::format::workbook::{SIGNATURE_BYTES, has_signature};
-use crate::profile::table::Table;
-use crate::profile::{Body, Format, Profile};
+use crate::profile::table::{Table, TypeLayout};
+use crate::profile::{Body, Format, OutputFormat, Profile};
 use crate::report::{Failure, FailureKind, Finding, Report, counted, escape};
 
 fn file_name(path: Option<&OsStr>) -> Option<&[u8]> {
@@ -65,6 +65,12 @@ fn begin(profile: &Profile, job: &Job<'_>, report: &mut Report) -> Result<(), Fa
             FailureKind::Profile,
             "only a profile with columns writes an output or rejected rows",
         ));
+    }
+    if job.output.as_ref().is_some_and(|output| output.format == OutputFormat::Parquet)
+        && let Some(cause) =
+            profile.table().iter().flat_map(|table| &table.types).flat_map(TypeLayout::unfit_for_parquet).next()
+    {
+        return Err(Failure::new(FailureKind::Profile, cause));
     }
     let mut names = [file_name(job.name), unpacked_name, file_name(job.delivered_name)].into_iter().flatten();
     if let (Some(pattern), Some(_)) = (&profile.file_name, job.name)

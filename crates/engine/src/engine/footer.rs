@@ -170,5 +170,5 @@ impl FooterReader<'_> {
 /// A plan for testing whether a line reads as a record. It is built lazily, because most chunks have no footer.
 fn trial_plan<'a>(checker: &Checker<'a>) -> LazyCell<Plan<'a>, impl FnOnce() -> Plan<'a> + use<'a>> {
     let Plan { table, today, .. } = *checker.plan;
-    LazyCell::new(move || Plan::new(table, today, false))
+    LazyCell::new(move || Plan::new(table, today, false, None))
 }

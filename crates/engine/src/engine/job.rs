@@ -36,6 +36,8 @@ pub struct Job<'a> {
     pub max_rejected_bytes: u64,
     /// Whether findings mask every value, and rejected rows lack their text, as for a file that came encrypted.
     pub hides_values: bool,
+    /// Takes one value from the file, such as its sequence number.
+    pub first_value: Option<FirstValue<'a>>,
     /// Once set, the check ends soon with an `io` error.
     pub cancel: Option<&'a AtomicBool>,
     /// Counts the bytes read.
@@ -50,10 +52,18 @@ pub struct Job<'a> {
 pub struct Output<'a> {
     /// The output's name in the report.
     pub name: String,
-    /// CSV or JSON Lines.
+    /// CSV, JSON Lines or Parquet.
     pub format: OutputFormat,
     /// Receives the output's bytes.
     pub sink: &'a mut (dyn Write + Send),
+}
+
+/// Asks for a column's value in the first valid record that has the column.
+pub struct FirstValue<'a> {
+    /// The column's name, or `type.column` where the profile has several record types.
+    pub column: &'a str,
+    /// Receives the value, in its canonical spelling.
+    pub text: &'a mut Option<String>,
 }
 
 impl<'a> Job<'a> {
@@ -71,6 +81,7 @@ impl<'a> Job<'a> {
             rejected: None,
             max_rejected_bytes: u64::MAX,
             hides_values: false,
+            first_value: None,
             cancel: None,
             progress: None,
             threads: None,

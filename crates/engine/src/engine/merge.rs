@@ -11,12 +11,13 @@ use super::plan::Plan;
 use super::preamble::Preamble;
 use super::reader::{Decoded, RecordReader};
 use super::rejected::{RejectedRow, RejectedWriter, Selection};
+use super::sink;
 use crate::format::parallel::Halt;
 use crate::format::source::{ReadError, Source};
 use crate::profile::table::{Header, Table, TableFormat};
 use crate::report::escape::quoted;
 use crate::report::{self, Finding, Report};
-use crate::rules::batch::Record;
+use crate::rules::batch::{Record, Texts};
 use crate::rules::fault::Fault;
 use crate::rules::running_totals::{HeaderFault, RecordView, RunningTotals};
 use crate::rules::unique::SeenKeys;
@@ -29,6 +30,8 @@ pub struct Merger<'a> {
     ends_with_line_end: bool,
     /// A footer that runs to the end of the file has begun.
     pub is_in_footer: bool,
+    /// See [`Job::first_value`](super::Job::first_value).
+    pub first_value: Option<String>,
     keys: &'a mut SeenKeys,
     /// The index of each record in the current batch that repeats a key, with the line of the key's first use.
     repeats: Vec<(usize, u64)>,
@@ -55,6 +58,7 @@ impl<'a> Merger<'a> {
             has_header,
             ends_with_line_end,
             is_in_footer: false,
+            first_value: None,
             keys,
             repeats: Vec::new(),
             running_totals: RunningTotals::new(&plan.table.totals),
@@ -89,6 +93,9 @@ impl<'a> Merger<'a> {
             self.find_repeated_keys(checked);
             self.run_ordered_rules(chunk.text, checked);
         }
+        if self.first_value.is_none() {
+            self.first_value = self.find_first_value(chunk.text, checked);
+        }
         self.write_rejected(chunk, checked)?;
         self.collector.add(&self.plan.table.book, &mut checked.faults, checked.total.into(), checked.skipped);
         self.collect_header_faults();
@@ -98,6 +105,14 @@ impl<'a> Merger<'a> {
         self.ends_with_line_end = checked.chunk.ends_with_line_end.unwrap_or(self.ends_with_line_end);
         self.is_in_footer = checked.chunk.is_in_footer;
         Ok(self.collector.end_chunk(lines)?)
+    }
+
+    fn find_first_value(&self, input: &str, CheckedBatch { batch, faults, .. }: &CheckedBatch) -> Option<String> {
+        let (record_type, index) = self.plan.first_value_column?;
+        let mut rows = batch.grids[record_type].rows(Texts { input, written: &batch.written });
+        let row = rows.find(|row| !faults.is_invalid(row.place()))?;
+        let column = &self.plan.table.types[record_type].record.columns[index];
+        sink::spell(column, row, index, &mut String::new()).map(String::from)
     }
 
     fn find_repeated_keys(&mut self, CheckedBatch { batch, faults, keys, .. }: &CheckedBatch) {

@@ -33,6 +33,6 @@ mod tail;
 mod workbook;
 
 pub use self::check::{check, check_rejected, check_stream};
-pub use self::job::{Checked, Job, Output, Verdict};
+pub use self::job::{Checked, FirstValue, Job, Output, Verdict};
 pub use self::rejected::RejectedRows;
 pub use self::tail::Tail;

@@ -22,6 +22,8 @@ pub struct Plan<'a> {
     pub utf8_evidence: Option<&'a Utf8Evidence>,
     /// In a set, one for each reference.
     pub target_keys: &'a [TargetKeys],
+    /// The indexes of the record type and the column whose first value the caller wants.
+    pub first_value_column: Option<(usize, usize)>,
     pub budget: SharedBudget,
     /// While rejected rows are being written, every finding needs its message, even beyond the report's limit.
     pub writes_rejected: AtomicBool,
@@ -43,17 +45,22 @@ pub struct TypePlan<'a> {
 
 impl<'a> Plan<'a> {
     /// A plan that checks every record, and writes no rejected rows.
-    pub fn new(table: &'a Table, today: Date, has_output: bool) -> Self {
+    pub fn new(table: &'a Table, today: Date, has_output: bool, first_value_column: Option<(usize, usize)>) -> Self {
         let needs_all_cells = has_output || table.mends_utf8();
+        let type_plan = |(index, layout)| {
+            let wanted = first_value_column.filter(|(record_type, _)| *record_type == index);
+            TypePlan::new(layout, needs_all_cells, wanted.map(|(_, column)| column))
+        };
         Self {
             table,
             today,
             selection: None,
             utf8_evidence: None,
             target_keys: &[],
+            first_value_column,
             budget: SharedBudget::new(),
             writes_rejected: false.into(),
-            types: table.types.iter().map(|layout| TypePlan::new(layout, needs_all_cells)).collect(),
+            types: table.types.iter().enumerate().map(type_plan).collect(),
         }
     }
 
@@ -71,7 +78,11 @@ impl<'a> Plan<'a> {
 }
 
 impl<'a> TypePlan<'a> {
-    fn new(TypeLayout { record, roles, fields, .. }: &'a TypeLayout, needs_all_cells: bool) -> Self {
+    fn new(
+        TypeLayout { record, roles, fields, .. }: &'a TypeLayout,
+        needs_all_cells: bool,
+        wanted_column: Option<usize>,
+    ) -> Self {
         let mut readers = vec![0; fields.len()];
         let keys = (record.key.iter())
             .chain(record.references.iter().map(|reference| &reference.key))
@@ -79,7 +90,8 @@ impl<'a> TypePlan<'a> {
         let read_columns = (record.actions.iter().flat_map(Actions::fields))
             .chain(record.checks.iter().flat_map(|check| check.columns()))
             .chain(keys.flat_map(|key| key.columns.iter().copied()))
-            .chain(roles.iter().flat_map(|(_, role)| role.columns()));
+            .chain(roles.iter().flat_map(|(_, role)| role.columns()))
+            .chain(wanted_column);
         read_columns.for_each(|index| readers[index] += 1);
 
         let mut plan =

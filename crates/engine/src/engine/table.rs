@@ -1,5 +1,6 @@
 //! The pass over a CSV or fixed-width file: what stands above the records, then the records.
 
+use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -78,12 +79,13 @@ pub fn check_records(
     Scope { selection, keys, target_keys }: Scope<'_>,
     utf8_evidence: &Utf8Evidence,
 ) -> Result<Option<Verdict>, Failure> {
+    let first_value_column = job.first_value.as_ref().and_then(|wanted| table.find_column(wanted.column));
     let plan = Plan {
         selection,
         target_keys,
         utf8_evidence: table.mends_utf8().then_some(utf8_evidence),
         writes_rejected: job.rejected.is_some().into(),
-        ..Plan::new(table, job.today, job.output.is_some())
+        ..Plan::new(table, job.today, job.output.is_some() || table.output.is_typed(), first_value_column)
     };
     // One row beyond `maxInvalid` quarantines the whole file, so later rejected rows are not needed.
     let max_rejected = match table.max_invalid {
@@ -94,9 +96,16 @@ pub fn check_records(
         .rejected
         .as_mut()
         .map(|file| RejectedWriter::new(&mut **file, max_rejected, job.max_rejected_bytes, job.hides_values));
-    let output = job.output.as_mut().map(|output| (output.format, OutputFile::new(output.name.clone(), output.sink)));
-    let sink =
-        output.as_ref().map(|(format, file)| sink::open(*format, table, reader.delimiter(), file)).transpose()?;
+    // A typed output can give findings of its own, so it is made even if nobody wants it.
+    let (wants_output, mut nowhere) = (job.output.is_some(), io::sink());
+    let output = match &mut job.output {
+        Some(output) => Some((output.format, OutputFile::new(output.name.clone(), output.sink))),
+        None => table.output.is_typed().then(|| (table.output.format, OutputFile::new(String::new(), &mut nowhere))),
+    };
+    let sink = output
+        .as_ref()
+        .map(|(format, file)| sink::open(*format, table, plan.today, reader.delimiter(), file))
+        .transpose()?;
 
     let (merger, source) = Merger::new(preamble, &plan, reader, keys, rejected);
     let pass = TablePass {
@@ -110,9 +119,15 @@ pub fn check_records(
         Err(Halt::Failed(failure)) => Err(failure),
         Err(Halt::Settled) => Ok(None),
         Ok(()) => {
-            let (report, verdict) = pass.merger.into_inner().finish();
+            let mut merger = pass.merger.into_inner();
+            if let Some(wanted) = &mut job.first_value {
+                *wanted.text = merger.first_value.take();
+            }
+            let (report, verdict) = merger.finish();
             sink.map_or(Ok(()), Sink::finish)?;
-            report.output = output.map(|(_, file)| file.finish(report.records.total - report.records.invalid));
+            report.output = output
+                .filter(|_| wants_output)
+                .map(|(_, file)| file.finish(report.records.total - report.records.invalid));
             Ok(verdict)
         }
     }
@@ -187,6 +202,10 @@ impl TablePass<'_, '_> {
         }
         encoder.encode(Rows { input: chunk.text, batch: &checked.batch }, &checked.faults);
         turn.wait(Stage::Write)?;
-        Ok(encoder.write()?)
+        encoder.write()?;
+        if is_last_batch {
+            turn.pass(Stage::Write);
+        }
+        Ok(encoder.flush()?)
     }
 }

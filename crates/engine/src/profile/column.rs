@@ -3,6 +3,7 @@
 use super::compiler::Compiler;
 use super::layout::{has_fixed_width_keys, has_header_keys};
 use super::literal::Literal;
+use super::output_type;
 use super::spec::{ColumnSpec, Conditions, ProfileSpec, Severity};
 use crate::report::escape::{listed, quoted, segment};
 use crate::rules::action::Action;
@@ -75,7 +76,8 @@ impl Compiler<'_> {
             &format!("'{name}' is not in the file, and no action could fill it"),
         );
         let missing = spec.missing_values.as_ref().or(profile.missing_values.as_ref()).cloned().unwrap_or_default();
-        (Column { name, rules, numbers, missing }, actions)
+        let output_type = output_type::of_column(spec, &rules);
+        (Column { name, rules, numbers, missing, output_type }, actions)
     }
 
     pub fn conditions(&mut self, pointer: &str, specs: Option<&Conditions>, record: &RecordType) -> Vec<Condition> {

@@ -3,7 +3,7 @@
 use super::compiler::Compiler;
 use super::formats::{Format, OutputFormat};
 use super::literal::Literal;
-use super::spec::{BlankRows, FooterSpec, Formulas, OnInvalidRow, ProfileSpec};
+use super::spec::{BlankRows, FooterSpec, Formulas, OnInvalidRow, ProfileSpec, ValueSpelling};
 use super::table::{Footer, MaxInvalid, OutputOptions, Table, TableFormat, TypeLayout};
 use super::{records, totals};
 use crate::rules::action::Action;
@@ -100,6 +100,12 @@ impl Compiler<'_> {
     fn output(&mut self, spec: &ProfileSpec, types: &[TypeLayout], rejects: bool) -> OutputOptions {
         let mut actions = types.iter().flat_map(|layout| &layout.record.actions);
         let stated = spec.output.clone().unwrap_or_default();
+        if stated.format == Some(OutputFormat::Parquet) {
+            types
+                .iter()
+                .flat_map(TypeLayout::unfit_for_parquet)
+                .for_each(|cause| self.problem("/output/format", cause));
+        }
         OutputOptions {
             replaces_delivery: spec.output.is_some()
                 || rejects
@@ -111,6 +117,7 @@ impl Compiler<'_> {
             }),
             delimiter: stated.delimiter.and_then(|delimiter| self.dialect_char("/output/delimiter", delimiter, &['"'])),
             escape_formulas: stated.formulas != Some(Formulas::Keep),
+            has_canonical_values: stated.values == Some(ValueSpelling::Canonical),
         }
     }
 }

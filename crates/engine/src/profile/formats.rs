@@ -63,4 +63,6 @@ pub enum OutputFormat {
     Csv,
     /// One JSON object a row.
     Jsonl,
+    /// Typed columns, compressed with Snappy.
+    Parquet,
 }

@@ -12,6 +12,7 @@ mod formats;
 mod layout;
 mod literal;
 mod lookup;
+mod output_type;
 mod pipeline;
 mod problem;
 mod records;
@@ -219,6 +220,11 @@ impl Profile {
     /// Whether bad rows are set aside, rather than quarantine their file.
     pub fn rejects_rows(&self) -> bool {
         self.table().is_some_and(|table| table.max_invalid.is_some())
+    }
+
+    /// Whether the profile has a column of this name. With several record types, the name is `type.column`.
+    pub fn has_column(&self, name: &str) -> bool {
+        self.table().is_some_and(|table| table.find_column(name).is_some())
     }
 
     /// The files that the profile was compiled from: those that it names, and then its own.

@@ -244,6 +244,17 @@ pub struct OutputSpec {
     pub delimiter: Option<char>,
     /// CSV: what happens to a value that a spreadsheet would run.
     pub formulas: Option<Formulas>,
+    /// CSV and JSON Lines: how typed values are spelled.
+    pub values: Option<ValueSpelling>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ValueSpelling {
+    /// As the file and the actions left them.
+    Keep,
+    /// ISO dates, plain decimals, and true or false.
+    Canonical,
 }
 
 /// One type of record. It is chosen by its `const` columns.

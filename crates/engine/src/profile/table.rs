@@ -10,6 +10,7 @@ use crate::rules::check::Condition;
 use crate::rules::column::Column;
 use crate::rules::decimal::Decimal;
 use crate::rules::fault::{RuleBook, RuleId};
+use crate::rules::output_type::OutputType;
 use crate::rules::pattern::Pattern;
 use crate::rules::record::{Actions, RecordType};
 use crate::rules::sequence::Sequence;
@@ -163,6 +164,14 @@ pub struct OutputOptions {
     pub format: OutputFormat,
     pub delimiter: Option<u8>,
     pub escape_formulas: bool,
+    pub has_canonical_values: bool,
+}
+
+impl OutputOptions {
+    /// Whether values are converted to their types, which can give findings of its own.
+    pub fn is_typed(&self) -> bool {
+        self.has_canonical_values || self.format == OutputFormat::Parquet
+    }
 }
 
 impl Table {
@@ -181,12 +190,30 @@ impl Table {
         self.sequence.is_some() || !self.totals.is_empty() || self.has_keys()
     }
 
+    /// The indexes of a record type and of its column, for a `name` such as `sequence` or `head.sequence`.
+    pub fn find_column(&self, name: &str) -> Option<(usize, usize)> {
+        self.types.iter().enumerate().find_map(|(index, TypeLayout { record, .. })| {
+            let column = if self.has_record_types { name.strip_prefix(&record.name)?.strip_prefix('.')? } else { name };
+            Some((index, record.position(column)?))
+        })
+    }
+
     pub fn has_keys(&self) -> bool {
         self.types.iter().any(|layout| layout.record.key.is_some())
     }
 }
 
 impl TypeLayout {
+    /// A message for each column that keeps Parquet from being written.
+    pub fn unfit_for_parquet(&self) -> impl Iterator<Item = String> {
+        let columns = self.record.columns.iter();
+        columns.filter(|column| column.output_type == OutputType::Decimal { scale: None }).map(
+            |Column { name, .. }| {
+                format!("the decimal column '{name}' needs maxDecimals or impliedDecimals to be written as Parquet")
+            },
+        )
+    }
+
     /// Adds a column of text with no rules and no place yet, and returns its index.
     pub fn add_text_column(&mut self, name: &str) -> usize {
         let column = Column { name: name.to_owned(), ..Column::default() };

@@ -69,6 +69,9 @@ pub struct Delivery {
     /// Set if an operator released the delivery, which accepts it whatever its status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub released: Option<Release>,
+    /// Its place in a series, if its name is in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub series: Option<SeriesPlace>,
     /// When it was claimed.
     #[serde(serialize_with = "milliseconds")]
     pub received_at: Timestamp,
@@ -142,6 +145,21 @@ pub enum Reason {
     Refused,
     /// Its PGP signature is missing, wrong, expired or revoked.
     Signature,
+    /// Its number in a series has been used, is missing, or differs between its name and its content.
+    Series,
+    /// It has far more or fewer records than the series' last deliveries.
+    Volume,
+}
+
+/// A delivery's place in a series.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SeriesPlace {
+    /// The glob that identifies the series within its inbound.
+    #[serde(rename = "match")]
+    pub glob: String,
+    /// The delivery's number, if the series has numbers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub number: Option<u64>,
 }
 
 /// An operator's decision to accept a quarantined delivery.

@@ -51,6 +51,9 @@ pub struct OutputFacts {
     pub sha256: String,
     /// The rows in it, without the header.
     pub rows: u64,
+    /// The values that a warning let pass, and that a typed output holds as null because they are not of their type.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub nulled: u64,
 }
 
 /// Bytes that were made from the delivered ones.
@@ -78,4 +81,8 @@ pub struct MemberFacts {
     pub records: Option<Records>,
     /// The number of its findings.
     pub finding_count: u64,
+}
+
+pub(super) fn is_zero(count: &u64) -> bool {
+    *count == 0
 }

@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::delivery::{Delivery, DeliveryId, Outcome, Reason, Release};
+pub use self::delivery::{Delivery, DeliveryId, Outcome, Reason, Release, SeriesPlace};
+use self::facts::is_zero;
 pub use self::facts::{Content, FileFacts, MemberFacts, OutputFacts, ProfileFacts, Records};
 
 /// How many findings, and how many warnings, a report lists. Its counts cover all.
@@ -68,10 +69,6 @@ pub struct Report {
     /// What the daemon did with the file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
-}
-
-fn is_zero(count: &u64) -> bool {
-    *count == 0
 }
 
 /// The verdict, ordered from best to worst.

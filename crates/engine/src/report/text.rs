@@ -63,7 +63,11 @@ impl Report {
             lines.try_for_each(|line| writeln!(f, "  {line}"))?;
         }
         if let Some(output) = &self.output {
-            writeln!(f, "  wrote {} to {}", counted(output.rows, "row"), printable(&output.name))?;
+            write!(f, "  wrote {} to {}", counted(output.rows, "row"), printable(&output.name))?;
+            if output.nulled > 0 {
+                write!(f, ", with null for {} of the wrong type", counted(output.nulled, "value"))?;
+            }
+            writeln!(f)?;
         }
         if let Some(fingerprint) = &self.signed_by {
             writeln!(f, "  {FAINT}signed by {}{FAINT:#}", printable(fingerprint))?;

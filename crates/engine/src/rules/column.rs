@@ -4,6 +4,7 @@ use super::batch::{CellState, Row};
 use super::constraint::{Constraint, ValueRules};
 use super::decimal::Decimal;
 use super::number::NumberFormat;
+use super::output_type::OutputType;
 use super::value::{Value, ValueType};
 
 #[derive(Clone, Debug, Default)]
@@ -13,6 +14,7 @@ pub struct Column {
     pub numbers: NumberFormat,
     /// Texts that count as empty.
     pub missing: Vec<String>,
+    pub output_type: OutputType,
 }
 
 impl Column {

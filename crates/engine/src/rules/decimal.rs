@@ -103,6 +103,17 @@ impl Decimal {
         (units, scale)
     }
 
+    /// The number as a count of 10<sup>−`scale`</sup>, if that is exact and has at most 38 digits.
+    #[inline(always)]
+    pub fn units_at(self, scale: u8) -> Option<i128> {
+        if scale == self.scale() {
+            return Some(self.units);
+        }
+        let (units, own_scale) = if scale < self.scale() { self.canonical() } else { (self.units, self.scale()) };
+        let units = units.checked_mul(*POWERS.get(usize::from(scale.checked_sub(own_scale)?))?)?;
+        Self::new(units, scale).map(|number| number.units)
+    }
+
     #[inline(always)]
     pub fn checked_add(self, other: Self) -> Option<Self> {
         let scale = self.scale().max(other.scale());

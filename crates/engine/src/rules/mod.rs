@@ -14,6 +14,7 @@ mod hint;
 mod identifier;
 pub mod masking;
 pub mod number;
+pub mod output_type;
 pub mod pattern;
 pub mod record;
 pub mod reference;

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::canonical;
 use super::csv_writer::CsvWriter;
 use super::file::SharedFile;
 use super::interface::{Encoder, Rows, Sink};
@@ -31,8 +32,9 @@ impl<'a> CsvSink<'a> {
         file.append(header.bytes())?;
 
         let columns = &layout.table.types[0].record.columns;
+        let is_canonical = layout.table.output.has_canonical_values;
         let verbatim = |source: &ColumnSource| match *source {
-            ColumnSource::Column(index) if columns[index].numbers.implied == 0 => {
+            ColumnSource::Column(index) if columns[index].numbers.implied == 0 && !is_canonical => {
                 Some((index, [delimiter, b'"', b'\n', b'\r'].into_iter().any(|byte| columns[index].may_contain(byte))))
             }
             _ => None,
@@ -68,7 +70,10 @@ struct CsvEncoder<'a> {
 
 impl Encoder for CsvEncoder<'_> {
     fn prepare(&mut self, rows: Rows<'_>, faults: &mut Faults) {
-        let OutputLayout { table, names, sources } = &self.sink.layout;
+        let OutputLayout { table, names, sources, .. } = &self.sink.layout;
+        if table.output.has_canonical_values {
+            canonical::guard_centuries(&self.sink.layout, rows, faults);
+        }
         self.has_formulas = false;
         if !table.output.escape_formulas || !self.sink.has_formula(rows) {
             return;
@@ -119,6 +124,12 @@ impl CsvEncoder<'_> {
         let text = match source {
             ColumnSource::Absent => "",
             ColumnSource::TypeName => &record.name,
+            ColumnSource::Column(index) if self.sink.layout.table.output.has_canonical_values => {
+                canonical::spell(&record.columns[index], row, index, &mut self.scratch).unwrap_or_else(|| {
+                    self.sink.file.count_nulled(1);
+                    ""
+                })
+            }
             ColumnSource::Column(index) => match record.columns[index].with_implied_point(row, index) {
                 Some(number) => {
                     self.scratch.clear();

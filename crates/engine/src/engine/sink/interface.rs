@@ -16,9 +16,10 @@ pub trait Sink: Sync {
     }
 }
 
-/// Encodes batches for one thread. Each batch goes through `prepare`, `encode` and `write`, in that order.
+/// Encodes batches for one thread. Each batch goes through `prepare`, `encode`, `write` and `flush`,
+/// in that order.
 pub trait Encoder {
-    /// Runs before the batch is merged, so it can add warnings about values that the format cannot hold.
+    /// Runs before the batch is merged, so it can add faults about values that the format cannot hold.
     fn prepare(&mut self, _rows: Rows<'_>, _faults: &mut Faults) {}
 
     /// Encodes, in memory, the rows that `faults` now leaves valid. Other threads do the same meanwhile.
@@ -26,6 +27,11 @@ pub trait Encoder {
 
     /// Writes what was encoded. Batches get here one at a time, in file order. An error ends the pass.
     fn write(&mut self) -> io::Result<()>;
+
+    /// Does the work that `write` has left, while later batches take their turns.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::canonical;
 use super::file::SharedFile;
 use super::interface::{Encoder, Rows, Sink};
 use super::layout::{ColumnSource, OutputLayout};
@@ -38,6 +39,12 @@ struct JsonLinesEncoder<'a> {
 }
 
 impl Encoder for JsonLinesEncoder<'_> {
+    fn prepare(&mut self, rows: Rows<'_>, faults: &mut Faults) {
+        if self.sink.layout.table.output.has_canonical_values {
+            canonical::guard_centuries(&self.sink.layout, rows, faults);
+        }
+    }
+
     fn encode(&mut self, rows: Rows<'_>, faults: &Faults) {
         let JsonLinesSink { layout, keys, .. } = self.sink;
         self.bytes.clear();
@@ -75,6 +82,13 @@ impl JsonLinesEncoder<'_> {
             }
             Some(Value::Boolean(boolean)) => _ = serde_json::to_writer(&mut self.bytes, &boolean),
             _ if row.cell(index).is_empty() => self.bytes.extend(b"null"),
+            _ if self.sink.layout.table.output.has_canonical_values => {
+                let text = canonical::spell(column, row, index, &mut self.scratch);
+                if text.is_none() {
+                    self.sink.file.count_nulled(1);
+                }
+                _ = serde_json::to_writer(&mut self.bytes, &text);
+            }
             _ => _ = serde_json::to_writer(&mut self.bytes, row.text(index)),
         }
     }

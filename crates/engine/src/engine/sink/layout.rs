@@ -1,8 +1,10 @@
 //! Which columns an output has, and what fills them.
 
 use indexmap::IndexSet;
+use jiff::civil::Date;
 
 use crate::profile::table::{Table, TypeLayout};
+use crate::rules::output_type::OutputType;
 
 /// The column that carries a record's type, where there are several.
 const TYPE_COLUMN: &str = "$record";
@@ -21,10 +23,11 @@ pub struct OutputLayout<'a> {
     pub names: Vec<&'a str>,
     /// For each record type, what fills each of the columns in `names`.
     pub sources: Vec<Vec<ColumnSource>>,
+    pub today: Date,
 }
 
 impl<'a> OutputLayout<'a> {
-    pub fn new(table: &'a Table) -> Self {
+    pub fn new(table: &'a Table, today: Date) -> Self {
         let columns_of = |layout: &'a TypeLayout| {
             let columns = layout.output_order.iter();
             let columns =
@@ -41,6 +44,22 @@ impl<'a> OutputLayout<'a> {
             }
             sources
         };
-        Self { table, sources: table.types.iter().map(sources).collect(), names: names.iter().copied().collect() }
+        Self {
+            table,
+            today,
+            sources: table.types.iter().map(sources).collect(),
+            names: names.iter().copied().collect(),
+        }
+    }
+
+    /// The type of the column at `position`. It is text where record types disagree about it.
+    pub fn output_type(&self, position: usize) -> OutputType {
+        let mut types =
+            self.table.types.iter().zip(&self.sources).filter_map(|(layout, sources)| match sources[position] {
+                ColumnSource::Column(index) => Some(layout.record.columns[index].output_type),
+                ColumnSource::TypeName | ColumnSource::Absent => None,
+            });
+        let first = types.next().unwrap_or_default();
+        if types.all(|other| other == first) { first } else { OutputType::Text }
     }
 }

@@ -1,11 +1,8 @@
 //! The actions on dates.
 
 use super::pass::{ActionCell, Effect};
-use crate::rules::date::{DateFormat, Moment};
+use crate::rules::date::{DOUBTFUL_CENTURY, DateFormat, Moment};
 use crate::rules::value::{Value, ValueType};
-
-const DOUBTFUL_CENTURY: &str = "has a year of two digits that would lie more than 20 years ahead; \
-                                state the first year that it can mean as baseYear, such as 1940";
 
 /// `date` is a type of date, with the action's own format.
 #[inline(always)]

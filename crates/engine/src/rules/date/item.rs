@@ -16,6 +16,14 @@ pub const MONTHS: [&str; 12] = [
 ];
 pub const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
+/// Whether a value is a date, a time of day or both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Temporal {
+    Date,
+    Time,
+    DateTime,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Year,
@@ -60,11 +68,15 @@ pub fn full_or_short(name: &str, long: bool) -> &str {
     if long { name } else { &name[..3] }
 }
 
+/// Whether `test` holds for some item, within optional sections too.
+pub fn has_any(items: &[PatternItem], test: &impl Fn(&PatternItem) -> bool) -> bool {
+    items.iter().any(|item| if let PatternItem::Optional(items) = item { has_any(items, test) } else { test(item) })
+}
+
 pub fn has_any_unit(items: &[PatternItem], units: &[Unit]) -> bool {
-    items.iter().any(|item| match item {
+    has_any(items, &|item| match item {
         PatternItem::Digits { unit, .. } => units.contains(unit),
         PatternItem::MonthName { .. } => units.contains(&Unit::Month),
-        PatternItem::Optional(items) => has_any_unit(items, units),
         _ => false,
     })
 }

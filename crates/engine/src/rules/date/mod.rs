@@ -9,18 +9,11 @@ mod write;
 
 use self::compile::compile;
 use self::fixed::FixedDate;
-use self::item::{PatternItem, Unit, has_any_unit};
-pub use self::moment::Moment;
+pub use self::item::Temporal;
+use self::item::{PatternItem, Unit, has_any, has_any_unit};
+pub use self::moment::{DOUBTFUL_CENTURY, Moment};
 use self::read::{DateParts, read};
 use self::write::write;
-
-/// Whether a value is a date, a time of day or both.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Temporal {
-    Date,
-    Time,
-    DateTime,
-}
 
 /// One pattern, or several of which the first that fits counts.
 #[derive(Clone, Debug)]
@@ -89,6 +82,15 @@ impl DateFormat {
     pub fn writes_century(&self) -> bool {
         let is_weekday = |item: &PatternItem| matches!(item, PatternItem::WeekdayName { .. });
         self.patterns.iter().any(|items| has_any_unit(items, &[Unit::Year]) || items.iter().any(is_weekday))
+    }
+
+    pub fn has_offset(&self) -> bool {
+        self.patterns.iter().any(|items| has_any(items, &|item| matches!(item, PatternItem::Offset { .. })))
+    }
+
+    /// Whether it reads more than six digits of a second.
+    pub fn has_nanoseconds(&self) -> bool {
+        self.patterns.iter().any(|items| has_any(items, &|item| matches!(item, PatternItem::Fraction { max: 7.., .. })))
     }
 
     /// Whether every pattern has the fields that a value of this kind needs.

@@ -10,7 +10,7 @@ use super::moment::Moment;
 pub(super) struct DateParts {
     units: [Option<u16>; Unit::Second as usize + 1],
     nanosecond: i32,
-    offset_seconds: i32,
+    offset_seconds: Option<i32>,
     afternoon: Option<bool>,
     weekday: Option<u8>,
 }
@@ -39,7 +39,7 @@ pub(super) fn read<'a>(items: &[PatternItem], mut text: &'a [u8], parts: &mut Da
             }
             PatternItem::WeekdayName { long } => parts.weekday = Some(take_name(&mut text, &WEEKDAYS, long)?),
             PatternItem::HalfDay => parts.afternoon = Some(take_name(&mut text, &["AM", "PM"], true)? == 1),
-            PatternItem::Offset { .. } => parts.offset_seconds = take_offset(&mut text)?,
+            PatternItem::Offset { .. } => parts.offset_seconds = Some(take_offset(&mut text)?),
             PatternItem::Optional(ref section) => {
                 let mut tried = *parts;
                 if let Some(rest) = read(section, text, &mut tried) {

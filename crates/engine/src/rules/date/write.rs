@@ -6,7 +6,7 @@ use super::item::{MONTHS, PatternItem, Unit, WEEKDAYS, full_or_short};
 use super::moment::Moment;
 
 pub(super) fn write(items: &[PatternItem], moment: &Moment, out: &mut String) {
-    let Moment { date, time, offset_seconds, .. } = *moment;
+    let Moment { date, time, .. } = *moment;
     for item in items {
         match *item {
             PatternItem::Literal(c) => out.push(c),
@@ -33,6 +33,7 @@ pub(super) fn write(items: &[PatternItem], moment: &Moment, out: &mut String) {
             }
             PatternItem::HalfDay => out.push_str(if time.hour() < 12 { "AM" } else { "PM" }),
             PatternItem::Offset { colon } => {
+                let offset_seconds = moment.offset_seconds();
                 let minutes = offset_seconds.unsigned_abs() / 60;
                 out.push(if offset_seconds < 0 { '-' } else { '+' });
                 push_digits(minutes / 60, 2, out);

@@ -1,0 +1,125 @@
+//! Judges a delivery against its series: whether its number is due, and whether its size is usual.
+//!
+//! An inbound's series deliveries are filed one at a time, from their judgement until they are in the ledger.
+//! So the ledger alone says where a series stands, and consumers get its files in the order of their numbers.
+
+use std::ffi::OsStr;
+use std::io;
+
+use intaked_engine::report::{Finding, Reason, SeriesPlace, counted, escape};
+
+use super::entry::{Delay, Entry};
+use super::task::Handover;
+use super::ticket::TicketLine;
+use super::validate::CheckedFile;
+use crate::config::Series;
+use crate::spool::PendingSyncs;
+
+/// The usual size is the median of at most so many deliveries, and needs at least `MIN_HISTORY`.
+const MAX_HISTORY: u32 = 10;
+const MIN_HISTORY: usize = 3;
+
+impl<'a> Handover<'a> {
+    /// The series of an entry that would be accepted. The task then holds the inbound's series lock.
+    pub(super) fn enter_series(&mut self, entry: &Entry) -> Result<Option<&'a Series>, Delay> {
+        let filer = self.filer;
+        let series_of = |name: &str| filer.inbound.series_of(&escape::unescape_name(name));
+        let Some(series) = series_of(&entry.ticket.name).filter(|_| entry.ticket.rows_retry().is_none()) else {
+            return Ok(None);
+        };
+        self.series_lock = Some(filer.series.lock.lock());
+        // A fault or a crash has stopped an earlier delivery between its plan and the ledger.
+        let is_in_series = |name| series_of(name).is_some_and(|other| std::ptr::eq(other, series));
+        if filer.in_flight.lock().values().any(|other| is_in_series(&other.name)) {
+            return Err(Delay::BehindUnrecorded);
+        }
+        Ok(Some(series))
+    }
+
+    /// Sets the reason for quarantine if the delivery breaks its series. Fails if it is ahead of its turn.
+    pub(super) fn judge_series(
+        &self,
+        entry: &mut Entry,
+        series: &Series,
+        checked: &mut CheckedFile,
+    ) -> Result<SeriesPlace, Delay> {
+        let path = escape::unescape_name(&entry.ticket.name);
+        let (number, mut complaint) = read_number(series, &path, checked.series_value.as_deref());
+        let place = SeriesPlace { glob: series.glob.source().to_owned(), number };
+        if entry.ticket.overrides_series() {
+            return Ok(place);
+        }
+        if let (Some(number), None) = (number, &complaint) {
+            let next =
+                self.filer.ledger.next_in_series(&self.filer.inbound.name, &place.glob).map_err(io::Error::from)?;
+            self.filer.series.set_next(&place.glob, next);
+            match next {
+                Some(next) if number < next => {
+                    complaint = Some(format!("the series is past number {number}; the next that is due is {next}"));
+                }
+                Some(next) if number == next => {}
+                None if entry.may_start_series => {}
+                _ => return Err(entry.wait_for_turn(place)),
+            }
+        }
+        let records = checked.report.records.total;
+        let mut refuse = |reason: Reason, message| {
+            checked.report.add_first(Finding::on_file(reason.into(), message));
+            checked.reason = Some(reason);
+        };
+        if let Some(message) = complaint {
+            refuse(Reason::Series, message);
+        } else if !entry.ticket.is_release() {
+            let recent = self.filer.ledger.recent_volumes(&self.filer.inbound.name, &place.glob, MAX_HISTORY);
+            if let Some(message) = judge_volume(series, records, recent.map_err(io::Error::from)?) {
+                refuse(Reason::Volume, message);
+            }
+        }
+        Ok(place)
+    }
+}
+
+impl Entry {
+    fn wait_for_turn(&mut self, place: SeriesPlace) -> Delay {
+        // The line only informs `status` and `release`, so it is not synced, and a full disk doesn't matter.
+        if self.waits_at.as_ref() != Some(&place)
+            && self.append(&TicketLine::Waiting(place.clone()), &mut PendingSyncs::default()).is_ok()
+        {
+            self.waits_at = Some(place.clone());
+        }
+        self.may_start_series = false;
+        Delay::Ahead(place)
+    }
+}
+
+/// The delivery's number, and what is wrong with it. Where name and column disagree, the name's is returned.
+fn read_number(series: &Series, path: &OsStr, in_column: Option<&str>) -> (Option<u64>, Option<String>) {
+    // The ledger stores signed integers, and must be able to add one.
+    let parse = |text: &str| text.trim().parse::<u64>().ok().filter(|number| *number < i64::MAX.cast_unsigned());
+    let of_name = series.number_in_name.as_ref().map(|pattern| pattern.find(path).and_then(parse));
+    let of_column = series.number_column.as_ref().map(|column| (column, in_column.and_then(parse)));
+    let complaint = match (of_name, of_column) {
+        (Some(None), _) => Some("the file's name has no number of its series".to_owned()),
+        (_, Some((column, None))) => Some(format!("the file has no number of its series in {column}")),
+        (Some(Some(named)), Some((column, Some(stated)))) if named != stated => {
+            Some(format!("the file's name has the number {named}, but {column} has {stated}"))
+        }
+        _ => None,
+    };
+    (of_name.flatten().or(of_column.and_then(|(_, number)| number)), complaint)
+}
+
+/// What is wrong with a delivery of so many `records`, after deliveries of these `recent` sizes.
+fn judge_volume(series: &Series, records: u64, mut recent: Vec<u64>) -> Option<String> {
+    if recent.len() < MIN_HISTORY {
+        return None;
+    }
+    recent.sort_unstable();
+    let median = (recent[(recent.len() - 1) / 2] + recent[recent.len() / 2]) as f64 / 2.0;
+    // No share of nothing would let the first real delivery pass.
+    let percent = (median > 0.0).then(|| records as f64 * 100.0 / median)?;
+    let below = series.min_volume.filter(|min| percent < *min).map(|min| format!("less than {min}%"));
+    let above = series.max_volume.filter(|max| percent > *max).map(|max| format!("more than {max}%"));
+    let (share, records, count) = (below.or(above)?, counted(records, "record"), recent.len());
+    Some(format!("the file has {records}, {share} of the usual {median} (the median of the last {count} accepted)"))
+}
