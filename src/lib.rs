@@ -25,7 +25,15 @@ mod cli;
 
 mod daemon;
 
+mod web;
+
+mod http;
+
+mod monitor;
+
 mod handover;
+
+mod receipt;
 
 mod watch;
 

@@ -8,16 +8,17 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{intaked, median, peak_mib, time};
+use super::{history, intaked, peak_mib};
 
 type Measure = fn(&Path) -> String;
 
-pub const MEASURES: [(&str, Measure); 5] = [
+pub const MEASURES: [(&str, Measure); 6] = [
     ("20,000 small files", |folder| backlog(folder, 20_000)),
     ("200,000 small files", |folder| backlog(folder, 200_000)),
     ("latency past settle", latency),
     ("idle, 500 inbounds", idle),
-    ("history of a million", history),
+    ("history of a million", history::command),
+    ("console with a million", history::console),
 ];
 
 pub const PROFILE: &str = include_str!("../../config/profiles/delivery.csv-profile.json");
@@ -50,6 +51,11 @@ impl Daemon {
 
     pub fn start(folder: &Path, keys: &str, inbounds: usize) -> Self {
         Self::configure(folder, keys, inbounds);
+        Self::run(folder)
+    }
+
+    /// On the config that is in the folder.
+    pub fn run(folder: &Path) -> Self {
         let _ =
             File::create_new(folder.join("profile.json")).and_then(|_| fs::write(folder.join("profile.json"), PROFILE));
         let mut child = intaked()
@@ -64,7 +70,7 @@ impl Daemon {
         daemon
     }
 
-    fn event(&mut self) -> Value {
+    pub fn event(&mut self) -> Value {
         serde_json::from_str(&self.log.next().unwrap().unwrap()).unwrap()
     }
 
@@ -130,49 +136,4 @@ fn idle(folder: &Path) -> String {
         (ticks() - before) as f64 / watched.as_secs_f64(),
         peak_mib(daemon.child.id()).unwrap()
     )
-}
-
-fn history(folder: &Path) -> String {
-    drop(Daemon::start(folder, "", 1));
-    let mut ledger = rusqlite::Connection::open(folder.join("state/ledger.sqlite3")).unwrap();
-    let (transaction, mut random) = (ledger.transaction().unwrap(), fastrand::Rng::with_seed(1));
-    for number in 0..1_000_000_u64 {
-        let time = 1_780_000_000_000 + number * 15_000;
-        let (outcome, reason) = if number % 50 == 0 { ("quarantined", Some("invalid")) } else { ("accepted", None) };
-        let (id, name, hash) = (
-            ulid::Ulid::from_parts(time, 0).to_string(),
-            format!("orders_{number}.csv"),
-            format!("{:064x}", random.u128(..)),
-        );
-        let mut insert = transaction
-            .prepare_cached(
-                "INSERT INTO deliveries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, 1000, ?6, 27, 0, ?7, ?7, ?7, 0, NULL, NULL)",
-            )
-            .unwrap();
-        insert.execute(rusqlite::params![id, (number % 20).to_string(), name, outcome, reason, hash, time]).unwrap();
-    }
-    transaction.commit().unwrap();
-    drop(ledger);
-    let filters = [
-        "",
-        "--inbound 7",
-        "--reason checksum",
-        "--since 2026-08-01 --until 2026-08-02",
-        "--file orders_77.csv",
-        "--file orders_*",
-        "--file *.txt",
-    ];
-    let measure = |filter: &str| {
-        let run = |_| {
-            time(
-                intaked()
-                    .args(["history", "--config"])
-                    .arg(folder.join("intaked.toml"))
-                    .args(filter.split_whitespace()),
-                0,
-            )
-        };
-        format!("`{filter}` {:.0} ms", 1e3 * median((0..5).map(run).collect()))
-    };
-    filters.map(measure).join(", ")
 }

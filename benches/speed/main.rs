@@ -6,6 +6,7 @@
 //! workloads in, for a profiler.
 
 mod daemon;
+mod history;
 mod orders;
 mod packing;
 mod peers;

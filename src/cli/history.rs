@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::operator::{self, local_time, parse_time, table};
 use super::terminal::{Exit, print, print_json};
 use crate::ledger::{DeliverySummary, HistoryFilter};
+use crate::receipt::{Grid, GridCell, GridRow, Receipt};
 use intaked_engine::report::escape::{printable, shown_path, unescape_name};
 use intaked_engine::report::{Outcome, Reason, Report};
 
@@ -44,7 +45,7 @@ pub struct HistoryCommand {
     json: bool,
 }
 
-/// Show one delivery and its findings
+/// Show one delivery, its findings and its bad rows
 #[derive(clap::Args)]
 pub struct ShowCommand {
     /// The delivery's id, or the start of it
@@ -68,7 +69,7 @@ impl HistoryCommand {
         let Self { inbound, outcome, reason, file, sha256, since, until, limit, json } = self;
         let sha256 = sha256.map(|hash| hash.to_lowercase());
         let deliveries = operator::open_ledger(config)?.1.history(&HistoryFilter {
-            inbound,
+            inbounds: inbound.into_iter().collect(),
             outcome,
             reason,
             file,
@@ -76,6 +77,7 @@ impl HistoryCommand {
             since,
             until,
             limit,
+            ..HistoryFilter::default()
         })?;
         if json {
             print_json(&deliveries)?;
@@ -109,7 +111,7 @@ impl ShowCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
         let (config, ledger) = operator::open_ledger(config)?;
         let summary = operator::find_delivery(&ledger, &self.id)?;
-        let report = ledger.report(summary.id)?.context("the ledger has no report of it")?;
+        let report = ledger.full_report(summary.id)?.context("the ledger has no report of it")?;
         let Report { delivery: Some(delivery), .. } = &report else { anyhow::bail!("its report names no delivery") };
         if self.json {
             return print_json(&report).map(|()| Exit::Good);
@@ -148,6 +150,23 @@ impl ShowCommand {
             .into_iter()
             .filter_map(|(label, value)| Some(format!("{label:<11} {}\n", printable(&value?))))
             .collect();
-        print(format_args!("{fields}\n{}", report.text())).map(|()| Exit::Good)
+        let grids: String = Receipt::new(&report).grids.iter().map(grid_text).collect();
+        print(format_args!("{fields}\n{}{grids}", report.text())).map(|()| Exit::Good)
     }
+}
+
+/// The first bad rows as a table, with each bad value in brackets.
+fn grid_text(grid: &Grid) -> String {
+    const MAX_ROWS: usize = 20;
+    let row = |row: &GridRow| {
+        let value = |cell: &GridCell| if cell.is_bad { format!("[{}]", cell.value) } else { cell.value.clone() };
+        [row.line.to_string()].into_iter().chain(row.cells.iter().map(value)).collect::<Vec<_>>()
+    };
+    let (split, unsplit): (Vec<_>, Vec<_>) = grid.rows.iter().take(MAX_ROWS).partition(|row| row.unsplit.is_none());
+    let mut text = format!("\n{}\n", grid.title);
+    if !split.is_empty() {
+        text += &table(["LINE"].into_iter().chain(grid.columns.iter().map(|name| &**name)), split.into_iter().map(row));
+    }
+    text.extend(unsplit.iter().filter_map(|row| Some(format!("line {}: {}\n", row.line, row.unsplit.as_ref()?))));
+    text
 }

@@ -71,7 +71,7 @@ impl InitCommand {
   intaked run --once --config intaked.toml
   intaked history --config intaked.toml
 
-Without --once it keeps watching.
+Without --once it keeps watching, and serves its console at http://127.0.0.1:9848.
 "
         ))?;
         Ok(Exit::Good)

@@ -14,6 +14,7 @@ mod retry;
 mod run;
 mod status;
 mod terminal;
+mod user;
 mod validate;
 
 use std::path::PathBuf;
@@ -59,6 +60,9 @@ enum Command {
     /// List pending hooks, or give one up
     #[command(subcommand)]
     Hook(hook::HookCommand),
+    /// Manage the console's users
+    #[command(subcommand)]
+    User(user::UserCommand),
     /// Draft profiles from samples and layouts
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
@@ -83,6 +87,7 @@ pub fn main() -> ExitCode {
         Command::Release(command) => command.run(&config),
         Command::Replay(command) => command.run(&config),
         Command::Hook(command) => command.run(&config),
+        Command::User(command) => command.run(&config),
         Command::Profile(command) => command.run(),
         Command::Generate(command) => command.run(Cli::command()),
         Command::MakeFolders(command) => command.run(&config),

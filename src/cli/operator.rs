@@ -89,10 +89,15 @@ pub fn parse_time(text: &str) -> Result<Timestamp, String> {
 }
 
 /// Rows under a header, in aligned columns.
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table<'a>(
+    header: impl IntoIterator<Item = &'a str>,
+    rows: impl IntoIterator<Item: IntoIterator<Item = String>>,
+) -> String {
     let mut table = Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())));
+    table.load_style(comfy_table::presets::NOTHING).set_header(header.into_iter().collect::<Vec<_>>());
+    table.add_rows(
+        rows.into_iter().map(|row| row.into_iter().map(|cell| printable(&cell).into_owned()).collect::<Vec<_>>()),
+    );
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }

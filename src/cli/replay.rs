@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::operator::{self, local_time, parse_time, table};
 use super::terminal::{Exit, print, print_json};
 use crate::config::{Config, Inbound, Route};
-use crate::handover::open_delivered;
+use crate::handover::{StoredFile, open_stored};
 use crate::ledger::{DeliverySummary, HistoryFilter, Ledger};
 use crate::steps::Steps;
 
@@ -97,7 +97,7 @@ impl ReplayCommand {
         operator::become_service_user(&config)?;
         let ledger = Ledger::open_or_empty(&config.state_dir)?;
         let (since, file) = (self.since, self.file);
-        let filter = HistoryFilter { inbound: Some(self.inbound), since, file, limit: u32::MAX, ..Default::default() };
+        let filter = HistoryFilter { inbounds: vec![self.inbound], since, file, limit: u32::MAX, ..Default::default() };
 
         let has_name = |route: &Route| Path::new(&route.profile.path()).file_name() == self.profile.file_name();
         let replaces_one = inbound.routes.iter().any(has_name);
@@ -170,7 +170,9 @@ impl Replay<'_> {
     fn one(&self, id: DeliveryId) -> Result<Replayed> {
         let old = self.ledger.report(id)?.context("the ledger has no report of it")?;
         let delivery = old.delivery.as_ref().context("its report names no delivery")?;
-        let Some(file) = open_delivered(&self.inbound.paths, &old, delivery)? else { return Ok(Replayed::Gone) };
+        let Some((file, sha256)) = open_stored(&self.inbound.paths, &old, StoredFile::Delivered)? else {
+            return Ok(Replayed::Gone);
+        };
         let name = unescape_name(&old.file.name);
         // `verify` changes no bytes, and has no bearing on what the profile makes of them.
         let steps = self.inbound.route(&name).map(|route| Steps { verify: None, ..route.steps.clone() });
@@ -179,7 +181,7 @@ impl Replay<'_> {
         let Checked { report, verdict } = steps.unwrap_or_default().check(self.profile, &file, job, true)?;
         if let Some(failure) = report.error.as_ref().filter(|failure| !failure.kind.is_input_error()) {
             return Err(failure.clone().into());
-        } else if report.file.sha256 != old.file.sha256 {
+        } else if report.file.sha256 != sha256 {
             return Ok(Replayed::Gone);
         }
         let outcome = match verdict {

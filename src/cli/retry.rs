@@ -5,16 +5,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::operator;
 use super::terminal::{Exit, print, print_error, print_json};
 use crate::config::Config;
-use crate::daemon::{self, RunMode, status};
-use crate::handover::{Entry, OpenError, RequestError};
+use crate::daemon::{self, RunMode};
+use crate::handover::{self, Entry, OpenError, RequestError};
 use crate::ledger::{Ledger, Request, RequestFailure};
+use crate::monitor::unfiled;
 use crate::telemetry;
-use intaked_engine::report::{self, DeliveryId, Outcome, Report};
+use intaked_engine::report::{self, Outcome, Report};
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -96,12 +97,7 @@ fn gap_release(config: &Config, prefix: &str, release: &report::Release) -> Resu
         found.extend(Entry::unfinished(inbound)?.into_iter().filter(is_meant).map(|entry| (inbound, entry)));
     }
     let found = operator::only_match(prefix, found, |(_, entry)| (entry.id(), entry.name()))?;
-    Ok(found.map(|(inbound, entry)| Request {
-        id: entry.id(),
-        inbound: inbound.name.clone(),
-        delivery: entry.id(),
-        release: Some(release.clone()),
-    }))
+    Ok(found.map(|(inbound, entry)| handover::gap_release(&inbound.name, entry.id(), release.clone())))
 }
 
 fn request_for(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::Release>) -> Result<Request> {
@@ -111,13 +107,7 @@ fn request_for(config: &Config, ledger: &Ledger, id: &str, release: Option<&repo
     {
         return Ok(request);
     }
-    let old = operator::find_delivery(ledger, id)?;
-    let has_rows_to_retry = old.outcome == Outcome::Partial && release.is_none();
-    ensure!(old.outcome == Outcome::Quarantined || has_rows_to_retry, RequestError::NotQuarantined(old.outcome));
-    if let Some(new) = old.retried_as {
-        bail!(RequestError::AlreadyRetried(new));
-    }
-    Ok(Request { id: DeliveryId::generate(), inbound: old.inbound, delivery: old.id, release: release.cloned() })
+    Ok(handover::request_for(operator::find_delivery(ledger, id)?, release.cloned())?)
 }
 
 fn submit_and_wait(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::Release>) -> Result<Report> {
@@ -134,7 +124,7 @@ fn submit_and_wait(config: &Config, ledger: &Ledger, id: &str, release: Option<&
             return report.context(cause);
         }
         ensure!(!has_run, "it is not filed yet; see `intaked status`");
-        if !status::is_watched(inbound)? {
+        if !unfiled::is_watched(inbound)? {
             let mut single_inbound_config = Config::load(&config.path)?;
             single_inbound_config.inbounds.retain(|other: &Arc<_>| other.name == inbound.name);
             match daemon::run(single_inbound_config, RunMode::Requests) {

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 
 use super::operator::{self, local_time, table};
 use super::terminal::{Exit, print, print_json};
-use crate::daemon::status::{self, InboundStatus, UnfiledState};
+use crate::monitor::status::{self, InboundStatus};
+use crate::monitor::unfiled::{self, UnfiledState};
 use intaked_engine::report::counted;
 
 /// More rows would scroll the stuck files off the screen. `--json` lists every file.
@@ -32,7 +33,7 @@ impl StatusCommand {
         let inbounds = config
             .inbounds
             .iter()
-            .map(|inbound| status::of_inbound(inbound, &ledger, &config.state_dir, now))
+            .map(|inbound| status::of_inbound(inbound, &ledger, unfiled::list(inbound, &config.state_dir, now), now))
             .collect::<Result<Vec<_>, _>>()?;
         let exit = if inbounds.iter().any(InboundStatus::has_fault) { Exit::Refused } else { Exit::Good };
         if self.json {

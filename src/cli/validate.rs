@@ -16,6 +16,7 @@ use super::operator;
 use super::output_file::{OutputFile, file_name};
 use super::terminal::{Exit, print, print_json};
 use crate::config::Config;
+use crate::receipt::Receipt;
 use crate::steps::{StepFault, Steps};
 use intaked_engine::report::escape::{self, shown_path};
 use intaked_engine::report::{Failure, FailureKind, Finding, Report, Status};
@@ -76,6 +77,8 @@ enum InputFormat {
 enum ReportFormat {
     Text,
     Json,
+    /// The receipt that a partner gets
+    Html,
 }
 
 impl ValidateCommand {
@@ -85,12 +88,13 @@ impl ValidateCommand {
             files.len() == 1 || self.output.is_none() && self.rejected.is_none(),
             "--output and --rejected take one file at a time"
         );
+        ensure!(files.len() == 1 || self.report != ReportFormat::Html, "--report html takes one file at a time");
         self.output_format()?;
         let inbound = self.inbound.as_ref().map(|name| operator::find_inbound(&Config::load(config)?, name));
         let inbound = inbound.transpose()?;
         let profile =
             match self.profile.as_ref().map(|path| Profile::load_with_metadata(path, self.metadata.as_deref())) {
-                Some(Err(problems)) if self.report == ReportFormat::Text => return Err(problems.into()),
+                Some(Err(problems)) if self.report != ReportFormat::Json => return Err(problems.into()),
                 loaded => loaded,
             };
         let mut worst = Status::Valid;
@@ -128,10 +132,10 @@ impl ValidateCommand {
             // file name, so that a report does not depend on the file's folder.
             report.file.name =
                 escape::name(if self.report == ReportFormat::Text { path.as_os_str() } else { file_name(path) });
-            if self.report == ReportFormat::Text {
-                print(report.text())?
-            } else {
-                print_json(&report)?
+            match self.report {
+                ReportFormat::Text => print(report.text())?,
+                ReportFormat::Json => print_json(&report)?,
+                ReportFormat::Html => print(Receipt::new(&report).page())?,
             }
             worst = worst.max(report.status);
         }

@@ -40,9 +40,15 @@ impl Loader<'_> {
         }
         for spec in &spec.inbound {
             let mut own_folders = Vec::new();
-            for setting in [Some(&spec.accepted), Some(&spec.quarantine), spec.originals.as_ref(), spec.work.as_ref()]
-                .into_iter()
-                .flatten()
+            for setting in [
+                Some(&spec.accepted),
+                Some(&spec.quarantine),
+                spec.originals.as_ref(),
+                spec.receipts.as_ref(),
+                spec.work.as_ref(),
+            ]
+            .into_iter()
+            .flatten()
             {
                 let path = real_path(&self.path(setting));
                 let is_work = spec.work.as_ref().is_some_and(|work| work.span() == setting.span());
@@ -55,7 +61,7 @@ impl Loader<'_> {
                 self.refuse_if(
                     own_folders.contains(&path),
                     setting,
-                    "accepted, quarantine, originals and work must be different folders",
+                    "accepted, quarantine, originals, receipts and work must be different folders",
                 );
                 self.refuse_if(
                     is_work && !work_folders.insert(path.clone()),

@@ -55,6 +55,7 @@ impl Config {
             state_dir: spec.state.as_ref().map_or(DEFAULT_STATE.into(), |state| loader.path(state)),
             log: spec.log,
             metrics_address: spec.metrics.listen,
+            web: loader.web(&spec.web),
             inbounds: spec.inbound.iter().map(|inbound| Arc::new(loader.inbound(inbound))).collect(),
         };
         if with_profiles {
@@ -128,6 +129,7 @@ impl Loader<'_> {
                 accepted: self.path(&spec.accepted),
                 quarantine: self.path(&spec.quarantine),
                 originals: spec.originals.as_ref().map(|path| self.path(path)),
+                receipts: spec.receipts.as_ref().map(|path| self.path(path)),
                 work: spec.work.as_ref().map(|path| self.path(path)),
             },
             series: self.all_series(spec, &routes),

@@ -9,6 +9,7 @@ mod series;
 mod spec;
 mod steps;
 mod timeout;
+mod web;
 
 use std::ffi::OsStr;
 use std::net::SocketAddr;
@@ -22,6 +23,7 @@ pub use self::expect::Expectation;
 use self::names::{Glob, NameRules};
 pub use self::series::Series;
 pub use self::timeout::with_timeout;
+pub use self::web::{Address, Web};
 use crate::steps::Steps;
 use intaked_engine::Profile;
 use intaked_engine::report::Outcome;
@@ -43,6 +45,7 @@ pub struct Config {
     pub state_dir: PathBuf,
     pub log: Log,
     pub metrics_address: Option<SocketAddr>,
+    pub web: Option<Web>,
     pub inbounds: Vec<Arc<Inbound>>,
 }
 
@@ -98,6 +101,7 @@ pub struct Paths {
     pub accepted: PathBuf,
     pub quarantine: PathBuf,
     pub originals: Option<PathBuf>,
+    pub receipts: Option<PathBuf>,
     pub work: Option<PathBuf>,
 }
 
@@ -153,6 +157,7 @@ impl Paths {
         [&self.inbound, &self.accepted, &self.quarantine]
             .into_iter()
             .chain(&self.originals)
+            .chain(&self.receipts)
             .chain(&self.work)
             .map(PathBuf::as_path)
     }

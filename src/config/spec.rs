@@ -19,6 +19,8 @@ pub struct ConfigSpec {
     #[serde(default)]
     pub metrics: MetricsSpec,
     #[serde(default)]
+    pub web: WebSpec,
+    #[serde(default)]
     pub inbound: Vec<InboundSpec>,
 }
 
@@ -26,6 +28,13 @@ pub struct ConfigSpec {
 #[serde(deny_unknown_fields)]
 pub struct MetricsSpec {
     pub listen: Option<SocketAddr>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WebSpec {
+    pub listen: Option<Spanned<String>>,
+    pub proxy_user_header: Option<Spanned<String>>,
 }
 
 #[derive(Deserialize)]
@@ -36,6 +45,7 @@ pub struct InboundSpec {
     pub accepted: Spanned<PathBuf>,
     pub quarantine: Spanned<PathBuf>,
     pub originals: Option<Spanned<PathBuf>>,
+    pub receipts: Option<Spanned<PathBuf>>,
     pub work: Option<Spanned<PathBuf>>,
     pub profile: Option<Spanned<PathBuf>>,
     pub metadata: Option<Spanned<PathBuf>>,

@@ -3,18 +3,14 @@
 //! One thread schedules, and never touches a file system that could hang: all such work runs on
 //! blocking threads, so one inbound's dead mount holds up no other.
 
-mod deadlines;
 mod hooks;
-mod http;
-mod notes;
+mod metrics_server;
 mod reload;
 mod runner;
 mod service;
 mod shared;
 mod signals;
-pub mod status;
 mod systemd;
-mod unfiled;
 mod unfinished;
 
 pub use self::service::run;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::runner::RunnerHandle;
 use super::service::Daemon;
 use super::shared::run_blocking;
-use super::{http, systemd};
+use super::{metrics_server, systemd};
 use crate::config::{Config, Inbound, with_timeout};
 use crate::handover;
 use crate::telemetry::{self, Event};
+use crate::web::Console;
 
 impl Daemon {
     pub(super) async fn reload(&mut self) {
@@ -27,12 +28,15 @@ impl Daemon {
             return Err("a change of state or log.format needs a restart".into());
         }
         let address_changed = config.metrics_address != self.config.metrics_address;
-        let http = config
+        let metrics_server = config
             .metrics_address
             .filter(|_| address_changed)
-            .map(http::Server::bind)
+            .map(metrics_server::start)
             .transpose()
             .map_err(|error| error.to_string())?;
+        let listen = |config: &Config| config.web.as_ref().map(|web| web.listen.clone());
+        let console_moved = listen(&config) != listen(&self.config);
+        let console = if console_moved { Console::start(&config).map_err(|error| error.to_string())? } else { None };
 
         // An inbound whose name or folders have changed counts as a new one, because its work folder may differ.
         let is_same = |a: &Inbound, b: &Inbound| a.name == b.name && a.paths == b.paths;
@@ -83,7 +87,11 @@ impl Daemon {
             filers.into_iter().map(|(inbound, opened)| RunnerHandle::start(&self.shared, inbound, Some(opened))),
         );
         if address_changed {
-            self.http = http;
+            self.metrics_server = metrics_server;
+        }
+        match &self.console {
+            Some(console) if !console_moved => console.configure(&config),
+            _ => self.console = console,
         }
         telemetry::set_level(config.log.level);
         self.config = config;

@@ -8,12 +8,14 @@ use rustix::process::{Resource, Rlimit};
 use super::runner::RunnerHandle;
 use super::shared::{RunMode, RunSummary, SHUTDOWN_GRACE, Shared, run_blocking};
 use super::signals::Signals;
-use super::{hooks, http, systemd};
+use super::{hooks, metrics_server, systemd};
 use crate::config::{Config, Inbound};
 use crate::handover::{self, OpenError};
+use crate::http::Server;
 use crate::ledger::Ledger;
 use crate::telemetry::{self, Event, UnfiledDetails};
 use crate::watch::FolderWatcher;
+use crate::web::Console;
 
 /// How often the ledger is asked for operators' requests.
 const REQUEST_POLL: Duration = Duration::from_millis(500);
@@ -22,7 +24,8 @@ pub struct Daemon {
     pub config: Config,
     pub shared: Shared,
     pub runners: Vec<RunnerHandle>,
-    pub http: Option<http::Server>,
+    pub metrics_server: Option<Server>,
+    pub console: Option<Console>,
 }
 
 /// Runs the daemon until it is stopped or, in a single run, done. Returns an error only if the daemon cannot start.
@@ -43,10 +46,12 @@ pub fn run(config: Config, mode: RunMode) -> Result<RunSummary, OpenError> {
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8192).build()?;
     let summary = runtime.block_on(async {
-        let http = config.metrics_address.filter(|_| mode == RunMode::Serve).map(http::Server::bind).transpose()?;
+        let is_serving = mode == RunMode::Serve;
+        let metrics_server = config.metrics_address.filter(|_| is_serving).map(metrics_server::start).transpose()?;
+        let console = if is_serving { Console::start(&config)? } else { None };
         let runners =
             filers.into_iter().map(|(inbound, opened)| RunnerHandle::start(&shared, inbound, Some(opened))).collect();
-        Ok(Daemon { config, shared, runners, http }.serve(&signals).await)
+        Ok(Daemon { config, shared, runners, metrics_server, console }.serve(&signals).await)
     });
     // A thread that hangs on a dead mount must not keep the process alive.
     runtime.shutdown_background();
@@ -81,7 +86,8 @@ impl Daemon {
     async fn serve(mut self, signals: &Signals) -> RunSummary {
         let is_serving = self.shared.mode == RunMode::Serve;
         if is_serving {
-            Event::DaemonReady { inbounds: self.runners.len() }.emit();
+            let console = self.config.web.as_ref().map(|web| web.listen.url());
+            Event::DaemonReady { inbounds: self.runners.len(), console: console.as_deref() }.emit();
             systemd::ready();
         }
         let mut summary = RunSummary::default();

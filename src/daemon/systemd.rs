@@ -44,7 +44,7 @@ fn status() -> String {
     format!(
         "{}, {} unavailable; {} waiting, {} stuck, {} overdue",
         counted(health.len(), "inbound"),
-        sum(|health| health.unavailable.into()),
+        sum(|health| health.unavailable.is_some().into()),
         sum(|health| health.backlog),
         sum(|health| health.stuck),
         sum(|health| health.overdue),

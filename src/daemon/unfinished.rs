@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::config::Inbound;
 use crate::handover::{Delay, Entry, SeriesProgress};
+use crate::monitor::unfiled::waits_for;
 use crate::telemetry::{Event, UnfiledDetails};
 use crate::watch::{BATCH_BYTES, BATCH_FILES, Lane, Name, back_off};
 use intaked_engine::report::escape::unescape_name;
@@ -34,11 +35,6 @@ pub struct DelayedEntry {
 #[derive(Default)]
 pub struct DelayedEntries {
     pub delayed: BTreeMap<DeliveryId, DelayedEntry>,
-}
-
-/// Why a file that is ahead of its turn is not filed.
-pub fn waits_for(next: u64) -> String {
-    format!("it waits for number {next} of its series")
 }
 
 impl DelayedEntry {

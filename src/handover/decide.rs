@@ -7,7 +7,7 @@ use intaked_engine::report::{DeliveryId, Outcome, Report, escape};
 use jiff::Timestamp;
 
 use super::entry::Entry;
-use super::names::{PartNames, delivery_of_report};
+use super::names::{PartNames, delivery_of_receipt, delivery_of_report};
 use super::reservation::{InFlightDelivery, Reservation};
 use super::task::Handover;
 use super::ticket::{Destination, PartKind, Plan, Ticket};
@@ -123,15 +123,18 @@ impl Handover<'_> {
             };
             match (folder.stat(name)?, kind) {
                 (None, _) => {}
-                (Some(stat), PartKind::Report | PartKind::Checksum) if stat.kind == FileKind::File => {
+                (Some(stat), PartKind::Report | PartKind::Checksum | PartKind::Receipt | PartKind::Problems)
+                    if stat.kind == FileKind::File =>
+                {
                     leftovers.push((kind, folder, name.to_owned()))
                 }
                 (Some(_), _) => return Ok(false),
             }
         }
         // A consumer has taken an earlier file of this name, and left its report or checksum file behind.
-        // Those leftovers are renamed with the earlier delivery's id.
-        let earlier = match leftovers.iter().find(|(kind, ..)| *kind == PartKind::Report) {
+        // Those leftovers are renamed with the earlier delivery's id, and so is the receipt of an earlier file.
+        let earlier = match leftovers.iter().find(|(kind, ..)| matches!(kind, PartKind::Report | PartKind::Receipt)) {
+            Some((PartKind::Receipt, folder, name)) => delivery_of_receipt(folder, name)?,
             Some((_, folder, name)) => delivery_of_report(folder, name)?.map(|earlier| earlier.id),
             None if leftovers.is_empty() => return Ok(true),
             None => Some(DeliveryId::generate()),

@@ -38,9 +38,16 @@ pub fn lock(inbound: &Inbound) -> Result<InboundFolder, OpenError> {
 
 pub(super) fn configured_folders(paths: &Paths) -> impl Iterator<Item = &Path> {
     let work_parent = paths.work.as_deref().and_then(Path::parent);
-    [Some(&*paths.inbound), Some(&paths.accepted), Some(&paths.quarantine), paths.originals.as_deref(), work_parent]
-        .into_iter()
-        .flatten()
+    [
+        Some(&*paths.inbound),
+        Some(&paths.accepted),
+        Some(&paths.quarantine),
+        paths.originals.as_deref(),
+        paths.receipts.as_deref(),
+        work_parent,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// Creates the configured folders. Call this only at start-up and on a reload: a folder that vanishes later
@@ -125,11 +132,12 @@ pub struct Folders<'a> {
     accepted: Option<Arc<Dir>>,
     quarantine: Option<Arc<Dir>>,
     originals: Option<Arc<Dir>>,
+    receipts: Option<Arc<Dir>>,
 }
 
 impl<'a> Folders<'a> {
     pub fn new(inbound: &'a Inbound, inbound_dir: &'a Arc<Dir>) -> Self {
-        Self { inbound, inbound_dir, accepted: None, quarantine: None, originals: None }
+        Self { inbound, inbound_dir, accepted: None, quarantine: None, originals: None, receipts: None }
     }
 
     pub fn get(&mut self, destination: Destination) -> io::Result<Arc<Dir>> {
@@ -138,11 +146,12 @@ impl<'a> Folders<'a> {
             Destination::Accepted => (&mut self.accepted, Some(&paths.accepted)),
             Destination::Quarantine => (&mut self.quarantine, Some(&paths.quarantine)),
             Destination::Originals => (&mut self.originals, paths.originals.as_ref()),
+            Destination::Receipts => (&mut self.receipts, paths.receipts.as_ref()),
         };
         if let Some(folder) = cached {
             return Ok(Arc::clone(folder));
         }
-        let path = path.ok_or_else(|| io::Error::other("the inbound has no originals folder"))?;
+        let path = path.ok_or_else(|| io::Error::other(format!("the inbound has no {destination} folder")))?;
         Ok(Arc::clone(cached.insert(Dir::open(path)?)))
     }
 

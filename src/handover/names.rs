@@ -5,8 +5,9 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use super::ticket::PartKind;
+use super::ticket::{Destination, PartKind};
 use crate::config::names::{Template, split};
+use crate::receipt;
 use crate::spool::{Dir, FileKind};
 use crate::steps::Steps;
 use intaked_engine::Archive;
@@ -37,6 +38,8 @@ pub struct PartNames<'a> {
     /// The `.pgp` at the very end, which only the delivered bytes keep.
     wrapper: &'a [u8],
     has_content: bool,
+    /// Whether the names are those in `receipts`, which are the longest.
+    is_for_receipts: bool,
     output: Option<OutputFormat>,
     checksum: Option<&'a Template>,
 }
@@ -51,12 +54,26 @@ impl<'a> PartNames<'a> {
             |&dot: &usize| dot > 0 && unpacked.len() - dot <= 8 && unpacked[dot..].iter().any(u8::is_ascii_alphabetic);
         let (stem, extension) =
             name.split_at(memchr::memrchr(b'.', unpacked).filter(is_extension).unwrap_or(unpacked.len()));
-        Self { folders, stem, id: None, extension, wrapper, has_content: false, output, checksum }
+        Self {
+            folders,
+            stem,
+            id: None,
+            extension,
+            wrapper,
+            has_content: false,
+            is_for_receipts: false,
+            output,
+            checksum,
+        }
     }
 
     /// Says whether `pgp` or `prepare` has made other bytes of the delivered ones.
     pub fn with_content(self, has_content: bool) -> Self {
         Self { has_content, ..self }
+    }
+
+    pub fn in_destination(self, destination: Destination) -> Self {
+        Self { is_for_receipts: destination == Destination::Receipts, ..self }
     }
 
     /// Puts the id into the names, and shortens the stem until the name of every part fits.
@@ -90,6 +107,7 @@ impl<'a> PartNames<'a> {
         [PartKind::Delivered, PartKind::Checksum, PartKind::Report]
             .into_iter()
             .chain(rejected)
+            .chain(self.is_for_receipts.then_some(PartKind::Receipt))
             .all(|kind| split(&self.path(kind)).1.len() <= MAX_NAME_BYTES)
     }
 
@@ -111,6 +129,8 @@ impl<'a> PartNames<'a> {
         };
         match (kind, self.output, self.checksum) {
             (PartKind::Report, ..) => report_name(self.path(self.main_part())),
+            (PartKind::Receipt, ..) => join(&[self.extension, self.wrapper, b".receipt.html"]),
+            (PartKind::Problems, ..) => join(&[self.extension, self.wrapper, b".problems.csv"]),
             (PartKind::Rejected, ..) => join(&[self.extension, REJECTED_SUFFIX.as_bytes()]),
             (PartKind::Output, Some(format), _) => join(&[b".", format.to_string().as_bytes()]),
             (PartKind::Checksum, _, Some(template)) => template.apply(&self.path(PartKind::Delivered)),
@@ -136,15 +156,37 @@ pub fn current_paths(folder: &Path, delivery: &Delivery) -> (Option<PathBuf>, Pa
     }
 }
 
+/// The path of a filed delivery's receipt in `folder`. `None` if a later receipt has taken its name, or if
+/// somebody else can write to the folder, and so could put a link to any other file in its place.
+pub fn trusted_receipt_path(folder: &Path, delivery: &Delivery) -> Option<PathBuf> {
+    let (root, path) = (Dir::open(folder).ok()?, escape::unescape_name(delivery.receipt.as_ref()?));
+    let (parent, name) = root.parent_of(&path).ok()?;
+    let is_ours_alone = |folder: &Dir| {
+        folder.stat_self().is_ok_and(|stat| stat.owner == rustix::process::geteuid().as_raw() && stat.mode & 0o022 == 0)
+    };
+    let is_current = delivery_of_receipt(&parent, name).ok()? == Some(delivery.id);
+    (is_current && is_ours_alone(&root) && is_ours_alone(&parent)).then(|| folder.join(&path))
+}
+
 /// The delivery that the report `name` describes. `None` if the file is missing, or is not one of our reports.
 pub fn delivery_of_report(folder: &Dir, name: &OsStr) -> io::Result<Option<Delivery>> {
-    if folder.stat(name)?.is_none_or(|stat| stat.kind != FileKind::File) {
-        return Ok(None);
-    }
-    let mut bytes = Vec::new();
-    match folder.read(name) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => return Ok(None),
-        opened => opened?.0.take(MAX_REPORT_BYTES).read_to_end(&mut bytes)?,
-    };
+    let bytes = read_start(folder, name, MAX_REPORT_BYTES)?;
     Ok(serde_json::from_slice::<Report>(&bytes).ok().and_then(|report| report.delivery))
+}
+
+/// Like [`delivery_of_report`], for a receipt.
+pub fn delivery_of_receipt(folder: &Dir, name: &OsStr) -> io::Result<Option<DeliveryId>> {
+    Ok(receipt::delivery_of(&String::from_utf8_lossy(&read_start(folder, name, receipt::HEAD_BYTES)?)))
+}
+
+/// Returns no bytes for anything but a file that we may read.
+fn read_start(folder: &Dir, name: &OsStr, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if folder.stat(name)?.is_some_and(|stat| stat.kind == FileKind::File) {
+        match folder.read(name) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {}
+            opened => _ = opened?.0.take(limit).read_to_end(&mut bytes)?,
+        }
+    }
+    Ok(bytes)
 }

@@ -149,7 +149,7 @@ impl Handover<'_> {
         let path = escape::unescape_name(&entry.ticket.name);
         let output = plan.output_format();
         let naming = PartNames::new(&path, output, self.filer.inbound.name_rules.checksum.as_ref());
-        let naming = naming.with_content(plan.parts.iter().any(|part| part.kind == PartKind::Content)).with_id(id);
+        let naming = naming.with_content(plan.parts.iter().any(|part| part.kind == PartKind::Content));
         let naming = if is_flat { naming.flat() } else { naming };
         let mut mode = 0o640;
         for part in &mut plan.parts {
@@ -160,11 +160,12 @@ impl Handover<'_> {
                 part.staged = Staged::Numbered(Staged::SECOND_REPORT);
                 from.remove(part.staged.name(id))?;
             } else if let Some(stat) = from.stat(staged)? {
+                // The part that consumers take is the last, so its mode is the one that counts.
                 mode = self.mode_for_own_files(stat);
             } else {
                 continue;
             }
-            part.path = escape::name(naming.path(part.kind));
+            part.path = escape::name(naming.clone().in_destination(part.destination).with_id(id).path(part.kind));
         }
         // The report is synced separately. A failure of the shared syncs here would hide an error in another
         // entry's writes from that entry.
@@ -185,9 +186,10 @@ impl Handover<'_> {
         group.iter().try_for_each(|entry| entry.state.expect_published())?;
         let filed = group.iter().filter_map(|entry| {
             let EntryState::Published(decision) = &entry.state else { return None };
-            let Plan { report, line_end, .. } = &decision.plan;
+            let Plan { report, excerpt, line_end, .. } = &decision.plan;
             Some(NewDelivery {
                 report,
+                excerpt,
                 arrived_at: entry.arrived_at(),
                 has_hook: self.filer.inbound.hooks.command(report.delivery.as_ref()?.outcome).is_some(),
                 is_rows_only: entry.ticket.rows_retry().is_some(),

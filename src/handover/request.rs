@@ -12,9 +12,23 @@ use super::names::{delivery_of_report, report_name};
 use super::refusal::RequestError;
 use super::task::Handover;
 use super::ticket::{Destination, EntryFile, Retry, SourceFile, Ticket, TicketLine, VERSION};
-use crate::ledger::Request;
+use crate::ledger::{DeliverySummary, Request};
 use crate::spool::FileKind;
-use intaked_engine::report::{Delivery, Outcome, Reason, Report, escape};
+use intaked_engine::report::{Delivery, DeliveryId, Outcome, Reason, Release, Report, escape};
+
+/// The request to retry a filed delivery, or with `release` to release it.
+pub fn request_for(old: DeliverySummary, release: Option<Release>) -> Result<Request, RequestError> {
+    match (old.outcome, old.retried_as, &release) {
+        (Outcome::Accepted, ..) | (Outcome::Partial, _, Some(_)) => Err(RequestError::NotQuarantined(old.outcome)),
+        (_, Some(new), _) => Err(RequestError::AlreadyRetried(new)),
+        _ => Ok(Request { id: DeliveryId::generate(), inbound: old.inbound, delivery: old.id, release }),
+    }
+}
+
+/// The request to release a delivery that waits for its turn in a series.
+pub fn gap_release(inbound: &str, waiting: DeliveryId, release: Release) -> Request {
+    Request { id: waiting, inbound: inbound.to_owned(), delivery: waiting, release: Some(release) }
+}
 
 impl Handover<'_> {
     /// If the request is refused, the cause is written to the ledger, where the operator's command polls for it.

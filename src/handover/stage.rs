@@ -1,5 +1,6 @@
 //! The third step: puts every part on the mount of its destination, so that publishing needs only renames.
 
+use std::cell::LazyCell;
 use std::fs::{File, FileTimes, Permissions};
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{PermissionsExt, fchown};
@@ -13,9 +14,10 @@ use super::state::{Decision, Durability, EntryState, OutOfOrder};
 use super::task::Handover;
 use super::ticket::{Destination, EntryFile, Part, PartKind, Plan, Staged, TicketLine};
 use super::validate::CheckedFile;
+use crate::receipt::Receipt;
 use crate::spool::{PendingSyncs, Stat, WriterStatus, check_write_back, failpoint, with_path_context};
 use intaked_engine::OutputFormat;
-use intaked_engine::report::{Delivery, Finding, Outcome, Reason, Report, escape};
+use intaked_engine::report::{Delivery, DeliveryId, Finding, Outcome, Reason, Report, escape};
 
 impl Handover<'_> {
     pub(super) fn stage(&mut self, entry: &mut Entry, mut checked: CheckedFile) -> Result<(), Delay> {
@@ -58,7 +60,9 @@ impl Handover<'_> {
             let staged = match kind {
                 PartKind::Delivered => self.stage_delivered(entry, &checked, destination)?,
                 PartKind::Checksum => self.stage_checksum(entry, destination)?,
-                PartKind::Content | PartKind::Output | PartKind::Rejected | PartKind::Report => kind.into(),
+                // Its name is reserved all the same, so that no earlier list stays beside the new receipt.
+                PartKind::Problems if checked.report.valid => continue,
+                _ => kind.into(),
             };
             parts.push(Part { kind, staged, destination, folder: self.folders.get(destination)?.identity(), path });
         }
@@ -83,6 +87,7 @@ impl Handover<'_> {
             stored_as: String::new(),
             original: entry.ticket.rows_retry().map(|(_, original)| original.path.clone()),
             rejected: None,
+            receipt: None,
             duplicate_of: duplicate.map(|duplicate| duplicate.of),
             retry_of: retry.as_ref().map(|retry| retry.of),
             released: (entry.ticket.gap_release.clone().or(retry.and_then(|retry| retry.release)))
@@ -92,7 +97,9 @@ impl Handover<'_> {
             filed_at: Timestamp::now(),
         });
         let line_end = checked.line_end.filter(|_| outcome != Outcome::Quarantined);
-        let mut plan = Plan { report: checked.report, parts, stale_reports: Vec::new(), line_end };
+        self.stage_receipts(entry, &checked.report, &parts)?;
+        let excerpt = std::mem::take(&mut checked.report.excerpt);
+        let mut plan = Plan { report: checked.report, excerpt, parts, stale_reports: Vec::new(), line_end };
         self.stage_report(&mut plan, self.mode_for_own_files(checked.stat))?;
         let durability = Durability::InMemory;
         let reservation = Some(reservation);
@@ -112,12 +119,17 @@ impl Handover<'_> {
         let path = escape::unescape_name(&entry.ticket.name);
         let plain = PartNames::new(&path, output_format, self.filer.inbound.name_rules.checksum.as_ref())
             .with_content(has_content);
-        let parts = parts_to_publish(entry, outcome, plain.main_part());
+        // A partner may be able to remove what is staged in `receipts`, which makes the entry start over. So
+        // those parts come first, when nothing else is published yet.
+        let receipts = [PartKind::Problems, PartKind::Receipt].map(|kind| (kind, Destination::Receipts));
+        let mut parts = if self.filer.inbound.paths.receipts.is_some() { receipts.to_vec() } else { Vec::new() };
+        parts.extend(parts_to_publish(entry, outcome, plain.main_part()));
         let mut named = Vec::new();
         // Names are chosen for each destination separately, so that yesterday's file in `originals` does not
         // force an id into the name of today's output.
         for same_destination in parts.chunk_by(|(_, a), (_, b)| a == b) {
-            let naming = self.choose_name(plain.clone(), same_destination, reservation)?;
+            let naming =
+                self.choose_name(plain.clone().in_destination(same_destination[0].1), same_destination, reservation)?;
             for &(kind, destination) in same_destination {
                 named.push((kind, destination, escape::name(naming.path(kind))));
             }
@@ -134,6 +146,7 @@ impl Handover<'_> {
         delivery.stored_as =
             path(PartKind::Output).or(path(PartKind::Content)).or(path(PartKind::Delivered)).unwrap_or_default();
         delivery.rejected = path(PartKind::Rejected);
+        delivery.receipt = path(PartKind::Receipt);
         if let Some(output) = output {
             output.name.clone_from(&delivery.stored_as);
         }
@@ -143,13 +156,27 @@ impl Handover<'_> {
         let id = delivery.id;
         let mut bytes = serde_json::to_vec_pretty(&plan.report)?;
         bytes.push(b'\n');
-        for part in plan.parts.iter().filter(|part| part.kind == PartKind::Report) {
-            let folder = self.folders.get(part.destination)?;
-            let name = part.staged.name(id);
-            let file = folder.create(&name, mode)?;
-            folder.write(&name, &file, &bytes)?;
-            self.syncs.add_file(&folder, file);
-        }
+        let mut reports = plan.parts.iter().filter(|part| part.kind == PartKind::Report);
+        reports.try_for_each(|part| self.stage_bytes(id, part, &bytes, mode))
+    }
+
+    fn stage_receipts(&mut self, entry: &Entry, report: &Report, parts: &[Part]) -> io::Result<()> {
+        // The partner is neither its owner nor, as a rule, in its group. The folder's mode decides who gets to it.
+        const MODE: u32 = 0o644;
+        let receipt = LazyCell::new(|| Receipt::new(report));
+        parts.iter().try_for_each(|part| match part.kind {
+            PartKind::Receipt => self.stage_bytes(entry.id(), part, receipt.page().as_bytes(), MODE),
+            PartKind::Problems => self.stage_bytes(entry.id(), part, &receipt.problems_csv(), MODE),
+            _ => Ok(()),
+        })
+    }
+
+    fn stage_bytes(&mut self, id: DeliveryId, part: &Part, bytes: &[u8], mode: u32) -> io::Result<()> {
+        let folder = self.folders.get(part.destination)?;
+        let name = part.staged.name(id);
+        let file = folder.create(&name, mode)?;
+        folder.write(&name, &file, bytes)?;
+        self.syncs.add_file(&folder, file);
         Ok(())
     }
 
@@ -245,7 +272,8 @@ impl Handover<'_> {
     pub(super) fn clear_staged(&mut self, entry: &Entry) -> io::Result<()> {
         let destinations = [Destination::Accepted, Destination::Quarantine]
             .into_iter()
-            .chain(self.filer.inbound.paths.originals.as_ref().map(|_| Destination::Originals));
+            .chain(self.filer.inbound.paths.originals.as_ref().map(|_| Destination::Originals))
+            .chain(self.filer.inbound.paths.receipts.as_ref().map(|_| Destination::Receipts));
         for destination in destinations {
             let folder = match self.folders.get(destination) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,

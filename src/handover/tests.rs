@@ -67,7 +67,7 @@ impl Fixture {
         let accepted = destinations.path().join("accepted");
         let originals = destinations.path().join("originals");
         let config = format!(
-            "state = 'state'\n[[inbound]]\nname = 'a'\npath = 'in'\naccepted = {accepted:?}\noriginals = {originals:?}\nquarantine = 'quarantine'
+            "state = 'state'\n[[inbound]]\nname = 'a'\npath = 'in'\naccepted = {accepted:?}\noriginals = {originals:?}\nquarantine = 'quarantine'\nreceipts = 'outbox'
              settle = '0s'\nmarker = 'READY'\nchecksum = '{{name}}.sha256'\nprofile = 'plain.json'
              series = [{{ match = 's*', number = {{ name = 's(.)' }} }}]
              route = [{{ match = 'mixed*', profile = 'reject.json' }},
@@ -187,6 +187,9 @@ impl Fixture {
             [MIXED, BAD],
             "{case:?}"
         );
+        let receipts = "bad.csv.problems.csv bad.csv.receipt.html good.csv.receipt.html \
+                        mixed.csv.problems.csv mixed.csv.receipt.html";
+        assert_eq!(self.names("outbox".as_ref()).join(" "), receipts, "{case:?}");
         assert!(self.unsynced.borrow().iter().all(|file| file.metadata().unwrap().nlink() == 0), "{case:?}");
         let history = self.ledger.history(&crate::ledger::HistoryFilter { limit: 10, ..Default::default() }).unwrap();
         assert!(history.len() == 3 && self.logged.get() >= 3, "{case:?}");

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ledger::LineEnd;
 use crate::spool::{FileStamp, FolderId};
-use intaked_engine::report::{DeliveryId, Reason, Release, Report, SeriesPlace};
+use intaked_engine::report::{DeliveryId, Excerpt, Reason, Release, Report, SeriesPlace};
 
 /// Version 2 only added keys and lines, so a ticket of version 1 reads as it is.
 pub const VERSION: u32 = 2;
@@ -122,6 +122,8 @@ pub enum EntryFile {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub report: Report,
+    #[serde(default, skip_serializing_if = "Excerpt::is_empty")]
+    pub excerpt: Excerpt,
     pub parts: Vec<Part>,
     /// The paths at which the previous plan may have left its report.
     #[serde(rename = "outdated", default, skip_serializing_if = "Vec::is_empty")]
@@ -164,20 +166,25 @@ pub enum PartKind {
     Output,
     Rejected,
     Report,
+    Receipt,
+    /// The receipt's `problems.csv`.
+    Problems,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Destination {
     Accepted,
     Quarantine,
     Originals,
+    Receipts,
 }
 
 impl Staged {
     /// The number of a report that replaces the first one.
     pub const SECOND_REPORT: u8 = 5;
-    pub const HIGHEST_NUMBER: u8 = 6;
+    pub const HIGHEST_NUMBER: u8 = 8;
 
     pub fn name(self, id: DeliveryId) -> String {
         match self {
@@ -205,6 +212,8 @@ impl From<PartKind> for Staged {
             PartKind::Rejected => 3,
             PartKind::Report => 4,
             PartKind::Content => 6,
+            PartKind::Receipt => 7,
+            PartKind::Problems => 8,
         })
     }
 }

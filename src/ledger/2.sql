@@ -87,6 +87,43 @@ CREATE TABLE series (
     PRIMARY KEY (inbound, glob, sequence)
 ) STRICT, WITHOUT ROWID;
 
+-- The bad rows that receipts and the console show.
+CREATE TABLE excerpts (id TEXT PRIMARY KEY, excerpt TEXT NOT NULL) STRICT;
+
+-- The hooks that have succeeded.
+CREATE TABLE finished_hooks (id TEXT PRIMARY KEY, attempts INTEGER NOT NULL, finished_at INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+
+-- The deliveries of each local day, so that neither a chart nor a search by day reads them all.
+CREATE TABLE daily_counts (
+    day TEXT NOT NULL,
+    inbound TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    deliveries INTEGER NOT NULL,
+    first_sequence INTEGER NOT NULL,
+    last_sequence INTEGER NOT NULL,
+    PRIMARY KEY (day, inbound, outcome)
+) STRICT, WITHOUT ROWID;
+INSERT INTO daily_counts
+SELECT date(filed_at / 1000, 'unixepoch', 'localtime'), inbound, outcome, count(*), min(sequence), max(sequence)
+FROM deliveries GROUP BY 1, 2, 3;
+CREATE TRIGGER count_delivery AFTER INSERT ON deliveries BEGIN
+    INSERT INTO daily_counts
+    VALUES (date(new.filed_at / 1000, 'unixepoch', 'localtime'), new.inbound, new.outcome, 1, new.sequence, new.sequence)
+    ON CONFLICT DO UPDATE SET deliveries = deliveries + 1, last_sequence = new.sequence;
+END;
+
+-- The console's users. `inbounds` is a JSON array, which is empty for a user who sees all.
+CREATE TABLE users (
+    name TEXT PRIMARY KEY,
+    role TEXT NOT NULL,
+    inbounds TEXT NOT NULL,
+    password_hash TEXT,
+    secret TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Only the hash of a session's token is stored, so that a copy of the ledger lets nobody in.
+CREATE TABLE sessions (token_sha256 TEXT PRIMARY KEY, user_name TEXT NOT NULL, expires_at INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+
 -- The report of a retry of rejected rows that filed nothing.
 ALTER TABLE requests ADD COLUMN report TEXT;
 

@@ -1,72 +1,17 @@
-//! Filed deliveries: recording them, and finding them again.
+//! Filed deliveries: recording them, and what filing needs to know of earlier ones.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::error::Result;
 use super::store::Ledger;
-use super::value::{Params, Row, ToSql};
-use intaked_engine::report::{DeliveryId, Outcome, Reason, Report};
-
-const SELECT_SUMMARY: &str = "SELECT id, inbound, name, outcome, reason, size, sha256, records, findings, filed_at,
-                              retried_as, rows_only FROM deliveries";
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct DeliverySummary {
-    pub id: DeliveryId,
-    pub inbound: String,
-    pub file: String,
-    pub outcome: Outcome,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<Reason>,
-    pub size: u64,
-    pub sha256: Option<String>,
-    pub records: u64,
-    pub findings: u64,
-    pub filed_at: Timestamp,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub retried_as: Option<DeliveryId>,
-    /// Whether this is a retry of another delivery's rejected rows.
-    #[serde(skip)]
-    pub is_rows_only: bool,
-}
-
-impl DeliverySummary {
-    fn read(row: &mut Row) -> Result<Self> {
-        Ok(Self {
-            id: row.take()?,
-            inbound: row.take()?,
-            file: row.take()?,
-            outcome: row.take()?,
-            reason: row.take()?,
-            size: row.take()?,
-            sha256: row.take()?,
-            records: row.take()?,
-            findings: row.take()?,
-            filed_at: row.take()?,
-            retried_as: row.take()?,
-            is_rows_only: row.take::<u32>()? != 0,
-        })
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct HistoryFilter {
-    pub inbound: Option<String>,
-    pub outcome: Option<Outcome>,
-    pub reason: Option<Reason>,
-    /// A glob, in any letter case.
-    pub file: Option<String>,
-    pub sha256: Option<String>,
-    pub since: Option<Timestamp>,
-    pub until: Option<Timestamp>,
-    pub limit: u32,
-}
+use super::value::{Params, Row};
+use intaked_engine::report::{DeliveryId, Excerpt, Outcome, Report};
 
 /// A delivery to be recorded.
 pub struct NewDelivery<'a> {
     pub report: &'a Report,
+    pub excerpt: &'a Excerpt,
     /// When the upload ended.
     pub arrived_at: Timestamp,
     pub has_hook: bool,
@@ -93,7 +38,7 @@ impl Ledger {
     pub fn record<'a>(&self, filed: impl IntoIterator<Item = NewDelivery<'a>>) -> Result<()> {
         self.transaction(|database| {
             let run = |sql, params: Params<'_>| database.execute(sql, params);
-            for NewDelivery { report, arrived_at, has_hook, is_rows_only, line_end } in filed {
+            for NewDelivery { report, excerpt, arrived_at, has_hook, is_rows_only, line_end } in filed {
                 let Some(delivery) = &report.delivery else { continue };
                 let file = &report.file;
                 let id = delivery.id;
@@ -121,6 +66,9 @@ impl Ledger {
                     continue;
                 }
                 run("INSERT INTO reports VALUES (?, ?)", &[&id, &report])?;
+                if !excerpt.is_empty() {
+                    run("INSERT INTO excerpts VALUES (?, ?)", &[&id, &excerpt])?;
+                }
                 if has_hook {
                     let sql = "INSERT INTO hooks (id, inbound, sequence)
                                SELECT id, inbound, sequence FROM deliveries WHERE id = ?";
@@ -194,60 +142,13 @@ impl Ledger {
         Ok(self.row(sql, &[&id, &path], |_| Ok(()))?.is_some())
     }
 
-    /// The deliveries that match `filter`, the newest first.
-    pub fn history(&self, filter: &HistoryFilter) -> Result<Vec<DeliverySummary>> {
-        fn clause<'a, T: ToSql>(sql: &'a str, value: &'a Option<T>) -> Option<(&'a str, &'a dyn ToSql)> {
-            value.as_ref().map(|value| (sql, value as _))
-        }
-        // SQLite uses the name index for a case-insensitive glob only if the query also gives the range of
-        // the glob's literal prefix.
-        let name_prefix = filter.file.as_deref().and_then(|glob| glob.split(['*', '?', '[']).next());
-        let name_upper_bound = name_prefix.map(|start| format!("{start}{}", char::MAX));
-        let clauses = [
-            clause("inbound = ?", &filter.inbound),
-            clause("outcome = ?", &filter.outcome),
-            clause("reason = ?", &filter.reason),
-            clause("lower(name) GLOB lower(?)", &filter.file),
-            clause("name >= ? COLLATE NOCASE", &name_prefix),
-            clause("name < ? COLLATE NOCASE", &name_upper_bound),
-            clause("sha256 = ?", &filter.sha256),
-            clause("received_at >= ?", &filter.since),
-            clause("received_at < ?", &filter.until),
-        ];
-        let (mut conditions, mut values): (Vec<_>, Vec<_>) = clauses.into_iter().flatten().unzip();
-        // SQLite uses the small partial index `deliveries_not_accepted` only if the query repeats that
-        // index's condition.
-        let excludes_accepted =
-            filter.reason.is_some() || filter.outcome.is_some_and(|outcome| outcome != Outcome::Accepted);
-        conditions.push(if excludes_accepted { "outcome != 'accepted'" } else { "true" });
-        values.push(&filter.limit);
-        let index = match filter {
-            HistoryFilter { sha256: Some(_), .. } => "INDEXED BY deliveries_by_hash",
-            _ if excludes_accepted => "INDEXED BY deliveries_not_accepted",
-            HistoryFilter { since: Some(_), .. } => "INDEXED BY deliveries_by_time",
-            HistoryFilter { file: Some(_), .. } => "INDEXED BY deliveries_by_name",
-            HistoryFilter { until: Some(_), .. } => "INDEXED BY deliveries_by_time",
-            _ => "",
-        };
-        let find = |source: &str| -> Result<Vec<DeliverySummary>> {
-            let conditions = conditions.join(" AND ");
-            let found = format!("SELECT sequence FROM {source} WHERE {conditions} ORDER BY sequence DESC LIMIT ?");
-            self.rows(
-                &format!("{SELECT_SUMMARY} WHERE sequence IN ({found}) ORDER BY sequence DESC"),
-                &values,
-                DeliverySummary::read,
-            )
-        };
-        // If most deliveries match the filter, its index would make SQLite sort them all. The newest rows are
-        // tried first, as they usually fill the limit.
-        let recent = find("(SELECT * FROM deliveries ORDER BY sequence DESC LIMIT 5000)")?;
-        if recent.len() == filter.limit as usize { Ok(recent) } else { find(&format!("deliveries {index}")) }
-    }
-
-    /// The first few deliveries whose id starts with `prefix`.
-    pub fn deliveries_with_id_prefix(&self, prefix: &str) -> Result<Vec<DeliverySummary>> {
-        let sql = format!("{SELECT_SUMMARY} WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT 5");
-        self.rows(&sql, &[&prefix.to_ascii_uppercase()], DeliverySummary::read)
+    /// The report with its excerpt.
+    pub fn full_report(&self, id: DeliveryId) -> Result<Option<Report>> {
+        let sql = "SELECT report, excerpt FROM reports LEFT JOIN excerpts USING (id) WHERE id = ?";
+        self.row(sql, &[&id], |row| {
+            let report = row.take()?;
+            Ok(Report { excerpt: row.take::<Option<_>>()?.unwrap_or_default(), ..report })
+        })
     }
 
     pub fn report(&self, id: DeliveryId) -> Result<Option<Report>> {

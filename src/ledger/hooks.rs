@@ -124,7 +124,17 @@ impl Ledger {
     }
 
     pub fn hook_succeeded(&self, delivery: DeliveryId) -> Result<()> {
-        self.execute("DELETE FROM hooks WHERE id = ?", &[&delivery])
+        self.transaction(|database| {
+            let sql = "INSERT OR REPLACE INTO finished_hooks SELECT id, attempts + 1, ? FROM hooks WHERE id = ? AND expected IS NULL";
+            database.execute(sql, &[&Timestamp::now(), &delivery])?;
+            database.execute("DELETE FROM hooks WHERE id = ?", &[&delivery]).map(drop)
+        })
+    }
+
+    /// When the delivery's hook succeeded, and at which attempt.
+    pub fn finished_hook(&self, delivery: DeliveryId) -> Result<Option<(Timestamp, u32)>> {
+        let sql = "SELECT finished_at, attempts FROM finished_hooks WHERE id = ?";
+        self.row(sql, &[&delivery], |row| Ok((row.take()?, row.take()?)))
     }
 
     pub fn hook_failed(&self, delivery: DeliveryId, cause: &str, wait: Duration) -> Result<()> {

@@ -5,17 +5,21 @@
 mod deliveries;
 mod error;
 mod expectations;
+mod history;
 mod hooks;
 mod requests;
 mod series;
 mod sqlite;
 mod store;
 mod unlogged;
+mod users;
 mod value;
 
-pub use self::deliveries::{DeliverySummary, HistoryFilter, LineEnd, NewDelivery};
+pub use self::deliveries::{LineEnd, NewDelivery};
 pub use self::error::LedgerError;
 pub use self::expectations::DeadlineCursor;
+pub use self::history::{DailyCount, DeliverySummary, HistoryFilter};
 pub use self::hooks::{DroppedHook, MissedDeadline, PendingHook};
 pub use self::requests::{Request, RequestFailure};
 pub use self::store::Ledger;
+pub use self::users::{Role, User};

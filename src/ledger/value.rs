@@ -1,7 +1,8 @@
 //! How Rust values are stored: each is a null, an integer or a text.
 
-use intaked_engine::report::{DeliveryId, Outcome, Reason, Release, Report};
+use intaked_engine::report::{DeliveryId, Excerpt, Outcome, Reason, Release, Report};
 use jiff::Timestamp;
+use jiff::civil::Date;
 
 use super::error::{LedgerError, Result};
 
@@ -115,8 +116,8 @@ macro_rules! stored_as_text {
 }
 
 stored_as_integer!(i64, u32, u64);
-stored_as_text!(ToString::to_string, str::parse; String, DeliveryId, Outcome, Reason);
-stored_as_text!(to_json, serde_json::from_str; Report, Release);
+stored_as_text!(ToString::to_string, str::parse; String, DeliveryId, Outcome, Reason, Date);
+stored_as_text!(to_json, serde_json::from_str; Report, Release, Excerpt, Vec<String>);
 
 fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("its maps have string keys")

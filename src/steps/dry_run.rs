@@ -18,6 +18,7 @@ impl Steps {
         }
         let never = AtomicBool::new(false);
         let (name, stop) = (job.name.unwrap_or_default(), job.cancel.unwrap_or(&never));
+        let hides_values = job.hides_values;
         let create = &mut |_| tempfile::tempfile();
         let mut result = self.run(file, Context { max_size: job.max_size, stop, is_released, create })?;
         let mut checked = match &result.content {
@@ -26,6 +27,9 @@ impl Steps {
             None => intaked_engine::check(profile, &mut file, job),
         };
         result.refusal.take_if(|_| is_released && result.reaches_profile);
+        if hides_values {
+            result.hide_messages();
+        }
         result.add_to(&mut checked.report);
         file.rewind()?;
         let sha256 = Some(intaked_engine::hash(file, stop)?);

@@ -62,6 +62,10 @@ impl Pgp {
         !self.files.secret.is_empty()
     }
 
+    pub fn verifies(&self) -> bool {
+        !self.files.signers.is_empty()
+    }
+
     fn keyring(&self, stop: &AtomicBool) -> io::Result<Arc<Keyring>> {
         let mut slot = self.keyring.lock();
         match &*slot {

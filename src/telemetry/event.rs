@@ -51,7 +51,7 @@ impl HookSubject<'_> {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
-    DaemonReady { inbounds: usize },
+    DaemonReady { inbounds: usize, console: Option<&'a str> },
     DaemonReloaded { inbounds: usize },
     DaemonReloadFailed { cause: &'a str },
     DaemonStopped,
@@ -106,8 +106,14 @@ impl Event<'_> {
         let line = |level, event, message: String, fields| LogLine { level, event, message, fields };
         let no_fields = LogFields::default();
         match self {
-            Self::DaemonReady { inbounds } => {
-                line(Level::INFO, "daemon.ready", format!("watching {}", counted(inbounds, "inbound")), no_fields)
+            Self::DaemonReady { inbounds, console } => {
+                let console = console.map(|url| format!("; the console is at {url}")).unwrap_or_default();
+                line(
+                    Level::INFO,
+                    "daemon.ready",
+                    format!("watching {}{console}", counted(inbounds, "inbound")),
+                    no_fields,
+                )
             }
             Self::DaemonReloaded { inbounds } => {
                 let message = format!("reloaded; watching {}", counted(inbounds, "inbound"));

@@ -19,9 +19,10 @@ use intaked_engine::report::{Delivery, Outcome, Reason};
 type Labels = Vec<(&'static str, String)>;
 
 /// The state of one inbound.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Health {
-    pub unavailable: bool,
+    /// Why its folder cannot be watched.
+    pub unavailable: Option<String>,
     pub backlog: usize,
     /// When the oldest file of the backlog began to wait.
     pub oldest: Option<Instant>,
@@ -126,7 +127,7 @@ pub fn encode() -> Result<String, std::fmt::Error> {
 
     type Reading = fn(&Health) -> f64;
     let gauges: [(_, _, Reading); 8] = [
-        ("inbound_up", "Whether the inbound can be watched", |health| f64::from(!health.unavailable)),
+        ("inbound_up", "Whether the inbound can be watched", |health| f64::from(health.unavailable.is_none())),
         ("backlog_files", "Files that are not filed yet", |health| health.backlog as f64),
         ("backlog_oldest_age_seconds", "How long the oldest has waited", |health| {
             health.oldest.map_or(0.0, |since| since.elapsed().as_secs_f64())

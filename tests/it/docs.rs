@@ -15,6 +15,7 @@ pub fn shell(script: &str, folder: &Path) -> Ran {
 fn pages() -> Vec<(String, String)> {
     let paths = project("docs").read_dir().unwrap().map(|entry| entry.unwrap().path()).chain([project("README.md")]);
     paths
+        .filter(|path| path.extension() == Some("md".as_ref()))
         .map(|path| (path.file_name().unwrap().to_str().unwrap().to_owned(), std::fs::read_to_string(path).unwrap()))
         .collect()
 }
@@ -62,6 +63,8 @@ fn each_pages_commands_print_what_it_says() {
 fn the_readmes_daemon_files_the_file_that_it_shows() {
     let (readme, site) = (std::fs::read_to_string(project("README.md")).unwrap(), Site::new(""));
     run(Command::new("cp").arg("-r").args(["config", "fixtures"].map(project)).arg(site.path(""))).ok();
+    // The reader's own daemon may have the console's port.
+    site.write("config/intaked.toml", site.read("config/intaked.toml").replace("9848", &free_port().to_string()));
     let command = |start: &str| readme.lines().find_map(|line| line.strip_prefix(start)).unwrap();
     let arguments = command("$ cargo run --release -- ").split(' ');
     let _daemon = Daemon(

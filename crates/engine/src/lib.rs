@@ -39,4 +39,6 @@ pub use format::archive::{Archive, UnpackLimit};
 pub use format::container::{Cancelled, hash};
 pub use format::encoding::{Encoding, decode};
 pub use format::fixed::Framing;
-pub use profile::{Format, OutputFormat, Problems, Profile, ProfileSource};
+pub use profile::{
+    ColumnSpecification, Format, OutputFormat, Problems, Profile, ProfileSource, RecordSpecification, Specification,
+};

@@ -37,7 +37,7 @@ pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut retries_all:
                 metrics::update(&job_inbound.name, |health| health.pending_hooks = pending);
             }
             let Some(hook) = hook else { return Ok(None) };
-            Ok::<_, io::Error>(Some((ledger.report(hook.delivery)?, hook)))
+            Ok::<_, io::Error>(Some((ledger.full_report(hook.delivery)?, hook)))
         });
         let (report, hook) = match next_hook.await? {
             Some((report, hook)) if is_due(hook.due) => (report, hook),
@@ -49,7 +49,9 @@ pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut retries_all:
             && let Some(command) = command(&inbound.hooks, subject)
         {
             let (job_inbound, job_report, missed) = (Arc::clone(&inbound), report.clone(), hook.missed.clone());
-            let variables = run_blocking(move || environment::of_hook(&job_inbound, job_report, missed)).await;
+            let state_dir = Arc::clone(&shared.state_dir);
+            let variables =
+                run_blocking(move || environment::of_hook(&job_inbound, &state_dir, job_report, missed)).await;
             result = process::run(command, variables, &inbound, &shared.state_dir).await;
             if let Err(cause) = &result {
                 Event::HookFailed { subject, attempt: hook.attempts + 1, cause }.emit();

@@ -8,9 +8,9 @@ use intaked_engine::report::DeliveryId;
 use tokio::task::JoinSet;
 
 use crate::config::Inbound;
-use crate::daemon::deadlines::DeadlineStatus;
 use crate::daemon::shared::{OpenResult, RunMode, RunSummary, Shared};
 use crate::handover::TaskResult;
+use crate::monitor::deadlines::DeadlineStatus;
 use crate::watch::scan::Observation;
 use crate::watch::{Lane, Name};
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::context::{JobResult, RunnerContext};
-use crate::daemon::notes::{self, Note};
 use crate::daemon::unfinished::{DelayedEntries, DelayedEntry};
+use crate::monitor::notes::{self, Note};
 use crate::spool::FileStamp;
 use crate::telemetry::{Event, UnfiledDetails, metrics};
 use crate::watch::{Name, Tracker};

@@ -235,7 +235,7 @@ impl Scanner {
         if self.is_unavailable != cause.is_some() {
             self.is_unavailable = cause.is_some();
             let inbound = &context.inbound.name;
-            metrics::update(inbound, |health| health.unavailable = cause.is_some());
+            metrics::update(inbound, |health| health.unavailable = cause.map(String::from));
             match cause {
                 Some(cause) => Event::InboundUnavailable { inbound, cause }.emit(),
                 None => Event::InboundRecovered { inbound }.emit(),

@@ -9,9 +9,10 @@ use jiff::Timestamp;
 
 use super::context::{JobResult, RunnerContext};
 use super::schedule::ScheduledJob;
-use crate::daemon::deadlines::{DeadlineCheck, DeadlineStatus};
-use crate::daemon::{hooks, unfiled};
+use crate::daemon::hooks;
 use crate::handover;
+use crate::monitor::deadlines::{DeadlineCheck, DeadlineStatus};
+use crate::monitor::unfiled;
 use crate::telemetry::metrics;
 
 /// The wall clock can jump, so a wait for a deadline is split into steps no longer than this. It is also the

@@ -1,8 +1,10 @@
 //! What the tests share.
 
+mod client;
 mod gnupg;
 mod mounts;
 mod site;
+mod webdriver;
 
 use std::fs;
 use std::io::{Read, Write};
@@ -13,9 +15,11 @@ use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+pub use self::client::{Client, PASSWORD};
 pub use self::gnupg::Gnupg;
 pub use self::mounts::{FlakyDisk, Mount, bindfs};
 pub use self::site::{Daemon, Site};
+pub use self::webdriver::Browser;
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);

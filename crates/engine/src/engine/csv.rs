@@ -176,6 +176,17 @@ impl RecordReader for CsvReader<'_> {
         Ok(tokenizer.position().1)
     }
 
+    fn values(&self, chunk: &Decoded<'_>, raw: Range<usize>, layout: &TypeLayout) -> Vec<String> {
+        let (text, mut fields) = (&chunk.text[raw], Vec::new());
+        let _ = Tokenizer::new(text.as_bytes(), &self.dialect, &Ending::End).next(&mut fields);
+        let values = self.dialect.values(text, &fields);
+        layout.fields.iter().map(|field| values.get(field.span.clone()).unwrap_or_default().concat()).collect()
+    }
+
+    fn has_multi_line_rows(&self) -> bool {
+        self.sheet.is_none()
+    }
+
     fn delimiter(&self) -> Option<u8> {
         let delimiter = self.sheet.as_ref().map_or(&self.dialect.delimiter, |sheet| &sheet.stated_delimiter);
         <[u8; 1]>::try_from(delimiter.as_bytes()).ok().map(|[byte]| byte)

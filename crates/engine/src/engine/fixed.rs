@@ -347,6 +347,12 @@ impl RecordReader for FixedReader<'_> {
         if let Ending::Broken(failure) = ending { Err(ReadError::new(failure.clone(), line)) } else { Ok(line) }
     }
 
+    fn values(&self, chunk: &Decoded<'_>, raw: Range<usize>, layout: &TypeLayout) -> Vec<String> {
+        let mut offsets = Vec::new();
+        let view = self.fields.view(&chunk.bytes[raw.clone()], chunk.text, raw.start, &mut offsets);
+        layout.fields.iter().zip(&layout.record.columns).map(|column| self.fields.text(view, column)).collect()
+    }
+
     /// The record as text if it is text, and otherwise in hexadecimal.
     fn raw_text<'b>(&self, bytes: &'b [u8]) -> Cow<'b, str> {
         self.fields.text_or_hex(bytes).into()

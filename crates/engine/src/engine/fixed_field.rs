@@ -115,6 +115,12 @@ impl FieldReader {
         error.is_none() && condition.is_met_by(columns, text, cell.state(), None)
     }
 
+    pub fn text(&self, view: View<'_, '_>, column: (&FieldLayout, &Column)) -> String {
+        let mut written = String::new();
+        let (cell, _) = self.cell(view, column, CellWriter::detached(&mut written, &mut Values::default()));
+        Texts { input: view.chunk, written: &written }.text(cell).to_owned()
+    }
+
     /// The cell, and what is wrong with it if it is a stored number that cannot be read.
     #[inline(always)]
     pub fn cell(

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 
 use super::checker::CheckedBatch;
 use super::collector::{Collector, RecordPath};
+use super::excerpt::ExcerptWriter;
 use super::job::Verdict;
 use super::plan::Plan;
 use super::preamble::Preamble;
@@ -26,6 +27,7 @@ pub struct Merger<'a> {
     plan: &'a Plan<'a>,
     reader: &'a dyn RecordReader,
     collector: Collector<'a>,
+    excerpt: ExcerptWriter<'a>,
     has_header: bool,
     ends_with_line_end: bool,
     /// A footer that runs to the end of the file has begun.
@@ -49,12 +51,15 @@ impl<'a> Merger<'a> {
         keys: &'a mut SeenKeys,
         rejected: Option<RejectedWriter<'a>>,
     ) -> (Self, Source<'s>) {
+        let numbers_rows = reader.has_multi_line_rows() && plan.selection.is_none();
+        let excerpt = ExcerptWriter::new(plan.table, reader, numbers_rows.then_some(has_header.into()), report.records);
         let mut collector = Collector::new(report, &plan.budget, RecordPath::Under(reader.path_segment()), line);
         collector.cells = reader.cell_names();
         let merger = Self {
             plan,
             reader,
             collector,
+            excerpt,
             has_header,
             ends_with_line_end,
             is_in_footer: false,
@@ -97,12 +102,14 @@ impl<'a> Merger<'a> {
             self.first_value = self.find_first_value(chunk.text, checked);
         }
         self.write_rejected(chunk, checked)?;
+        self.excerpt.add(chunk, checked, &mut self.collector);
         self.collector.add(&self.plan.table.book, &mut checked.faults, checked.total.into(), checked.skipped);
         self.collect_header_faults();
 
         let Some(lines) = checked.chunk.end.take() else { return Ok(()) };
         self.has_header |= checked.chunk.has_header;
         self.ends_with_line_end = checked.chunk.ends_with_line_end.unwrap_or(self.ends_with_line_end);
+        self.excerpt.end_chunk(self.collector.report.records);
         self.is_in_footer = checked.chunk.is_in_footer;
         Ok(self.collector.end_chunk(lines)?)
     }

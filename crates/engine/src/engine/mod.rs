@@ -13,6 +13,7 @@ mod check;
 mod checker;
 mod collector;
 mod csv;
+mod excerpt;
 mod file;
 mod fixed;
 mod fixed_field;

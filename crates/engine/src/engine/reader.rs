@@ -1,10 +1,12 @@
 //! What a tabular format does to turn a chunk into rows.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::checker::Checker;
 use crate::format::footer::LineFormat;
 use crate::format::source::{Ending, ReadError, as_text};
+use crate::profile::table::TypeLayout;
 
 /// A chunk of whole records, as bytes and as text.
 #[derive(Clone)]
@@ -44,6 +46,14 @@ pub trait RecordReader: LineFormat + Sync {
     /// Hands each record to `checker`, and returns the number of lines. After an error, the records
     /// before it still count, and nothing after it is read.
     fn read(&self, chunk: &Decoded<'_>, checker: &mut Checker<'_>) -> Result<u32, ReadError>;
+
+    /// For each of the layout's columns, its text in the record at `raw`, which has been read as of that type.
+    fn values(&self, chunk: &Decoded<'_>, raw: Range<usize>, layout: &TypeLayout) -> Vec<String>;
+
+    /// Whether a record can take several lines, and still be one row in a spreadsheet.
+    fn has_multi_line_rows(&self) -> bool {
+        false
+    }
 
     /// A record as the file of rejected rows shows it.
     fn raw_text<'b>(&self, bytes: &'b [u8]) -> Cow<'b, str> {

@@ -135,6 +135,9 @@ impl SetPass<'_, '_, '_> {
             // The set's report cannot list them anyway.
             report.findings.truncate((10 * MAX_LISTED).saturating_sub(listed).max(1));
             report.warnings.truncate((10 * MAX_LISTED).saturating_sub(listed).max(1));
+            if listed >= MAX_LISTED {
+                report.excerpt.tables.clear();
+            }
             listed += report.findings.len() + report.warnings.len();
             reports.push((index, report));
         }
@@ -178,6 +181,9 @@ fn add_member(name: &str, own: Report, is_read: bool, report: &mut Report) {
         |finding: Finding| Finding { message: in_member(&finding.message), member: Some(name.clone()), ..finding };
     for (rule, count) in &own.findings_by_rule {
         report.count(rule, *count);
+    }
+    if report.findings.len() < MAX_LISTED {
+        report.excerpt.add_member(&name, own.excerpt);
     }
     report.warning_count += own.warning_count;
     for (list, more) in [(&mut report.findings, own.findings), (&mut report.warnings, own.warnings)] {

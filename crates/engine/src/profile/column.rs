@@ -77,7 +77,8 @@ impl Compiler<'_> {
         );
         let missing = spec.missing_values.as_ref().or(profile.missing_values.as_ref()).cloned().unwrap_or_default();
         let output_type = output_type::of_column(spec, &rules);
-        (Column { name, rules, numbers, missing, output_type }, actions)
+        let (description, message) = (spec.description.clone(), spec.message.clone());
+        (Column { name, description, message, rules, numbers, missing, output_type }, actions)
     }
 
     pub fn conditions(&mut self, pointer: &str, specs: Option<&Conditions>, record: &RecordType) -> Vec<Condition> {
@@ -96,8 +97,11 @@ impl Compiler<'_> {
             || spec.implied_decimals.is_some();
         let has_reading_keys =
             spec.missing_values.is_some() || spec.trim.is_some() || spec.computed.is_some() || spec.actions.is_some();
-        let has_reporting_keys =
-            spec.name.is_some() || spec.severity.is_some() || spec.sensitive.is_some() || spec.equals.is_some();
+        let has_reporting_keys = spec.name.is_some()
+            || spec.message.is_some()
+            || spec.severity.is_some()
+            || spec.sensitive.is_some()
+            || spec.equals.is_some();
         if has_fixed_width_keys(spec)
             || has_header_keys(spec)
             || has_number_format

@@ -7,6 +7,7 @@ mod century;
 mod column;
 mod compile_table;
 mod compiler;
+mod describe;
 mod document;
 mod formats;
 mod layout;
@@ -14,6 +15,7 @@ mod literal;
 mod lookup;
 mod output_type;
 mod pipeline;
+mod plain_words;
 mod problem;
 mod records;
 pub(crate) mod schema;
@@ -21,6 +23,7 @@ pub(crate) mod set;
 mod set_spec;
 mod source;
 mod spec;
+mod specification;
 pub(crate) mod table;
 mod totals;
 
@@ -28,6 +31,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::compiler::Compiler;
+pub(crate) use self::describe::wordings;
 use self::document::Document;
 use self::formats::FormatSpec;
 pub use self::formats::{Format, OutputFormat};
@@ -38,11 +42,12 @@ pub use self::source::ProfileSource;
 use self::source::Resources;
 pub(crate) use self::spec::SheetSpec;
 use self::spec::{ExtraColumns, ProfileSpec, RecordsSpec};
+pub use self::specification::{ColumnSpecification, RecordSpecification, Specification};
 use self::table::Table;
 use crate::format::archive::Archive;
 use crate::format::encoding::Encoding;
 use crate::format::json;
-use crate::report::{Failure, FailureKind, ProfileFacts, escape};
+use crate::report::{Failure, FailureKind, ProfileFacts, counted, escape};
 use crate::rules::pattern::Pattern;
 
 /// What a delivery must look like. Loading compiles it once; it then checks any number of files,
@@ -51,6 +56,7 @@ use crate::rules::pattern::Pattern;
 pub struct Profile {
     name: String,
     sha256: String,
+    description: Option<String>,
     source_language: Option<String>,
     /// `None` for a bare JSON Schema, which takes JSON or JSON Lines by the file's name.
     format: Option<FormatSpec>,
@@ -170,6 +176,7 @@ impl Profile {
                 .and_then(|source| compiler.ok_or_problem("/fileNamePattern", Pattern::new(&source))),
             min_records: spec.min_records,
             max_records: spec.max_records,
+            description: spec.description.or_else(|| value["description"].as_str().map(String::from)),
             source_language: spec.source_language,
             body,
             sheet: spec.sheet,
@@ -205,6 +212,25 @@ impl Profile {
         let references = spec.references.iter().flatten().enumerate();
         let references = references.filter_map(|(index, spec)| compiler.reference(index, spec, &mut tables)).collect();
         Ok(Set { members, references, ignores_extra: spec.extra_members == Some(ExtraColumns::Ignore) })
+    }
+
+    /// What the profile asks of a file, in words for its sender.
+    pub fn specification(&self) -> Specification {
+        let mut specification = match &self.body {
+            Body::Table(table) => describe::table(table, self.takes(Format::Excel), self.takes(Format::Csv)),
+            Body::Schema(schema) => describe::schema(schema, self.format.map(FormatSpec::main)),
+            Body::Set(set) => describe::set(set, Self::specification),
+            Body::Any => Specification { rules: vec!["The file may be of any kind.".into()], ..Default::default() },
+        };
+        let is_text = !matches!(self.format, Some(FormatSpec::One(Format::Excel | Format::Set | Format::Any)));
+        let rules = [
+            is_text.then(|| format!("Text is encoded in {}.", self.encoding.unwrap_or(Encoding::UTF8))),
+            self.file_name.as_ref().map(|name| format!("The file's name matches the pattern {}.", name.source)),
+            self.min_records.map(|least| format!("The file has at least {}.", counted(least, "record"))),
+            self.max_records.map(|most| format!("The file has at most {}.", counted(most, "record"))),
+        ];
+        specification.rules.extend(rules.into_iter().flatten());
+        Specification { description: self.description.clone(), ..specification }
     }
 
     /// The JSON Schema of profiles, for editors.

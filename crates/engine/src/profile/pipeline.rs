@@ -20,8 +20,7 @@ use crate::rules::action::Action;
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PipelineSpec {
-    #[serde(rename = "description")]
-    _description: Option<String>,
+    description: Option<String>,
     delimiter: Option<String>,
     header: Option<String>,
     fields_config: Vec<FieldSpec>,
@@ -71,6 +70,7 @@ pub fn compile(document: &Document, metadata: Option<&Path>) -> Result<(ProfileS
         delimiter: Some(
             spec.delimiter.filter(|delimiter| !delimiter.trim_matches(' ').is_empty()).unwrap_or(",".into()),
         ),
+        description: spec.description,
         encoding: spec.encoding,
         on_invalid_row: Some(OnInvalidRow::Reject),
         max_invalid: spec.max_invalid,

@@ -126,7 +126,11 @@ impl Compiler<'_> {
         self.problem_if(!(1..=MAX_COLUMNS).contains(&count), pointer, "columns", "there must be 1 to 16,384 columns");
         let names: Vec<_> =
             record_spec.columns.iter().map(|column| column.name.as_deref().unwrap_or_default()).collect();
-        let mut record = RecordType { name: record_spec.name.clone(), ..RecordType::default() };
+        let mut record = RecordType {
+            name: record_spec.name.clone(),
+            description: record_spec.description.clone(),
+            ..RecordType::default()
+        };
         let mut seen = HashSet::new();
         for (index, column) in record_spec.columns.iter().enumerate() {
             let column_pointer = self.column_pointer(located, index);
@@ -215,6 +219,7 @@ impl Compiler<'_> {
         let warning = spec.severity == Some(Severity::Warning);
         let check = Check {
             name: spec.name.clone(),
+            description: spec.description.clone(),
             rule: self.book.add(format!("{path}/checks/{}", segment(&spec.name)), "check", None, warning),
             when: self.conditions(&format!("{pointer}/when"), spec.when.as_ref(), record),
             then: self.conditions(&format!("{pointer}/then"), spec.then.as_ref(), record),

@@ -28,8 +28,7 @@ pub struct ProfileSpec {
     #[schemars(with = "Option<String>")]
     pub _id: Option<IgnoredAny>,
     /// A note for people.
-    #[serde(rename = "description")]
-    pub _description: Option<String>,
+    pub description: Option<String>,
     pub format: FormatSpec,
     /// The version of the profile language: 1.
     #[schemars(range(min = 1, max = 1))]
@@ -262,8 +261,7 @@ pub enum ValueSpelling {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct RecordSpec {
     pub name: String,
-    #[serde(rename = "description")]
-    pub _description: Option<String>,
+    pub description: Option<String>,
     pub columns: Vec<ColumnSpec>,
     pub record_length: Option<usize>,
     pub checks: Option<Vec<CheckSpec>>,
@@ -275,8 +273,10 @@ pub struct RecordSpec {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ColumnSpec {
     pub name: Option<String>,
-    #[serde(rename = "description")]
-    pub _description: Option<String>,
+    /// What the column holds. Receipts and the console show it.
+    pub description: Option<String>,
+    /// The sender's wording for any finding in the column. Receipts and the console show it.
+    pub message: Option<String>,
     /// CSV: other spellings of its name in the header, which may be empty or repeat another column's.
     pub aliases: Option<Vec<String>>,
     /// CSV: the header may lack the column, which then reads as empty.
@@ -352,8 +352,7 @@ pub type Conditions = IndexMap<String, ColumnSpec>;
 #[serde(deny_unknown_fields)]
 pub struct CheckSpec {
     pub name: String,
-    #[serde(rename = "description")]
-    pub _description: Option<String>,
+    pub description: Option<String>,
     /// The check applies only to records that meet all of these.
     pub when: Option<Conditions>,
     pub then: Option<Conditions>,

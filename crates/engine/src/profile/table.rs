@@ -204,6 +204,13 @@ impl Table {
 }
 
 impl TypeLayout {
+    /// The indexes of the columns that have a place in the file, in the file's order.
+    pub fn columns_in_file(&self) -> Vec<usize> {
+        let mut indexes: Vec<_> = (0..self.fields.len()).filter(|&index| !self.fields[index].span.is_empty()).collect();
+        indexes.sort_by_key(|&index| self.fields[index].span.start);
+        indexes
+    }
+
     /// A message for each column that keeps Parquet from being written.
     pub fn unfit_for_parquet(&self) -> impl Iterator<Item = String> {
         let columns = self.record.columns.iter();

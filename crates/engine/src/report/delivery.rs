@@ -60,6 +60,9 @@ pub struct Delivery {
     /// The path of the rejected rows from `quarantine`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rejected: Option<String>,
+    /// The path of its receipt from `receipts`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<String>,
     /// An earlier delivery with the same bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duplicate_of: Option<DeliveryId>,

@@ -87,9 +87,12 @@ pub fn quoted(value: &str) -> String {
     format!("'{}'", cut(value))
 }
 
+/// What stands in place of a sensitive value.
+pub const MASK: &str = "***";
+
 /// Like [`quoted`], but a sensitive value is masked.
 pub fn shown(value: &str, sensitive: bool) -> String {
-    quoted(if sensitive { "***" } else { value })
+    quoted(if sensitive { MASK } else { value })
 }
 
 /// The first few values, each [`quoted`].

@@ -3,6 +3,7 @@
 
 mod delivery;
 pub mod escape;
+mod excerpt;
 mod facts;
 mod text;
 
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::delivery::{Delivery, DeliveryId, Outcome, Reason, Release, SeriesPlace};
+pub use self::excerpt::{BadRow, BadRows, Excerpt, RowContent, Wording};
 use self::facts::is_zero;
 pub use self::facts::{Content, FileFacts, MemberFacts, OutputFacts, ProfileFacts, Records};
 
@@ -69,6 +71,9 @@ pub struct Report {
     /// What the daemon did with the file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delivery: Option<Delivery>,
+    /// The bad rows, for people. They are no part of the report's JSON.
+    #[serde(skip)]
+    pub excerpt: Excerpt,
 }
 
 /// The verdict, ordered from best to worst.
@@ -227,6 +232,7 @@ impl Report {
             profile: None,
             output: None,
             delivery: None,
+            excerpt: Excerpt::default(),
         }
     }
 

@@ -85,7 +85,7 @@ impl Operator {
     }
 
     /// The words that follow "is not" in a message.
-    fn words(self) -> &'static str {
+    pub fn words(self) -> &'static str {
         match self {
             Self::Less => "<",
             Self::AtMost => "<=",
@@ -100,6 +100,7 @@ impl Operator {
 #[derive(Clone, Debug)]
 pub struct Check {
     pub name: String,
+    pub description: Option<String>,
     pub rule: RuleId,
     pub when: Vec<Condition>,
     pub then: Vec<Condition>,

@@ -10,6 +10,9 @@ use super::value::{Value, ValueType};
 #[derive(Clone, Debug, Default)]
 pub struct Column {
     pub name: String,
+    pub description: Option<String>,
+    /// The sender's wording for any finding in it.
+    pub message: Option<String>,
     pub rules: ValueRules,
     pub numbers: NumberFormat,
     /// Texts that count as empty.

@@ -18,6 +18,7 @@ use super::value::Value;
 pub struct RecordType {
     /// Empty in a profile that has one type only.
     pub name: String,
+    pub description: Option<String>,
     pub columns: Vec<Column>,
     /// One for each column.
     pub actions: Vec<Actions>,

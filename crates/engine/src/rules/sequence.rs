@@ -13,6 +13,8 @@ const OPERATORS: [char; 6] = ['(', ')', '|', '?', '*', '+'];
 
 #[derive(Clone, Debug)]
 pub struct Sequence {
+    /// As the profile writes it.
+    pub source: String,
     /// The first state is the start.
     states: Vec<SequenceState>,
 }
@@ -54,7 +56,7 @@ impl Sequence {
             });
             states.push(SequenceState { next: next.collect(), may_end: dfa.is_match_state(dfa.next_eoi_state(state)) });
         }
-        Ok(Self { states })
+        Ok(Self { source: source.to_owned(), states })
     }
 
     /// Advances `state`, and returns whether a record of this type may stand here. If it may not, the sequence

@@ -12,10 +12,13 @@ use crate::rules::value::{Value, ValueType};
 
 /// The cell at `index` in its canonical spelling, for which `scratch` may be used. `None` if the cell has a
 /// value that is not of its type.
+#[inline(always)]
 pub fn spell<'a>(column: &Column, row: Row<'a>, index: usize, scratch: &'a mut String) -> Option<&'a str> {
-    if column.output_type == OutputType::Text || row.cell(index).is_empty() {
-        return Some(row.text(index));
-    }
+    let is_text = column.output_type == OutputType::Text || row.cell(index).is_empty();
+    if is_text { Some(row.text(index)) } else { spell_typed(column, row, index, scratch) }
+}
+
+fn spell_typed<'a>(column: &Column, row: Row<'a>, index: usize, scratch: &'a mut String) -> Option<&'a str> {
     scratch.clear();
     match (column.value(row, index)?, &column.rules.value_type) {
         (Value::Number(number), _) => number.write(scratch),

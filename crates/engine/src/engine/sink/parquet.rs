@@ -58,11 +58,15 @@ impl<'a> ParquetSink<'a> {
             .set_compression(Compression::SNAPPY)
             .set_dictionary_page_size_limit(MAX_DICTIONARY_BYTES)
             .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true)
-            .build();
+            .set_offset_index_disabled(true);
+        // The least and the greatest text take a tenth of the time, and seldom let a reader skip a group.
+        let texts = layout.schema.fields().iter().filter(|field| field.data_type().is_string());
+        let properties = texts.fold(properties, |properties, field| {
+            properties.set_column_statistics_enabled(field.name().as_str().into(), EnabledStatistics::None)
+        });
         let open = || {
             let schema = ArrowSchemaConverter::new().convert(&layout.schema)?.root_schema_ptr();
-            let writer = SerializedFileWriter::new(file, schema, Arc::new(properties))?;
+            let writer = SerializedFileWriter::new(file, schema, Arc::new(properties.build()))?;
             Ok((ArrowRowGroupWriterFactory::try_new(&writer, Arc::clone(&layout.schema))?, writer))
         };
         let (factory, writer) = open().map_err(to_io_error)?;

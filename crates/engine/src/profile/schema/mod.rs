@@ -2,6 +2,7 @@
 
 mod formats;
 mod keywords;
+mod outline;
 pub mod screen;
 mod sensitive;
 
@@ -19,6 +20,7 @@ use self::screen::{FallbackValidators, JsonScreen};
 use super::document::Document;
 use super::formats::Format;
 use super::problem::{Problems, nearest};
+use super::specification::ColumnSpecification;
 use crate::format::json::{Metered, SchemaCost};
 use crate::report::escape::segment;
 
@@ -39,6 +41,7 @@ pub struct Schema {
     pub screen: JsonScreen,
     pub cost: SchemaCost,
     pub facts: SchemaFacts,
+    pub outline: Vec<ColumnSpecification>,
     /// The pointer to the array whose items the schema is for, if it is not for the whole document.
     pub records: Option<String>,
 }
@@ -143,7 +146,14 @@ impl Schema {
         let cost = SchemaCost { bytes: facts.bytes, backtracks };
         let screen =
             JsonScreen::new(schema, FallbackValidators { draft, newer_formats: facts.newer_formats.clone(), cost });
-        problems.or(Box::new(Self { validator, screen, cost, facts, records: None }))
+        problems.or(Box::new(Self {
+            validator,
+            screen,
+            cost,
+            facts,
+            outline: outline::of_schema(schema),
+            records: None,
+        }))
     }
 }
 

@@ -1,16 +1,12 @@
 //! The status of an inbound: what is unfiled, overdue or pending.
 
 use std::io;
-use std::path::Path;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::deadlines::DeadlineCheck;
-use super::unfiled::{self, UnfiledFile, UnfiledListing};
-pub use super::unfiled::{UnfiledState, is_watched};
-use super::unfinished::waits_for;
+use super::unfiled::{UnfiledFile, UnfiledListing, waits_for};
 use crate::config::Inbound;
 use crate::ledger::{Ledger, PendingHook};
 
@@ -90,12 +86,11 @@ impl InboundStatus {
 }
 
 pub fn of_inbound(
-    inbound: &Arc<Inbound>,
+    inbound: &Inbound,
     ledger: &Ledger,
-    state_dir: &Path,
+    UnfiledListing { is_watched, unavailable, mut files }: UnfiledListing,
     now: Timestamp,
 ) -> io::Result<InboundStatus> {
-    let UnfiledListing { is_watched, unavailable, mut files } = unfiled::list(inbound, state_dir, now);
     let numbered = inbound.series.iter().filter(|series| series.has_numbers());
     let series = numbered.map(|series| SeriesStatus::new(&inbound.name, series.glob.source(), ledger, &mut files));
     let series = series.collect::<io::Result<_>>()?;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::notes;
+use super::notes::{self, Note};
 use crate::config::{Inbound, with_timeout};
 use crate::handover::Entry;
 use crate::spool::InboundFolder;
@@ -89,6 +89,34 @@ pub fn list(inbound: &Arc<Inbound>, state_dir: &Path, now: Timestamp) -> Unfiled
     }
     listing.files.sort_by_key(|file| (file.state, file.delivery.is_none()));
     listing
+}
+
+/// Why a file that is ahead of its turn is not filed.
+pub fn waits_for(next: u64) -> String {
+    format!("it waits for number {next} of its series")
+}
+
+/// Only the files that the daemon has noted as stuck or deferred. It reads no inbound folder, so it is quick
+/// however large the backlog is.
+pub fn noted(inbound: &str, state_dir: &Path, now: Timestamp) -> UnfiledListing {
+    let file = |Note { name, cause, stuck, deferred }| UnfiledFile {
+        file: name,
+        state: match (stuck, deferred) {
+            (true, _) => UnfiledState::Stuck,
+            (_, true) => UnfiledState::Deferred,
+            _ => UnfiledState::Waiting,
+        },
+        cause,
+        size: 0,
+        since: now,
+        delivery: None,
+        series: None,
+        arrived_at: None,
+        is_deferred: deferred,
+    };
+    let mut files: Vec<_> = notes::read(state_dir, inbound).into_values().map(file).collect();
+    files.sort_by(|a, b| (a.state, &a.file).cmp(&(b.state, &b.file)));
+    UnfiledListing { is_watched: true, unavailable: None, files }
 }
 
 fn age(since: Timestamp, now: Timestamp) -> Duration {
