@@ -18,6 +18,8 @@ pub struct Grid {
     pub omitted_columns: usize,
     /// Whether some row's number in a spreadsheet is not its line.
     pub has_sheet_rows: bool,
+    /// What a line is called, which in a workbook is a row.
+    pub line_label: &'static str,
     pub rows: Vec<GridRow>,
 }
 
@@ -104,6 +106,11 @@ impl Grid {
             title: printable(&format!("{kind} to correct{place}")).into_owned(),
             omitted_columns: table.columns.len() - shown.len(),
             has_sheet_rows: rows.iter().any(|row| row.sheet_row.is_some()),
+            line_label: if cases_of(&rows[0]).iter().any(|(_, case)| case.finding.cell.is_some()) {
+                "Row"
+            } else {
+                "Line"
+            },
             rows: rows.iter().map(row).collect(),
             columns: names.iter().map(|name| printable(name).into_owned()).collect(),
         }
@@ -116,7 +123,7 @@ fn note(problem: &Problem<'_>, case: &Case<'_>) -> String {
         (Some(message), ..) => message.clone(),
         (_, _, "pattern" | "matchesRegex") if let Some(description) = problem.notes().next() => description.clone(),
         (_, Some(expected), "type" | "minimum" | "maximum" | "maxDecimals" | "enum" | "const" | "pattern")
-            if !case.text.contains("; ") && case.text.starts_with('\'') =>
+            if case.text.starts_with('\'') =>
         {
             format!("Expected {expected}.")
         }

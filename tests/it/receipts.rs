@@ -45,7 +45,7 @@ fn problems_are_grouped_and_worded_for_the_sender() {
         "a.csv has 1,507 problems.",
         "n 1,500× Expected: a number, at least 1. Line 6 '0' is below the minimum 1.",
         "… and 1,497 more.",
-        "id 1× A letter and a digit. Expected: text. Line 2 'x' is not in the expected form.",
+        "id 1× A letter and a digit. Line 2 'x' is not in the expected form.",
         "'1,5' is not a decimal number; it has a decimal comma.",
         "if id is 'Z9', then n is at most 5",
         "2 [x] A letter and a digit. [1,5]",

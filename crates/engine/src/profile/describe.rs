@@ -14,6 +14,7 @@ use crate::rules::action::Action;
 use crate::rules::fault::Rule;
 use crate::rules::record::RecordType;
 use crate::rules::total::TotalRole;
+use crate::rules::value::ValueType;
 
 /// The wordings of the rules that the `report` has findings or warnings on.
 pub fn wordings(table: &Table, report: &Report) -> Vec<Wording> {
@@ -48,6 +49,7 @@ fn wording(record: &RecordType, rule: &Rule) -> Option<Wording> {
         "equals" | "reference" => String::new(),
         _ => plain_words::of_column(record, index, column.message.is_some() || column.description.is_some()),
     };
+    let expected = Some(expected).filter(|expected| *expected != ValueType::String.noun()).unwrap_or_default();
     let (message, description) = (column.message.clone(), column.description.clone());
     Some(Wording { columns: names(&[index]), message, description, expected, ..base })
 }
@@ -129,14 +131,15 @@ fn record(table: &Table, layout: &TypeLayout) -> RecordSpecification {
         ColumnSpecification {
             name: column.name.clone(),
             position: match &table.format {
-                TableFormat::Fixed(_) => format!("{}–{}", field.span.start + 1, field.span.end),
+                TableFormat::Fixed(_) if field.span.len() > 1 => format!("{}–{}", field.span.start + 1, field.span.end),
                 TableFormat::Csv(CsvOptions {
                     header: Header::ByName(_) | Header::Start { fields: Some(_), .. },
                     ..
                 }) => String::new(),
-                TableFormat::Csv(_) => field.span.end.to_string(),
+                _ => field.span.end.to_string(),
             },
-            is_required: column.rules.required.is_some() && !record.actions[index].any(Action::fills),
+            is_required: column.rules.required.is_some() && !record.actions[index].any(Action::fills)
+                || layout.selector.iter().any(|condition| condition.column == index),
             expected: phrases.join(", "),
             description: column.description.clone().or(column.message.clone()),
         }

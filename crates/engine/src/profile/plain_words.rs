@@ -28,7 +28,9 @@ pub fn of_column(record: &RecordType, index: usize, omits_patterns: bool) -> Str
         None => of_type(column),
     };
     let of_rules = column.rules.constraints.iter().filter_map(|(_, constraint)| of_constraint(constraint));
-    let phrases = [noun].into_iter().chain(steps.iter().filter_map(|step| of_action(&step.action))).chain(of_rules);
+    let is_listed = column.rules.constraints.iter().any(|(_, constraint)| matches!(constraint, Constraint::OneOf(_)));
+    let noun = Some(noun).filter(|_| !is_listed || !matches!(column.rules.value_type, ValueType::String));
+    let phrases = noun.into_iter().chain(steps.iter().filter_map(|step| of_action(&step.action))).chain(of_rules);
     phrases.collect::<Vec<_>>().join(", ")
 }
 
