@@ -8,10 +8,11 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use toml::Spanned;
 
-use super::loader::{Loader, resolved};
+use super::loader::{Loader, normalized, resolved};
 use super::names::{Glob, NameRules, Template};
 use super::series::{NamePattern, Series, parse_percent};
-use super::spec::{ConfigSpec, DurationSpec, ExpectSpec, InboundSpec, SeriesSpec};
+use super::spec::{ConfigSpec, DurationSpec, ExpectSpec, InboundSpec, SeriesSpec, WebSpec};
+use super::web::{Address, Web};
 use super::{Config, Expectation, Hooks, Inbound, Paths, Route, expect};
 use crate::steps::Steps;
 use intaked_engine::{Problems, Profile, decode};
@@ -267,5 +268,25 @@ impl Loader<'_> {
             within: spec.within.map(|duration| duration.0),
             except,
         })
+    }
+}
+
+impl Loader<'_> {
+    fn web(&mut self, WebSpec { listen, proxy_user_header }: &WebSpec) -> Option<Web> {
+        let folder = self.folder.clone();
+        let address = |text: &String| match text.strip_prefix("unix:") {
+            Some(path) if !path.is_empty() => Ok(Address::Unix(normalized(&folder.join(path)))),
+            _ => text.parse().map(Address::Tcp).map_err(|_| {
+                "write an address such as \"127.0.0.1:9848\", or a socket such as \"unix:/run/intaked/web.sock\"".into()
+            }),
+        };
+        let listen = self.parse(listen.as_ref()?, address)?;
+        if let Some(header) = proxy_user_header {
+            let message = "proxy_user_header needs a Unix socket, as anyone who reaches a port could name any user";
+            self.refuse_if(matches!(listen, Address::Tcp(_)), header, message);
+            let is_name = axum::http::HeaderName::try_from(header.get_ref()).is_ok();
+            self.refuse_if(!is_name, header, "this is no name of a header, such as \"Remote-User\"");
+        }
+        Some(Web { listen, proxy_user_header: proxy_user_header.as_ref().map(|header| header.get_ref().clone()) })
     }
 }

@@ -1,6 +1,6 @@
 //! Lists an inbound folder, or looks up single names in it. These calls block while the mount hangs.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
@@ -55,10 +55,10 @@ fn sort_and_truncate<T>(items: &mut Vec<T>, order: fn(&T, &T) -> std::cmp::Order
 }
 
 fn scan_folder(inbound: &Inbound, folder: &Dir, prefix: &Path, found: &mut Vec<(Name, Observation)>) -> io::Result<()> {
-    let mut names = Vec::<OsString>::new();
+    let mut names = Vec::<Name>::new();
     folder.list(|name| {
         if inbound.name_rules.classify(prefix.join(&name).as_os_str()) != NameKind::Ignored {
-            names.push(name);
+            names.push(name.into());
         }
         if names.len() >= 2 * MAX_NAMES {
             sort_and_truncate(&mut names, Ord::cmp);
@@ -66,8 +66,8 @@ fn scan_folder(inbound: &Inbound, folder: &Dir, prefix: &Path, found: &mut Vec<(
     })?;
     sort_and_truncate(&mut names, Ord::cmp);
     for name in names {
-        let Some(stat) = folder.stat(&name)? else { continue };
-        let path = prefix.join(&name);
+        let Some(stat) = folder.stat(&*name)? else { continue };
+        let path = prefix.join(&*name);
         if stat.kind == FileKind::Folder {
             let enters =
                 inbound.recursive && is_entered(inbound, path.as_os_str()) && prefix.iter().count() < MAX_DEPTH;
@@ -78,7 +78,9 @@ fn scan_folder(inbound: &Inbound, folder: &Dir, prefix: &Path, found: &mut Vec<(
                 continue;
             }
         }
-        found.push((path.as_os_str().into(), Observation { stamp: stat.stamp, kind: stat.kind, writer: None }));
+        // In a backlog, a second copy of each name would take megabytes.
+        let path = if prefix.as_os_str().is_empty() { name } else { path.as_os_str().into() };
+        found.push((path, Observation { stamp: stat.stamp, kind: stat.kind, writer: None }));
         if found.len() >= 2 * MAX_NAMES {
             sort_and_truncate(found, |(a, _), (b, _)| a.cmp(b));
         }
