@@ -31,11 +31,15 @@ pub fn print(text: impl std::fmt::Display) -> Result<()> {
     }
 }
 
-/// Prints JSON: indented on a terminal, and otherwise on one line.
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(json_text(value)?)
+}
+
+/// JSON that is indented for a terminal, and otherwise on one line.
+pub fn json_text(value: &impl serde::Serialize) -> Result<String> {
     let text =
         if io::stdout().is_terminal() { serde_json::to_string_pretty(value)? } else { serde_json::to_string(value)? };
-    print(terminal_safe_json(&(text + "\n")))
+    Ok(terminal_safe_json(&(text + "\n")))
 }
 
 /// Escapes the characters that JSON allows unescaped, but that could control a terminal.

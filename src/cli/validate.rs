@@ -14,7 +14,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::operator;
 use super::output_file::{OutputFile, file_name};
-use super::terminal::{Exit, print, print_json};
+use super::terminal::{Exit, json_text, print};
 use crate::config::Config;
 use crate::receipt::Receipt;
 use crate::steps::{StepFault, Steps};
@@ -132,10 +132,15 @@ impl ValidateCommand {
             // file name, so that a report does not depend on the file's folder.
             report.file.name =
                 escape::name(if self.report == ReportFormat::Text { path.as_os_str() } else { file_name(path) });
-            match self.report {
-                ReportFormat::Text => print(report.text())?,
-                ReportFormat::Json => print_json(&report)?,
-                ReportFormat::Html => print(Receipt::new(&report).page())?,
+            let text = match self.report {
+                ReportFormat::Text => report.text().to_string(),
+                ReportFormat::Json => json_text(&report)?,
+                ReportFormat::Html => Receipt::new(&report).page(),
+            };
+            if [&self.output, &self.rejected].into_iter().flatten().any(|path| is_stdout(path)) {
+                let _ = anstream::stderr().write_all(text.as_bytes());
+            } else {
+                print(text)?;
             }
             worst = worst.max(report.status);
         }
@@ -232,6 +237,10 @@ impl ValidateCommand {
         }
         Ok(report)
     }
+}
+
+fn is_stdout(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].map(Path::new).contains(&path)
 }
 
 /// Shows what a step that failed has printed.

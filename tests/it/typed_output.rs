@@ -127,6 +127,7 @@ fn a_value_that_parquet_cannot_hold_is_a_finding() {
         (json!({ "type": "datetime" }), "2027-01-04T06:30:00.1234567", "six digits"),
         (json!({ "type": "datetime", "format": "yyyy-MM-dd HH:mm:ss.SSSSSSS" }), "2300-01-01 00:00:00.0000001", "2262"),
         (json!({ "type": "time" }), "06:30+01:00", "offset"),
+        (json!({ "type": "time", "format": "HH.mm.ss" }), "24.00.00", "end of a day"),
         (json!({ "type": "date", "format": "dd-MM-yy" }), "16-07-99", "baseYear"),
     ] {
         let (profile, data) = (one_column(column), format!("k;v\na;{value}\n"));
@@ -176,8 +177,22 @@ fn canonical_values_are_never_made_up() {
         let warned = write(json!({ "type": "date", "severity": "warning" }), "soon");
         assert!(warned.report["output"]["nulled"] == 1 && !warned.output.unwrap().contains("soon"));
         write(json!({ "type": "date", "format": "dd-MM-yy" }), "16-07-99").has(&["/rows/0/v type"]).says("baseYear");
-        assert_says(write(json!({ "type": "date", "format": "MM/yyyy" }), "07/2027").output.unwrap(), "07/2027");
+        let doubtful = write(json!({ "type": "date", "format": "dd-MM-yy", "severity": "warning" }), "16-07-99");
+        assert!(doubtful.report["output"]["nulled"] == 1 && !doubtful.output.unwrap().contains("99"));
+        for (format, value) in [("MM/yyyy", "07/2027"), ("yyyy-MM[-dd]", "2027-07"), ("dd/MM[/yyyy]", "28/02")] {
+            assert_says(write(json!({ "type": "date", "format": format }), value).output.unwrap(), value);
+        }
+        assert_says(write(json!({ "type": "time", "format": "HH.mm.ss" }), "24.00.00").output.unwrap(), "24:00:00");
     }
+}
+
+#[test]
+fn rows_on_standard_output_are_followed_by_no_report() {
+    let site = Site::new("");
+    site.write("data.csv", good_csv(1));
+    let arguments = ["validate", "-p", "delivery.csv-profile.json", "data.csv", "--output", "/dev/stdout"];
+    let ran = run(intaked().current_dir(site.path("")).args(arguments)).ok();
+    assert!(ran.out.lines().count() == 2 && ran.err.starts_with("VALID"), "{}", ran.out);
 }
 
 #[test]

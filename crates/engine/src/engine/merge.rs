@@ -119,7 +119,7 @@ impl<'a> Merger<'a> {
         let mut rows = batch.grids[record_type].rows(Texts { input, written: &batch.written });
         let row = rows.find(|row| !faults.is_invalid(row.place()))?;
         let column = &self.plan.table.types[record_type].record.columns[index];
-        sink::spell(column, row, index, &mut String::new()).map(String::from)
+        sink::spell(column, row, index, self.plan.today, &mut String::new()).map(String::from)
     }
 
     fn find_repeated_keys(&mut self, CheckedBatch { batch, faults, keys, .. }: &CheckedBatch) {

@@ -48,7 +48,7 @@ fn of_temporal(temporal: Temporal, format: &DateFormat, is_stated: bool) -> Outp
         Temporal::Time if is_stated && format.has_offset() => OutputType::Text,
         Temporal::Time => OutputType::Time(resolution),
         // A month such as `2027-01` names no day, and none is made up for it.
-        _ if DateFormat::iso(Temporal::Date).invents_parts(format) => OutputType::Text,
+        _ if !format.names_a_day() => OutputType::Text,
         Temporal::Date => OutputType::Date,
         Temporal::DateTime => OutputType::Timestamp { resolution, is_utc: format.has_offset() },
     }

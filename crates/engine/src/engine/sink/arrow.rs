@@ -31,6 +31,8 @@ const UNFIT_DECIMAL: Complaint = "has more digits, before or after the point, th
 const TOO_FINE: Complaint =
     "has more than six digits of a second; state a format that has them all, such as HH:mm:ss.SSSSSSSSS";
 const TOO_FAR: Complaint = "lies outside the years 1677 to 2262, which is all that a column of nanoseconds holds";
+const END_OF_DAY: Complaint =
+    "is the end of a day, which the output's time of day cannot hold; give the column the type string to keep it";
 const TIME_WITH_OFFSET: Complaint =
     "has an offset, which the output's time of day cannot hold; state a format with the offset, which keeps it as text";
 
@@ -164,7 +166,7 @@ impl<'a> ArrayBuilder<'a, '_> {
     }
 
     fn texts(&mut self, position: usize) -> ArrayRef {
-        let OutputLayout { table, sources, .. } = self.layout;
+        let OutputLayout { table, sources, today, .. } = self.layout;
         let length = |&(record_type, row): &(usize, Row<'_>)| match sources[record_type][position] {
             ColumnSource::Column(index) => row.cell(index).len(),
             ColumnSource::TypeName | ColumnSource::Absent => 0,
@@ -174,7 +176,9 @@ impl<'a> ArrayBuilder<'a, '_> {
         for &(record_type, row) in self.rows {
             let record = &table.types[record_type].record;
             let text = match sources[record_type][position] {
-                ColumnSource::Column(index) => canonical::spell(&record.columns[index], row, index, &mut scratch),
+                ColumnSource::Column(index) => {
+                    canonical::spell(&record.columns[index], row, index, *today, &mut scratch)
+                }
                 ColumnSource::TypeName => Some(&*record.name),
                 ColumnSource::Absent => Some(""),
             };
@@ -189,7 +193,8 @@ impl<'a> ArrayBuilder<'a, '_> {
         place: (usize, DataType),
         convert: impl Fn(Moment) -> Result<T::Native, Complaint>,
     ) -> ArrayRef {
-        self.primitives::<T>(place, |column, row, index| match column.value(row, index)? {
+        let today = self.layout.today;
+        self.primitives::<T>(place, |column, row, index| match canonical::value(column, row, index, today)? {
             Value::Moment(moment) => Some(convert(moment)),
             _ => None,
         })
@@ -231,7 +236,9 @@ impl<'a> ArrayBuilder<'a, '_> {
 
 /// In nanoseconds.
 fn time_of_day(moment: Moment) -> Result<i128, Complaint> {
-    if moment.offset_seconds() == 0 {
+    if moment.is_end_of_day {
+        Err(END_OF_DAY)
+    } else if moment.offset_seconds() == 0 {
         Ok(moment.time().duration_since(Time::MIN).as_nanos())
     } else {
         Err(TIME_WITH_OFFSET)

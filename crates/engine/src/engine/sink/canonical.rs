@@ -1,5 +1,7 @@
 //! Values in the one spelling of their type: ISO dates, plain decimals, and true or false.
 
+use jiff::civil::Date;
+
 use super::interface::Rows;
 use super::layout::OutputLayout;
 use crate::report::escape::shown;
@@ -13,20 +15,34 @@ use crate::rules::value::{Value, ValueType};
 /// The cell at `index` in its canonical spelling, for which `scratch` may be used. `None` if the cell has a
 /// value that is not of its type.
 #[inline(always)]
-pub fn spell<'a>(column: &Column, row: Row<'a>, index: usize, scratch: &'a mut String) -> Option<&'a str> {
+pub fn spell<'a>(column: &Column, row: Row<'a>, index: usize, today: Date, scratch: &'a mut String) -> Option<&'a str> {
     let is_text = column.output_type == OutputType::Text || row.cell(index).is_empty();
-    if is_text { Some(row.text(index)) } else { spell_typed(column, row, index, scratch) }
+    if is_text { Some(row.text(index)) } else { spell_typed(column, row, index, today, scratch) }
 }
 
-fn spell_typed<'a>(column: &Column, row: Row<'a>, index: usize, scratch: &'a mut String) -> Option<&'a str> {
+fn spell_typed<'a>(
+    column: &Column,
+    row: Row<'a>,
+    index: usize,
+    today: Date,
+    scratch: &'a mut String,
+) -> Option<&'a str> {
     scratch.clear();
-    match (column.value(row, index)?, &column.rules.value_type) {
+    match (value(column, row, index, today)?, &column.rules.value_type) {
         (Value::Number(number), _) => number.write(scratch),
         (Value::Boolean(boolean), _) => scratch.push_str(if boolean { "true" } else { "false" }),
         (Value::Moment(moment), ValueType::Temporal(temporal, _)) => moment.write_iso(*temporal, scratch),
         _ => return Some(row.text(index)),
     }
     Some(scratch)
+}
+
+/// The cell's value, unless its century is in doubt and only a warning has let it pass.
+#[inline(always)]
+pub fn value(column: &Column, row: Row<'_>, index: usize, today: Date) -> Option<Value> {
+    column
+        .value(row, index)
+        .filter(|value| !matches!(value, Value::Moment(moment) if moment.has_doubtful_century(today)))
 }
 
 /// A typed output writes the century, so each date whose century is in doubt gets a fault.

@@ -125,10 +125,11 @@ impl CsvEncoder<'_> {
             ColumnSource::Absent => "",
             ColumnSource::TypeName => &record.name,
             ColumnSource::Column(index) if self.sink.layout.table.output.has_canonical_values => {
-                canonical::spell(&record.columns[index], row, index, &mut self.scratch).unwrap_or_else(|| {
-                    self.sink.file.count_nulled(1);
-                    ""
-                })
+                canonical::spell(&record.columns[index], row, index, self.sink.layout.today, &mut self.scratch)
+                    .unwrap_or_else(|| {
+                        self.sink.file.count_nulled(1);
+                        ""
+                    })
             }
             ColumnSource::Column(index) => match record.columns[index].with_implied_point(row, index) {
                 Some(number) => {

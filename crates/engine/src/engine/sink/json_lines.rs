@@ -83,7 +83,7 @@ impl JsonLinesEncoder<'_> {
             Some(Value::Boolean(boolean)) => _ = serde_json::to_writer(&mut self.bytes, &boolean),
             _ if row.cell(index).is_empty() => self.bytes.extend(b"null"),
             _ if self.sink.layout.table.output.has_canonical_values => {
-                let text = canonical::spell(column, row, index, &mut self.scratch);
+                let text = canonical::spell(column, row, index, self.sink.layout.today, &mut self.scratch);
                 if text.is_none() {
                     self.sink.file.count_nulled(1);
                 }

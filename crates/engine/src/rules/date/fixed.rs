@@ -55,7 +55,7 @@ impl FixedDate {
         let [year, month, day] = self.starts;
         let year = i16::from(pair(year)) * 100 + i16::from(pair(year.checked_add(2)?));
         let date = Date::new(year, pair(month), pair(day)).ok().filter(|_| year > 0)?;
-        Some(Moment { date, time: Time::MIN, offset_seconds: None, is_century_assumed: false })
+        Some(Moment { date, time: Time::MIN, offset_seconds: None, is_century_assumed: false, is_end_of_day: false })
     }
 
     /// `None` leaves the date to the general writer.

@@ -29,6 +29,10 @@ pub struct DateFormat {
     has_hour_24: bool,
 }
 
+/// The units that can give the year, the month and the day.
+const PARTS_OF_DATE: [&[Unit]; 3] =
+    [&[Unit::Year, Unit::ShortYear], &[Unit::Month, Unit::DayOfYear], &[Unit::Day, Unit::DayOfYear]];
+
 impl DateFormat {
     /// ISO 8601, with a space or a `T` between date and time.
     pub fn iso(temporal: Temporal) -> Self {
@@ -102,12 +106,18 @@ impl DateFormat {
         })
     }
 
+    /// Whether every value has a year, a month and a day.
+    pub fn names_a_day(&self) -> bool {
+        let demands = |items: &[PatternItem], units| {
+            items.split(|item| matches!(item, PatternItem::Optional(_))).any(|demanded| has_any_unit(demanded, units))
+        };
+        self.patterns.iter().all(|items| PARTS_OF_DATE.iter().all(|units| demands(items, units)))
+    }
+
     /// Whether it writes a year, month or day that `source` never reads.
     pub fn invents_parts(&self, source: &Self) -> bool {
-        let parts: [&[Unit]; 3] =
-            [&[Unit::Year, Unit::ShortYear], &[Unit::Month, Unit::DayOfYear], &[Unit::Day, Unit::DayOfYear]];
         let lacks = |units| source.patterns.iter().any(|items| !has_any_unit(items, units));
-        parts.iter().any(|units| self.patterns.iter().any(|items| has_any_unit(items, units)) && lacks(units))
+        PARTS_OF_DATE.iter().any(|units| self.patterns.iter().any(|items| has_any_unit(items, units)) && lacks(units))
     }
 
     #[inline(always)]

@@ -21,6 +21,8 @@ pub struct Moment {
     pub(super) offset_seconds: Option<i32>,
     /// Its year had two digits, and no base year said which century they are in.
     pub(super) is_century_assumed: bool,
+    /// It was written as 24:00:00, and stands for the start of the next day.
+    pub is_end_of_day: bool,
 }
 
 impl Moment {
@@ -56,6 +58,7 @@ impl Moment {
     pub fn write_iso(self, temporal: Temporal, out: &mut String) {
         let _ = match temporal {
             Temporal::Date => write!(out, "{}", self.date),
+            Temporal::Time if self.is_end_of_day => out.write_str("24:00:00"),
             Temporal::Time => write!(out, "{}", self.time),
             Temporal::DateTime => write!(out, "{}", self.date.to_datetime(self.time)),
         };

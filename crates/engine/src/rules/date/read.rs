@@ -125,6 +125,12 @@ impl DateParts {
             (24, 0, Some(0), 0) if has_hour_24 => date.tomorrow().map_or((date, Time::MAX), |next| (next, Time::MIN)),
             (_, minute, _, nanosecond) => (date, Time::new(hour, minute, get_or(Unit::Second, 0), nanosecond).ok()?),
         };
-        (agrees && year > 0).then_some(Moment { date, time, offset_seconds: self.offset_seconds, is_century_assumed })
+        (agrees && year > 0).then_some(Moment {
+            date,
+            time,
+            offset_seconds: self.offset_seconds,
+            is_century_assumed,
+            is_end_of_day: hour == 24,
+        })
     }
 }
