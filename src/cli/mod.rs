@@ -56,6 +56,7 @@ enum Command {
     Show(history::ShowCommand),
     Retry(retry::RetryCommand),
     Release(retry::ReleaseCommand),
+    Quarantine(retry::QuarantineCommand),
     Replay(replay::ReplayCommand),
     /// List pending hooks, or give one up
     #[command(subcommand)]
@@ -85,6 +86,7 @@ pub fn main() -> ExitCode {
         Command::Show(command) => command.run(&config),
         Command::Retry(command) => command.run(&config),
         Command::Release(command) => command.run(&config),
+        Command::Quarantine(command) => command.run(&config),
         Command::Replay(command) => command.run(&config),
         Command::Hook(command) => command.run(&config),
         Command::User(command) => command.run(&config),

@@ -1,5 +1,5 @@
-//! `intaked retry` and `intaked release`. Both leave a request in the ledger for the process that holds the
-//! inbound's lock. If no process does, the command takes the lock and carries out the request itself.
+//! `intaked retry`, `release` and `quarantine`. Each leaves a request in the ledger for the process that holds
+//! the inbound's lock. If no process does, the command takes the lock and carries out the request itself.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -15,7 +15,8 @@ use crate::handover::{self, Entry, OpenError, RequestError};
 use crate::ledger::{Ledger, Request, RequestFailure};
 use crate::monitor::unfiled;
 use crate::telemetry;
-use intaked_engine::report::{self, Outcome, Report};
+use intaked_engine::report::escape::printable;
+use intaked_engine::report::{self, Delivery, Outcome, Report, SeriesPlace};
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -53,25 +54,57 @@ pub struct ReleaseCommand {
     json: bool,
 }
 
+/// Quarantine a delivery that waits for its turn in a series
+///
+/// Use it for a file whose number is wrong. The series stays where it is.
+#[derive(clap::Args)]
+pub struct QuarantineCommand {
+    /// The delivery's id as `intaked status` shows it, or the start of it
+    id: String,
+}
+
+enum Action {
+    Retry,
+    Release(report::Release),
+    Quarantine,
+}
+
+impl Action {
+    fn verb(&self) -> &'static str {
+        match self {
+            Self::Retry => "retry",
+            Self::Release(_) => "release",
+            Self::Quarantine => "quarantine",
+        }
+    }
+}
+
+impl QuarantineCommand {
+    pub(super) fn run(self, config: &Path) -> Result<Exit> {
+        let exit = run_requests(config, &[self.id], &Action::Quarantine, false)?;
+        Ok(if exit == Exit::Refused { Exit::Good } else { exit })
+    }
+}
+
 impl RetryCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
-        run_requests(config, &self.ids, None, self.json)
+        run_requests(config, &self.ids, &Action::Retry, self.json)
     }
 }
 
 impl ReleaseCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
-        run_requests(config, &[self.id], Some(&operator::signed_reason(self.reason)?), self.json)
+        run_requests(config, &[self.id], &Action::Release(operator::signed_reason(self.reason)?), self.json)
     }
 }
 
-fn run_requests(path: &Path, ids: &[String], release: Option<&report::Release>, json: bool) -> Result<Exit> {
+fn run_requests(path: &Path, ids: &[String], action: &Action, json: bool) -> Result<Exit> {
     let (config, ledger) = operator::open_ledger(path)?;
     telemetry::init(config.log)?;
     let mut worst = Exit::Good;
     for id in ids {
-        let result = submit_and_wait(&config, &ledger, id, release)
-            .with_context(|| format!("cannot {} {id}", if release.is_some() { "release" } else { "retry" }));
+        let result =
+            submit_and_wait(&config, &ledger, id, action).with_context(|| format!("cannot {} {id}", action.verb()));
         worst = worst
             .max(result.and_then(|report| print_result(&report, json)).unwrap_or_else(|error| print_error(&error)));
     }
@@ -84,12 +117,18 @@ fn print_result(report: &Report, json: bool) -> Result<Exit> {
         Some(delivery) => print(format_args!("{} as delivery {}\n{}", delivery.outcome, delivery.id, report.text()))?,
         None => print(format_args!("nothing was filed, and the rejected rows stay as they were\n{}", report.text()))?,
     }
+    if let Some(Delivery { released: Some(_), series: Some(SeriesPlace { glob, number: Some(number) }), .. }) =
+        &report.delivery
+        && !json
+    {
+        print(format_args!("the series {} goes on from number {number}\n", printable(glob)))?;
+    }
     let is_accepted = report.delivery.as_ref().is_some_and(|delivery| delivery.outcome == Outcome::Accepted);
     Ok(if is_accepted { Exit::Good } else { Exit::Refused })
 }
 
-/// The release of a delivery that is ahead of its turn in a series, if `prefix` starts the id of one.
-fn gap_release(config: &Config, prefix: &str, release: &report::Release) -> Result<Option<Request>> {
+/// The request for a delivery that is ahead of its turn in a series, if `prefix` starts the id of one.
+fn request_for_waiting(config: &Config, prefix: &str, release: Option<&report::Release>) -> Result<Option<Request>> {
     let mut found = Vec::new();
     for inbound in config.inbounds.iter().filter(|inbound| !inbound.series.is_empty()) {
         let is_meant =
@@ -97,21 +136,28 @@ fn gap_release(config: &Config, prefix: &str, release: &report::Release) -> Resu
         found.extend(Entry::unfinished(inbound)?.into_iter().filter(is_meant).map(|entry| (inbound, entry)));
     }
     let found = operator::only_match(prefix, found, |(_, entry)| (entry.id(), entry.name()))?;
-    Ok(found.map(|(inbound, entry)| handover::gap_release(&inbound.name, entry.id(), release.clone())))
+    Ok(found.map(|(inbound, entry)| handover::request_for_waiting(&inbound.name, entry.id(), release.cloned())))
 }
 
-fn request_for(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::Release>) -> Result<Request> {
-    if let Some(release) = release
-        && ledger.deliveries_with_id_prefix(id)?.is_empty()
-        && let Some(request) = gap_release(config, id, release)?
-    {
-        return Ok(request);
-    }
-    Ok(handover::request_for(operator::find_delivery(ledger, id)?, release.cloned())?)
+fn request_for(config: &Config, ledger: &Ledger, id: &str, action: &Action) -> Result<Request> {
+    let release = match action {
+        Action::Quarantine => {
+            return request_for_waiting(config, id, None)?.context("no delivery with that id waits in a series");
+        }
+        Action::Release(release)
+            if ledger.deliveries_with_id_prefix(id)?.is_empty()
+                && let Some(request) = request_for_waiting(config, id, Some(release))? =>
+        {
+            return Ok(request);
+        }
+        Action::Release(release) => Some(release.clone()),
+        Action::Retry => None,
+    };
+    Ok(handover::request_for(operator::find_delivery(ledger, id)?, release)?)
 }
 
-fn submit_and_wait(config: &Config, ledger: &Ledger, id: &str, release: Option<&report::Release>) -> Result<Report> {
-    let request = request_for(config, ledger, id, release)?;
+fn submit_and_wait(config: &Config, ledger: &Ledger, id: &str, action: &Action) -> Result<Report> {
+    let request = request_for(config, ledger, id, action)?;
     let inbound = config.inbound(&request.inbound).ok_or(RequestError::InboundRemoved)?;
     ledger.add_request(&request)?;
     let _withdraw = scopeguard::guard((), |()| _ = ledger.drop_request(request.id));

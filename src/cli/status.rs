@@ -78,7 +78,7 @@ fn details(inbound: &InboundStatus) -> Vec<[String; 6]> {
         inbound.series.iter().map(|series| row("series", &series.glob, String::new(), None, &series.summary()));
     let files = inbound.files.iter().map(|file| {
         let why = match file.delivery.filter(|_| file.series.is_some()) {
-            Some(id) => format!("{}; to go on without that, release {id}", file.cause),
+            Some(id) => format!("{}; to end the wait, release or quarantine {id}", file.cause),
             None => file.cause.clone(),
         };
         row(&file.state.to_string(), &file.file, ByteSize(file.size).to_string(), Some(file.since), &why)

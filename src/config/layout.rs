@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::loader::{Loader, resolved};
 use super::spec::ConfigSpec;
-use super::{Config, Inbound, with_timeout};
+use super::{Config, Inbound, Paths, with_timeout};
 
 impl Loader<'_> {
     /// Refuses a layout in which the daemon's own files could be taken for deliveries, or be reached by a partner.
@@ -38,7 +38,21 @@ impl Loader<'_> {
                 &format!("the state: {}", lies_within(inbound)),
             );
         }
+        let kept_folders = config.inbounds.iter().flat_map(|inbound| {
+            let Paths { accepted, quarantine, originals, work, .. } = &inbound.paths;
+            [accepted, quarantine].into_iter().chain(originals).chain(work).map(|path| (real_path(path), &inbound.name))
+        });
+        let owners: HashMap<_, _> = kept_folders.collect();
         for spec in &spec.inbound {
+            if let Some(receipts) = &spec.receipts
+                && let Some(owner) =
+                    owners.get(&real_path(&self.path(receipts))).filter(|owner| **owner != spec.name.get_ref())
+            {
+                self.refuse(
+                    receipts,
+                    &format!("the inbound '{owner}' keeps deliveries here, and partners read receipts"),
+                );
+            }
             let mut own_folders = Vec::new();
             for setting in [
                 Some(&spec.accepted),

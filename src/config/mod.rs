@@ -169,6 +169,12 @@ impl Paths {
 }
 
 impl Inbound {
+    /// Whether a failing hook holds up later ones. Hooks that load a series must see it in its order.
+    pub fn orders_hooks(&self) -> bool {
+        self.ordered
+            || self.series.iter().any(|series| series.number_in_name.is_some() || series.number_column.is_some())
+    }
+
     /// Under `pgp`, a route also matches the name that the file has once it is decrypted.
     pub fn route(&self, path: &OsStr) -> Option<&Route> {
         self.routes.iter().find(|Route { glob, steps, .. }| {

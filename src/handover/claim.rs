@@ -196,6 +196,7 @@ impl Handover<'_> {
                 .collect(),
             retry: None,
             gap_release: None,
+            is_given_up: false,
             expects_line_end: self.hold_if_truncated(ready)?,
         };
         Ok(Entry::create(ticket, work, &mut self.syncs)?)

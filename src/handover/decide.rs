@@ -86,6 +86,7 @@ impl Handover<'_> {
     /// name with the delivery's id in it.
     pub(super) fn choose_name<'n>(
         &mut self,
+        ticket: &Ticket,
         plain: PartNames<'n>,
         parts: &[(PartKind, Destination)],
         reservation: &mut Reservation,
@@ -94,7 +95,7 @@ impl Handover<'_> {
         let reserved_before = reservation.names.len();
         let candidates = [plain.is_usable().then_some(plain), Some(with_id.clone()), Some(with_id.flat())];
         for naming in candidates.into_iter().flatten() {
-            if self.reserve(&naming, parts, reservation)? {
+            if self.reserve(ticket, &naming, parts, reservation)? {
                 return Ok(naming);
             }
             reservation.release_names(reserved_before);
@@ -104,6 +105,7 @@ impl Handover<'_> {
 
     fn reserve(
         &mut self,
+        ticket: &Ticket,
         naming: &PartNames<'_>,
         parts: &[(PartKind, Destination)],
         reservation: &mut Reservation,
@@ -111,7 +113,7 @@ impl Handover<'_> {
         let mut leftovers = Vec::new();
         for &(kind, destination) in parts {
             let root = self.folders.get(destination)?;
-            let path = naming.path(kind);
+            let (path, is_receipt) = (naming.path(kind), destination == Destination::Receipts);
             // The name is reserved before the stat, so that two deliveries can never both find it free.
             if !reservation.reserve_name(root.identity(), path.clone()) {
                 return Ok(false);
@@ -119,6 +121,9 @@ impl Handover<'_> {
             let (folder, name) = match root.parent_of(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 Err(error) if error.kind() == ErrorKind::NotADirectory => return Ok(false),
+                // A partner's own folder in the outbox must not hold up its deliveries.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied && is_receipt => return Ok(false),
+                Ok((folder, _)) if is_receipt && !folder.is_same(&root) && !folder.is_writable() => return Ok(false),
                 found => found?,
             };
             match (folder.stat(name)?, kind) {
@@ -134,7 +139,9 @@ impl Handover<'_> {
         // A consumer has taken an earlier file of this name, and left its report or checksum file behind.
         // Those leftovers are renamed with the earlier delivery's id, and so is the receipt of an earlier file.
         let earlier = match leftovers.iter().find(|(kind, ..)| matches!(kind, PartKind::Report | PartKind::Receipt)) {
-            Some((PartKind::Receipt, folder, name)) => delivery_of_receipt(folder, name)?,
+            // The receipt of an old file's retry does not displace that of a later file.
+            Some((PartKind::Receipt, folder, name)) => delivery_of_receipt(folder, name)?
+                .filter(|earlier| ticket.retry.as_ref().is_none_or(|retry| retry.of == *earlier)),
             Some((_, folder, name)) => delivery_of_report(folder, name)?.map(|earlier| earlier.id),
             None if leftovers.is_empty() => return Ok(true),
             None => Some(DeliveryId::generate()),

@@ -56,8 +56,8 @@ pub enum Task {
     Claim(Vec<ReadyFile>),
     Resume(Vec<Entry>),
     Request(Request),
-    /// An operator's release of an entry that is ahead of its turn in a series.
-    SkipGap(Box<Entry>, Request),
+    /// An operator's decision on an entry that is ahead of its turn in a series.
+    EndWait(Box<Entry>, Request),
 }
 
 /// What became of a [`Task`].

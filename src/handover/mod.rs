@@ -37,5 +37,5 @@ pub use self::inspect::{inspect, orphans};
 pub use self::names::{current_paths, trusted_receipt_path};
 pub use self::publish::log_unlogged;
 pub use self::refusal::RequestError;
-pub use self::request::{gap_release, request_for};
+pub use self::request::{request_for, request_for_waiting};
 pub use self::stored::{StoredFile, open_stored};

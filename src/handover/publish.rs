@@ -192,7 +192,6 @@ impl Handover<'_> {
                 excerpt,
                 arrived_at: entry.arrived_at(),
                 has_hook: self.filer.inbound.hooks.command(report.delivery.as_ref()?.outcome).is_some(),
-                is_rows_only: entry.ticket.rows_retry().is_some(),
                 line_end: line_end.as_ref(),
             })
         });

@@ -25,9 +25,9 @@ pub fn request_for(old: DeliverySummary, release: Option<Release>) -> Result<Req
     }
 }
 
-/// The request to release a delivery that waits for its turn in a series.
-pub fn gap_release(inbound: &str, waiting: DeliveryId, release: Release) -> Request {
-    Request { id: waiting, inbound: inbound.to_owned(), delivery: waiting, release: Some(release) }
+/// The request to release a delivery that waits for its turn in a series, or without `release` to quarantine it.
+pub fn request_for_waiting(inbound: &str, waiting: DeliveryId, release: Option<Release>) -> Request {
+    Request { id: waiting, inbound: inbound.to_owned(), delivery: waiting, release }
 }
 
 impl Handover<'_> {
@@ -38,7 +38,7 @@ impl Handover<'_> {
             return None;
         }
         let refuse = |error: RequestError| _ = ledger.fail_request(request.id, &error.to_string(), None);
-        if request.skips_gap() {
+        if request.ends_wait() {
             refuse(RequestError::NoLongerWaiting);
             return None;
         }
@@ -53,11 +53,12 @@ impl Handover<'_> {
         Some(entry)
     }
 
-    /// Records in the ticket that the entry need not wait for its turn.
-    pub(super) fn skip_gap(&mut self, mut entry: Entry, request: &Request) -> Entry {
+    /// Records in the ticket that the entry waits for its turn no longer.
+    pub(super) fn end_wait(&mut self, mut entry: Entry, request: &Request) -> Entry {
         let ledger = &self.filer.ledger;
         if ledger.take_request(request.id).unwrap_or(false) {
-            let ticket = Ticket { version: VERSION, gap_release: request.release.clone(), ..entry.ticket.clone() };
+            let (gap_release, is_given_up) = (request.release.clone(), request.release.is_none());
+            let ticket = Ticket { version: VERSION, gap_release, is_given_up, ..entry.ticket.clone() };
             match entry.append_and_sync(&TicketLine::Claim(&ticket)) {
                 Ok(()) => entry.ticket = ticket,
                 Err(error) => _ = ledger.fail_request(request.id, &error.to_string(), None),
@@ -90,6 +91,7 @@ impl Handover<'_> {
             companions,
             retry: Some(Retry { of: old.id, release: request.release.clone(), reason: old.reason, original }),
             gap_release: None,
+            is_given_up: false,
             expects_line_end: old.reason == Some(Reason::Truncated),
         };
         let work = self.folders.work(Origin::Quarantine, &mut self.syncs)?;

@@ -13,6 +13,7 @@ use super::task::Handover;
 use super::ticket::TicketLine;
 use super::validate::CheckedFile;
 use crate::config::Series;
+use crate::ledger::SeriesPosition;
 use crate::spool::PendingSyncs;
 
 /// The usual size is the median of at most so many deliveries, and needs at least `MIN_HISTORY`.
@@ -45,19 +46,28 @@ impl<'a> Handover<'a> {
     ) -> Result<SeriesPlace, Delay> {
         let path = escape::unescape_name(&entry.ticket.name);
         let (number, mut complaint) = read_number(series, &path, checked.series_value.as_deref());
-        let place = SeriesPlace { glob: series.glob.source().to_owned(), number };
-        if entry.ticket.overrides_series() {
-            return Ok(place);
-        }
-        if let (Some(number), None) = (number, &complaint) {
-            let next =
-                self.filer.ledger.next_in_series(&self.filer.inbound.name, &place.glob).map_err(io::Error::from)?;
-            self.filer.series.set_next(&place.glob, next);
-            match next {
-                Some(next) if number < next => {
+        let mut place = SeriesPlace { glob: series.glob.source().to_owned(), number };
+        let position = self.filer.ledger.series_position(&self.filer.inbound.name, &place.glob);
+        let position = position.map_err(io::Error::from)?;
+        self.filer.series.set_next(&place.glob, position.map(|position| position.next));
+        let released_from = entry.ticket.released_from();
+        if released_from == Some(Reason::Volume) {
+            // If another file has taken its number meanwhile, the series stays where it is.
+            place.number = number.filter(|number| position.is_none_or(|position| *number >= position.next));
+        } else if entry.ticket.is_given_up {
+            complaint = Some("it was ahead of its turn, and an operator has ended its wait".to_owned());
+        } else if released_from == Some(Reason::Series) {
+            complaint = None;
+        } else if let (Some(number), None, None) = (number, &complaint, &entry.ticket.gap_release) {
+            match position {
+                Some(SeriesPosition { resumes_at, .. }) if resumes_at == Some(number) => {}
+                Some(SeriesPosition { next, .. }) if number < next => {
                     complaint = Some(format!("the series is past number {number}; the next that is due is {next}"));
                 }
-                Some(next) if number == next => {}
+                Some(SeriesPosition { next, went_back_at, .. }) if number == next => {
+                    let is_stale = entry.waits_at.is_some() && went_back_at > Some(entry.ticket.received_at);
+                    complaint = is_stale.then(|| "it was waiting when its series started a new count".to_owned());
+                }
                 None if entry.may_start_series => {}
                 _ => return Err(entry.wait_for_turn(place)),
             }

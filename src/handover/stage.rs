@@ -89,6 +89,7 @@ impl Handover<'_> {
             rejected: None,
             receipt: None,
             duplicate_of: duplicate.map(|duplicate| duplicate.of),
+            rows_only: entry.ticket.rows_retry().is_some(),
             retry_of: retry.as_ref().map(|retry| retry.of),
             released: (entry.ticket.gap_release.clone().or(retry.and_then(|retry| retry.release)))
                 .filter(|_| outcome != Outcome::Quarantined),
@@ -128,8 +129,8 @@ impl Handover<'_> {
         // Names are chosen for each destination separately, so that yesterday's file in `originals` does not
         // force an id into the name of today's output.
         for same_destination in parts.chunk_by(|(_, a), (_, b)| a == b) {
-            let naming =
-                self.choose_name(plain.clone().in_destination(same_destination[0].1), same_destination, reservation)?;
+            let plain = plain.clone().in_destination(same_destination[0].1);
+            let naming = self.choose_name(&entry.ticket, plain, same_destination, reservation)?;
             for &(kind, destination) in same_destination {
                 named.push((kind, destination, escape::name(naming.path(kind))));
             }

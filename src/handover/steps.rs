@@ -45,7 +45,7 @@ impl Filer {
             Task::Claim(batch) => handover.claim(batch),
             Task::Resume(entries) => entries,
             Task::Request(request) => handover.claim_requested(&request).into_iter().collect(),
-            Task::SkipGap(entry, request) => vec![handover.skip_gap(*entry, &request)],
+            Task::EndWait(entry, request) => vec![handover.end_wait(*entry, &request)],
         };
         handover.file_entries(entries);
         handover.result

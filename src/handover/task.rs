@@ -78,7 +78,7 @@ impl<'a> Handover<'a> {
             }
             _ => None,
         };
-        if let Some(excuse) = excuse.filter(|_| entry.ticket.retry.is_some() || entry.ticket.gap_release.is_some()) {
+        if let Some(excuse) = excuse.filter(|_| entry.ticket.is_requested()) {
             let _ = self.filer.ledger.fail_request(entry.ticket.id, &excuse, None);
         }
         entry.is_large |= matches!(entry.delay, Delay::Large);

@@ -20,6 +20,7 @@ use crate::ledger::Ledger;
 use crate::spool::failpoint::CALLBACK;
 use crate::watch::{Lane, ReadyFile, Tracker, scan};
 
+const RECEIPTS: &str = "receipts = 'outbox'";
 const GOOD: &str = "n\n1\n";
 const BAD: &str = "n\nx\n";
 const MIXED: &str = "n\n2\ny\n";
@@ -50,13 +51,13 @@ enum Fault {
 impl Fixture {
     /// Three deliveries under one marker, each with its checksum: a good one, a bad one, and one
     /// that gives an output, an original and rejected rows.
-    fn new(across_mounts: bool) -> Self {
-        Self::with(across_mounts, &[("good.csv", GOOD), ("bad.csv", BAD), ("mixed.csv", MIXED)])
+    fn new(across_mounts: bool, keys: &str) -> Self {
+        Self::with(across_mounts, keys, &[("good.csv", GOOD), ("bad.csv", BAD), ("mixed.csv", MIXED)])
     }
 
     /// A name that ends in `.pgp` goes through a step. `tr` stands in for gpg, as the hand-over treats the
     /// results of both alike.
-    fn with(across_mounts: bool, deliveries: &[(&str, &str)]) -> Self {
+    fn with(across_mounts: bool, keys: &str, deliveries: &[(&str, &str)]) -> Self {
         // /dev/shm is in memory, so thousands of runs cost no real syncs.
         let root = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let destinations = if across_mounts { tempfile::tempdir() } else { tempfile::tempdir_in(root.path()) }.unwrap();
@@ -67,7 +68,7 @@ impl Fixture {
         let accepted = destinations.path().join("accepted");
         let originals = destinations.path().join("originals");
         let config = format!(
-            "state = 'state'\n[[inbound]]\nname = 'a'\npath = 'in'\naccepted = {accepted:?}\noriginals = {originals:?}\nquarantine = 'quarantine'\nreceipts = 'outbox'
+            "state = 'state'\n[[inbound]]\nname = 'a'\npath = 'in'\naccepted = {accepted:?}\noriginals = {originals:?}\nquarantine = 'quarantine'\n{keys}
              settle = '0s'\nmarker = 'READY'\nchecksum = '{{name}}.sha256'\nprofile = 'plain.json'
              series = [{{ match = 's*', number = {{ name = 's(.)' }} }}]
              route = [{{ match = 'mixed*', profile = 'reject.json' }},
@@ -189,7 +190,7 @@ impl Fixture {
         );
         let receipts = "bad.csv.problems.csv bad.csv.receipt.html good.csv.receipt.html \
                         mixed.csv.problems.csv mixed.csv.receipt.html";
-        assert_eq!(self.names("outbox".as_ref()).join(" "), receipts, "{case:?}");
+        assert!(self.inbound.paths.receipts.iter().all(|outbox| self.names(outbox).join(" ") == receipts), "{case:?}");
         assert!(self.unsynced.borrow().iter().all(|file| file.metadata().unwrap().nlink() == 0), "{case:?}");
         let history = self.ledger.history(&crate::ledger::HistoryFilter { limit: 10, ..Default::default() }).unwrap();
         assert!(history.len() == 3 && self.logged.get() >= 3, "{case:?}");
@@ -244,7 +245,7 @@ fn each_step(stride: usize, mut case: impl FnMut(usize) -> bool) -> usize {
 fn every_step_in_turn(across_mounts: bool) {
     for fault in [Fault::Failure, Fault::Crash] {
         let steps = each_step(1, |at| {
-            let fixture = Fixture::new(across_mounts);
+            let fixture = Fixture::new(across_mounts, RECEIPTS);
             let was_injected = fixture.run_daemon(Some(fault(at)), |_| ());
             // After a single failure, both deliveries reach the consumer without a restart. Only a ticket
             // that could not be removed needs one.
@@ -271,7 +272,7 @@ fn trouble_at_every_step_across_mounts() {
 fn trouble_at_every_step_leaves_a_steps_result_only_in_accepted() {
     for (fault, across_mounts) in [(Fault::Failure as fn(_) -> _, false), (Fault::Crash, false), (Fault::Crash, true)] {
         let steps = each_step(1, |at| {
-            let fixture = Fixture::with(across_mounts, &[("good.csv.pgp", CODED), ("bad.csv.pgp", "N\nx\n")]);
+            let fixture = Fixture::with(across_mounts, RECEIPTS, &[("good.csv.pgp", CODED), ("bad.csv.pgp", "N\nx\n")]);
             let was_injected = fixture.run_daemon(Some(fault(at)), |_| ());
             fixture.run_daemon(None, |_| ());
             let paths = &fixture.inbound.paths;
@@ -292,12 +293,13 @@ fn trouble_at_every_step_leaves_a_steps_result_only_in_accepted() {
     }
 }
 
-fn every_step_of_recovery(across_mounts: bool, stride: usize) {
+/// Its time grows with the square of the steps, so only a run with a `stride` can afford receipts.
+fn every_step_of_recovery(across_mounts: bool, keys: &str, stride: usize) {
     each_step(stride, |first| {
         let mut crashed = false;
         for fault in [Fault::Failure, Fault::Crash] {
             each_step(1, |second| {
-                let fixture = Fixture::new(across_mounts);
+                let fixture = Fixture::new(across_mounts, keys);
                 crashed = fixture.run_daemon(Some(Fault::Crash(first)), |_| ());
                 let was_injected = fixture.run_daemon(Some(fault(second)), |_| ());
                 fixture.run_daemon(None, |_| ());
@@ -311,32 +313,33 @@ fn every_step_of_recovery(across_mounts: bool, stride: usize) {
 
 #[test]
 fn trouble_at_every_step_of_some_recoveries() {
-    every_step_of_recovery(false, 41);
+    every_step_of_recovery(false, RECEIPTS, 41);
 }
 
 #[test]
 #[ignore = "slow"]
 fn trouble_at_every_step_of_every_recovery_on_one_mount() {
-    every_step_of_recovery(false, 1);
+    every_step_of_recovery(false, "", 1);
 }
 
 #[test]
 #[ignore = "slow"]
 fn trouble_at_every_step_of_every_recovery_across_mounts() {
-    every_step_of_recovery(true, 1);
+    every_step_of_recovery(true, "", 1);
 }
 
 #[test]
 fn a_series_moves_on_exactly_once_after_trouble_at_any_step() {
     for fault in [Fault::Failure, Fault::Crash] {
         let steps = each_step(1, |at| {
-            let fixture = Fixture::with(false, &[("s1.csv", GOOD), ("s2.csv", "n\n2\n"), ("s2b.csv", "n\n3\n")]);
+            let fixture =
+                Fixture::with(false, RECEIPTS, &[("s1.csv", GOOD), ("s2.csv", "n\n2\n"), ("s2b.csv", "n\n3\n")]);
             let was_injected = fixture.run_daemon(Some(fault(at)), |_| ());
             fixture.run_daemon(None, |_| ());
             let numbers: Vec<_> = fixture.taken.borrow().iter().map(|(name, _)| name[..2].to_owned()).collect();
             assert_eq!(numbers, ["s1", "s2"], "{:?}", fault(at));
             assert_eq!(fixture.ledger.recent_volumes("a", "s*", 9).unwrap().len(), 2, "{:?}", fault(at));
-            assert_eq!(fixture.ledger.next_in_series("a", "s*").unwrap(), Some(3), "{:?}", fault(at));
+            assert_eq!(fixture.ledger.series_position("a", "s*").unwrap().unwrap().next, 3, "{:?}", fault(at));
             was_injected
         });
         assert!(steps > 100, "{steps}");
@@ -364,7 +367,7 @@ fn before_publishing(fixture: &Fixture, act: impl Fn(&Path) + 'static) -> impl F
 #[test]
 fn a_name_that_a_stranger_takes_at_the_last_moment_is_not_overwritten() {
     each_step(1, |at| {
-        let fixture = Fixture::new(false);
+        let fixture = Fixture::new(false, RECEIPTS);
         let was_injected = fixture.run_daemon(
             Some(Fault::Crash(at)),
             before_publishing(&fixture, |accepted| fs::create_dir(accepted.join("good.csv")).unwrap()),
@@ -387,7 +390,7 @@ fn a_name_that_a_stranger_takes_at_the_last_moment_is_not_overwritten() {
 
 #[test]
 fn staged_copies_that_go_with_their_folder_are_not_taken_for_published() {
-    let fixture = Fixture::new(true);
+    let fixture = Fixture::new(true, RECEIPTS);
     let replace = |accepted: &Path| fs::remove_dir_all(accepted).and_then(|()| fs::create_dir(accepted)).unwrap();
     fixture.run_daemon(None, before_publishing(&fixture, replace));
     assert_eq!(fixture.taken.borrow().len(), 2);
@@ -395,7 +398,7 @@ fn staged_copies_that_go_with_their_folder_are_not_taken_for_published() {
 
 #[test]
 fn a_staged_copy_that_is_swept_away_is_not_taken_for_published() {
-    let fixture = Fixture::new(true);
+    let fixture = Fixture::new(true, RECEIPTS);
     let sweep = |accepted: &Path| {
         accepted.read_dir().unwrap().for_each(|entry| fs::remove_file(entry.unwrap().path()).unwrap())
     };

@@ -59,6 +59,9 @@ pub struct Ticket {
     /// An operator's decision that the file need not wait for the earlier numbers of its series.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gap_release: Option<Release>,
+    /// An operator's decision that the file goes to quarantine rather than wait for them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_given_up: bool,
 }
 
 /// A file to be claimed, with the stamp that shows whether it is still the same file.
@@ -93,10 +96,14 @@ impl Ticket {
         self.retry.as_ref().is_some_and(|retry| retry.release.is_some())
     }
 
-    /// Whether an operator has released the file from its series' rules. A release for another reason does not.
-    pub fn overrides_series(&self) -> bool {
-        let reason = self.retry.as_ref().and_then(|retry| retry.reason);
-        self.gap_release.is_some() || self.is_release() && matches!(reason, Some(Reason::Series | Reason::Volume))
+    /// Whether an operator has asked for it to be filed.
+    pub fn is_requested(&self) -> bool {
+        self.retry.is_some() || self.gap_release.is_some() || self.is_given_up
+    }
+
+    /// For a release, why the file was quarantined.
+    pub fn released_from(&self) -> Option<Reason> {
+        self.retry.as_ref().filter(|retry| retry.release.is_some())?.reason
     }
 
     /// For a retry of rejected rows: the partial delivery, and its original.

@@ -84,6 +84,8 @@ CREATE TABLE series (
     sequence INTEGER NOT NULL,
     number INTEGER,
     records INTEGER NOT NULL,
+    resumes_at INTEGER,
+    went_back_at INTEGER,
     PRIMARY KEY (inbound, glob, sequence)
 ) STRICT, WITHOUT ROWID;
 

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::error::Result;
+use super::series;
 use super::store::Ledger;
 use super::value::{Params, Row};
 use intaked_engine::report::{DeliveryId, Excerpt, Outcome, Report};
@@ -15,8 +16,6 @@ pub struct NewDelivery<'a> {
     /// When the upload ended.
     pub arrived_at: Timestamp,
     pub has_hook: bool,
-    /// Whether this is a retry of another delivery's rejected rows.
-    pub is_rows_only: bool,
     pub line_end: Option<&'a LineEnd>,
 }
 
@@ -38,7 +37,7 @@ impl Ledger {
     pub fn record<'a>(&self, filed: impl IntoIterator<Item = NewDelivery<'a>>) -> Result<()> {
         self.transaction(|database| {
             let run = |sql, params: Params<'_>| database.execute(sql, params);
-            for NewDelivery { report, excerpt, arrived_at, has_hook, is_rows_only, line_end } in filed {
+            for NewDelivery { report, excerpt, arrived_at, has_hook, line_end } in filed {
                 let Some(delivery) = &report.delivery else { continue };
                 let file = &report.file;
                 let id = delivery.id;
@@ -57,7 +56,7 @@ impl Ledger {
                     &arrived_at,
                     &delivery.received_at,
                     &delivery.filed_at,
-                    &is_rows_only,
+                    &delivery.rows_only,
                     &data_sha256,
                 ];
                 let sql =
@@ -75,8 +74,7 @@ impl Ledger {
                     run(sql, &[&id])?;
                 }
                 if let Some(place) = delivery.series.as_ref().filter(|_| delivery.outcome != Outcome::Quarantined) {
-                    let sql = "INSERT INTO series SELECT inbound, ?, sequence, ?, records FROM deliveries WHERE id = ?";
-                    run(sql, &[&place.glob, &place.number, &id])?;
+                    run(series::MOVE_ON, &[&inbound, &place.glob, &place.number, &id])?;
                 }
                 if let Some(LineEnd { profile, is_present }) = line_end {
                     let sql = "INSERT INTO line_ends VALUES (?1, ?2, ?3)
@@ -88,7 +86,7 @@ impl Ledger {
                     run("DELETE FROM requests WHERE id = ?", &[&id])?;
                     // A file that has left quarantine no longer needs its hook. After a retry of rejected
                     // rows, the earlier delivery's accepted rows still need theirs.
-                    run("DELETE FROM hooks WHERE id = ? AND NOT ?", &[&earlier, &is_rows_only])?;
+                    run("DELETE FROM hooks WHERE id = ? AND NOT ?", &[&earlier, &delivery.rows_only])?;
                 }
             }
             Ok(())

@@ -21,5 +21,6 @@ pub use self::expectations::DeadlineCursor;
 pub use self::history::{DailyCount, DeliverySummary, HistoryFilter};
 pub use self::hooks::{DroppedHook, MissedDeadline, PendingHook};
 pub use self::requests::{Request, RequestFailure};
+pub use self::series::SeriesPosition;
 pub use self::store::Ledger;
 pub use self::users::{Role, User};

@@ -16,8 +16,8 @@ pub struct Request {
 }
 
 impl Request {
-    /// Whether it releases a delivery that waits for its turn in a series, and so keeps its id.
-    pub fn skips_gap(&self) -> bool {
+    /// Whether it is about a delivery that waits for its turn in a series, and so keeps its id.
+    pub fn ends_wait(&self) -> bool {
         self.id == self.delivery
     }
 }

@@ -51,7 +51,7 @@ pub struct SeriesStatus {
 impl SeriesStatus {
     /// Also tells each waiting file what it waits for.
     fn new(inbound: &str, glob: &str, ledger: &Ledger, files: &mut [UnfiledFile]) -> io::Result<Self> {
-        let next = ledger.next_in_series(inbound, glob)?;
+        let next = ledger.series_position(inbound, glob)?.map(|position| position.next);
         let mut waiting = Vec::new();
         for file in files.iter_mut().filter(|file| !file.is_deferred) {
             let number = file.series.as_ref().filter(|place| place.glob == glob).and_then(|place| place.number);

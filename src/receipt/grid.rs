@@ -103,7 +103,7 @@ impl Grid {
         };
         let place = table.member.as_ref().map(|member| format!(" in {member}")).unwrap_or_default();
         Self {
-            title: printable(&format!("{kind} to correct{place}")).into_owned(),
+            title: printable(&format!("{kind} with problems{place}")).into_owned(),
             omitted_columns: table.columns.len() - shown.len(),
             has_sheet_rows: rows.iter().any(|row| row.sheet_row.is_some()),
             line_label: if cases_of(&rows[0]).iter().any(|(_, case)| case.finding.cell.is_some()) {

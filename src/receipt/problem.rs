@@ -63,19 +63,21 @@ impl Case<'_> {
 
 /// Problems with the file as a whole come first, and then the most frequent.
 pub fn of_findings(report: &Report) -> Vec<Problem<'_>> {
-    let (mut problems, mut by_path) = (group(report, &report.findings), HashMap::<_, Vec<_>>::new());
-    for (index, problem) in problems.iter().enumerate() {
-        by_path.entry(&problem.cases[0].finding.schema_path).or_default().push(index);
-    }
-    for (path, &count) in &report.findings_by_rule {
-        match by_path.get(path).map(Vec::as_slice) {
-            Some(&[only]) => problems[only].count = count,
-            // A set's counts don't say which member they belong to.
-            Some(_) => {}
-            None => {
-                let wording = report.excerpt.wordings.iter().find(|wording| wording.schema_path == *path);
-                let subject = wording.map_or("Other problems".to_owned(), |wording| wording.columns.join(", "));
-                problems.push(Problem { member: None, subject, count, wording, cases: Vec::new() });
+    let mut problems = group(report, &report.findings);
+    let positions = problems.iter().enumerate();
+    let positions: HashMap<_, _> =
+        positions.map(|(index, problem)| ((problem.member, &problem.cases[0].finding.schema_path), index)).collect();
+    let of_file = report.members.is_empty().then_some((None, &report.findings_by_rule));
+    for (member, counts) in
+        report.excerpt.counts.iter().map(|(member, counts)| (Some(&**member), counts)).chain(of_file)
+    {
+        for (path, &count) in counts {
+            if let Some(&index) = positions.get(&(member, path)) {
+                problems[index].count = count;
+            } else {
+                let wording = wording_of(report, member, path);
+                let subject = columns_of(wording).unwrap_or_else(|| "Other problems".to_owned());
+                problems.push(Problem { member, subject, count, wording, cases: Vec::new() });
             }
         }
     }
@@ -97,10 +99,8 @@ fn group<'a>(report: &'a Report, findings: &'a [Finding]) -> Vec<Problem<'a>> {
     for finding in findings {
         let (member, (field, message)) = (finding.member.as_deref(), without_place(finding));
         let position = *positions.entry((member, &finding.schema_path)).or_insert_with(|| {
-            let is_own =
-                |wording: &&Wording| wording.schema_path == finding.schema_path && wording.member.as_deref() == member;
-            let wording = report.excerpt.wordings.iter().find(is_own);
-            let subject = wording.map(|wording| wording.columns.join(", ")).or(field);
+            let wording = wording_of(report, member, &finding.schema_path);
+            let subject = columns_of(wording).or(field);
             let subject = printable(subject.as_deref().unwrap_or(subject_of(finding))).into_owned();
             problems.push(Problem { member, subject, count: 0, wording, cases: Vec::new() });
             problems.len() - 1
@@ -115,6 +115,14 @@ fn group<'a>(report: &'a Report, findings: &'a [Finding]) -> Vec<Problem<'a>> {
         });
     }
     problems
+}
+
+fn wording_of<'a>(report: &'a Report, member: Option<&str>, schema_path: &str) -> Option<&'a Wording> {
+    report.excerpt.wordings.iter().find(|own| own.schema_path == schema_path && own.member.as_deref() == member)
+}
+
+fn columns_of(wording: Option<&Wording>) -> Option<String> {
+    Some(wording?.columns.join(", ")).filter(|columns| !columns.is_empty())
 }
 
 fn subject_of(finding: &Finding) -> &'static str {
@@ -136,8 +144,11 @@ fn text_of(finding: &Finding, message: &str, has_words: bool) -> String {
         Some(rest.strip_prefix(": ").map_or_else(|| rest.trim_start().to_owned(), |rest| format!("the {rest}")))
     };
     let message = of_check().filter(|_| finding.keyword == "check").unwrap_or_else(|| message.to_owned());
-    match message.rsplit_once(" does not match the pattern ").filter(|_| has_words) {
+    let split_at_pattern =
+        || [" does not match the pattern ", " does not match \""].iter().find_map(|words| message.split_once(words));
+    match split_at_pattern().filter(|_| has_words) {
         Some((value, _)) => capitalized(&printable(&format!("{value} is not in the expected form."))),
+        None if finding.keyword == "fileNamePattern" => "The file's name is not of the agreed form.".to_owned(),
         None => for_sender(&message),
     }
 }

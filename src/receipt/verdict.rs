@@ -5,6 +5,7 @@ use intaked_engine::report::{Outcome, Reason, Report, Status};
 
 use super::wording::{grouped, so_many};
 
+const ALL_DONE: &str = "There is nothing more for you to do.";
 const SEND_AGAIN: &str = "Nothing in it has been used. Please correct it, and send the whole file again.";
 
 pub struct Verdict {
@@ -32,12 +33,21 @@ impl Verdict {
             );
         };
         match delivery.outcome {
+            tone @ (Outcome::Accepted | Outcome::Partial) if delivery.rows_only => verdict(
+                tone,
+                format!(
+                    "We checked again the {} that we had left out of {name}, and accepted {}.",
+                    so_many(total, "row"),
+                    grouped(total - invalid)
+                ),
+                if invalid == 0 { ALL_DONE } else { "Please correct the rest, and send them in a new file." },
+            ),
             tone @ Outcome::Accepted if delivery.released.is_some() => {
                 verdict(tone, format!("We accepted {name} as an exception."), "You need not send it again.")
             }
             tone @ Outcome::Accepted => {
                 let records = if total > 0 { format!(", with {}", so_many(total, "record")) } else { String::new() };
-                verdict(tone, format!("We accepted {name}{records}."), "There is nothing more for you to do.")
+                verdict(tone, format!("We accepted {name}{records}."), ALL_DONE)
             }
             tone @ Outcome::Partial => verdict(
                 tone,

@@ -62,9 +62,13 @@ impl<'a> Receipt<'a> {
     /// Labels and values.
     fn facts(&self) -> Vec<(&'static str, String)> {
         let Report { file, records, delivery, signed_by, .. } = self.report;
+        let is_retry = delivery.as_ref().is_some_and(|delivery| delivery.retry_of.is_some());
         let facts = [
             ("File", Some(printable(&file.name).into_owned())),
-            ("Received", delivery.as_ref().map(|delivery| local_time(delivery.received_at, "%F %T %Z"))),
+            (
+                if is_retry { "Checked again" } else { "Received" },
+                delivery.as_ref().map(|delivery| local_time(delivery.received_at, "%F %T %Z")),
+            ),
             ("Size", Some(ByteSize(file.size).to_string())),
             ("Records", (records.total > 0).then(|| grouped(records.total))),
             ("Signed by", signed_by.clone()),

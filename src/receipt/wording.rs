@@ -1,24 +1,31 @@
 //! Makes a finding's message fit for the sender, who cannot change the profile and has never seen it.
 
+use std::sync::LazyLock;
+
 use intaked_engine::report::Finding;
 use intaked_engine::report::escape::printable;
+use regex::{Captures, Regex};
 
-/// Where a clause turns from what the sender can do to what the profile's author can.
-const TURNS: [&str; 6] = [", or state ", ": state ", ", or use ", ", or change the profile", ", or list ", ", state "];
+/// Where a further clause turns from what the sender can do to what the profile's author can.
+const TURNS: [&str; 7] =
+    [", or state ", ": state ", ", or use ", ", or change the profile", ", or list ", ", state ", ", or the footer's"];
 
 /// A further clause with one of these is advice for the profile's author alone.
-const AUTHORS_WORDS: [&str; 8] = [
+const AUTHORS_WORDS: [&str; 10] = [
     "state ",
     "profile",
     "the column's",
     "give the column",
+    "aliases",
     "missingValues",
     "impliedDecimals",
     "formatAmount",
-    "in \"",
+    "OpenAPI",
+    "to allow null",
 ];
 
-const PLAINER: [(&str, &str); 5] = [
+/// Patterns of our words, each with plainer ones.
+const PLAINER: [(&str, &str); 13] = [
     ("more than maxInvalid allows", "more than we can leave out"),
     ("the limit of max_size", "our limit"),
     (
@@ -27,7 +34,26 @@ const PLAINER: [(&str, &str); 5] = [
     ),
     ("the profile", "the agreed layout"),
     ("an integer", "a whole number"),
+    ("it has a decimal comma", "it has a decimal comma in place of a point"),
+    ("it has a decimal point", "it has a decimal point in place of a comma"),
+    ("is not >=", "is less than"),
+    ("is not <=", "is more than"),
+    ("is not > ", "is not more than "),
+    ("is not < ", "is not less than "),
+    (r"no branch of (?:any|one)Of; the nearest is \w+/\d+, where", "none of the allowed forms; in the nearest,"),
+    (r" \((?:required|type|const|enum|pattern|format|(?:min|max|additional|exclusive)\w+)\)", ""),
 ];
+
+/// A value or a name in quotes, which is the sender's own text.
+const QUOTED: &str = r#"\B'.*?'\B|"(?:[^"\\]|\\.)*""#;
+
+static CLAUSE_END: LazyLock<Regex> = LazyLock::new(|| outside_quotes(&["; "]));
+static OUR_WORDS: LazyLock<Regex> = LazyLock::new(|| outside_quotes(&PLAINER.map(|(ours, _)| ours)));
+
+/// Matches quoted text without a group, and each of the `patterns` as a group of its own.
+fn outside_quotes(patterns: &[&str]) -> Regex {
+    Regex::new(&format!("{QUOTED}|({})", patterns.join(")|("))).expect("the patterns are constants")
+}
 
 /// The column or JSON path that a finding names, and its message without its place.
 pub fn without_place(finding: &Finding) -> (Option<String>, &str) {
@@ -47,21 +73,26 @@ pub fn without_place(finding: &Finding) -> (Option<String>, &str) {
     }
 }
 
-/// A message as a sentence, without its advice about profiles. A value that it starts with stays as it is.
+/// A message as a sentence, without its advice about profiles. Its first clause states the problem, and stays whole.
 pub fn for_sender(message: &str) -> String {
-    let value_end = message.strip_prefix('\'').and_then(|rest| rest.find("' ")).map_or(0, |end| end + 2);
-    let (value, complaint) = message.split_at(value_end);
-    let senders_part =
-        |clause| TURNS.iter().fold(clause, |clause: &str, turn| clause.split(turn).next().unwrap_or(clause));
-    let is_for_sender = |index, whole: &str, part: &str| {
-        let is_condition = part.starts_with("if ") || part.starts_with("for ");
-        index == 0 || !(AUTHORS_WORDS.iter().any(|words| part.contains(words)) || is_condition && part != whole)
+    let (mut clauses, mut start) = (Vec::new(), 0);
+    for end in CLAUSE_END.captures_iter(message).filter_map(|found| found.get(1)) {
+        clauses.push(&message[std::mem::replace(&mut start, end.end())..end.start()]);
+    }
+    clauses.push(&message[start..]);
+    let kept: Vec<_> = [clauses[0]].into_iter().chain(clauses[1..].iter().copied().filter_map(senders_part)).collect();
+    let plainer = |found: &Captures<'_>| match found.iter().skip(1).position(|group| group.is_some()) {
+        Some(index) => PLAINER[index].1.to_owned(),
+        None => found[0].to_owned(),
     };
-    let clauses = complaint.split("; ").enumerate().map(|(index, whole)| (index, whole, senders_part(whole)));
-    let kept: Vec<_> =
-        clauses.filter(|&(index, whole, part)| is_for_sender(index, whole, part)).map(|(.., part)| part).collect();
-    let complaint = PLAINER.iter().fold(kept.join("; "), |text, (ours, plainer)| text.replace(ours, plainer));
-    capitalized(&printable(&format!("{value}{}.", complaint.trim_end_matches('.'))))
+    capitalized(&printable(&format!("{}.", OUR_WORDS.replace_all(&kept.join("; "), plainer).trim_end_matches('.'))))
+}
+
+fn senders_part(clause: &str) -> Option<&str> {
+    let part = TURNS.iter().fold(clause, |part: &str, turn| part.split(turn).next().unwrap_or(part));
+    let is_bare_condition = (part.starts_with("if ") || part.starts_with("for ")) && part != clause;
+    let is_authors = part.contains("in \"") || AUTHORS_WORDS.iter().any(|words| part.contains(words));
+    (!is_bare_condition && !is_authors).then_some(part)
 }
 
 pub fn capitalized(text: &str) -> String {

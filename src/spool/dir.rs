@@ -136,6 +136,10 @@ impl Dir {
         }
     }
 
+    pub fn is_writable(&self) -> bool {
+        fs::accessat(&self.file, ".", fs::Access::WRITE_OK, AtFlags::empty()).is_ok()
+    }
+
     pub fn stat_self(&self) -> io::Result<Stat> {
         Stat::of(&self.file)
     }

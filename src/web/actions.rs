@@ -88,7 +88,7 @@ fn gap_release(visit: &Visit, id: &str, release: Release) -> Option<Request> {
         let entries = with_timeout(move || Entry::unfinished(&inbound)).flatten().unwrap_or_default();
         entries.iter().any(|entry| entry.id() == id && entry.waits_at.is_some())
     })?;
-    Some(handover::gap_release(&inbound.name, id, release))
+    Some(handover::request_for_waiting(&inbound.name, id, Some(release)))
 }
 
 /// Whether the request has made a delivery, or else why not. `None` if that is not known yet.

@@ -75,8 +75,8 @@ pub async fn check(
         let _permits = permits;
         let Checked { report, verdict } = check_file(&inbound, &name, &file, &job_cancel)?;
         let prospect = match verdict {
-            Verdict::Accept => "would accept this file",
-            Verdict::Partial => "would accept this file without its bad rows",
+            Verdict::Accept => "finds no fault with this file",
+            Verdict::Partial => "would leave out this file's bad rows",
             Verdict::BadRows | Verdict::Refuse => "would refuse this file",
         };
         page(&visit, &inbound.name, Some((prospect, Receipt::new(&report))))

@@ -46,7 +46,7 @@ fn problems_are_grouped_and_worded_for_the_sender() {
         "n 1,500× Expected: a number, at least 1. Line 6 '0' is below the minimum 1.",
         "… and 1,497 more.",
         "id 1× A letter and a digit. Line 2 'x' is not in the expected form.",
-        "'1,5' is not a decimal number; it has a decimal comma.",
+        "'1,5' is not a decimal number; it has a decimal comma in place of a point.",
         "if id is 'Z9', then n is at most 5",
         "2 [x] A letter and a digit. [1,5]",
         "[04.01.2027] Write the day of the order.",
@@ -59,6 +59,71 @@ fn problems_are_grouped_and_worded_for_the_sender() {
     for ours in ["[A-Z]", "state ", "profile", "maxInvalid", "missingValues", "decimalSeparator", "rule7"] {
         assert!(!text.contains(ours), "{ours}: {text}");
     }
+}
+
+#[test]
+fn no_name_or_value_is_taken_for_advice() {
+    let profile =
+        with(&csv(json!([{ "name": "country" }, { "name": "state" }])), json!({ "uniqueBy": ["country", "state"] }));
+    let text = receipt(&profile, "a.csv", format!("country;state\n{}", "US;\"x; state the profile\"\n".repeat(2)));
+    assert_says(&text, "Line 3 Country, state ");
+    assert_says(&text, "x; state the profile' ");
+}
+
+#[test]
+fn an_authors_words_take_the_place_of_any_pattern() {
+    let columns = json!([{ "name": "k" }, { "name": "v", "message": "Three digits, please." }]);
+    let checks =
+        json!([{ "name": "us", "when": { "k": { "const": "US" } }, "then": { "v": { "pattern": "[0-9]{3}" } } }]);
+    let schema = json!({ "properties": {
+        "a": { "pattern": "^[0-9]{3}$", "description": "Three digits, please." },
+        "b": { "type": "string", "nullable": true },
+        "c": { "anyOf": [{ "required": ["x"] }, { "type": "string" }] },
+    } });
+    for text in [
+        receipt(&with(&csv(columns), json!({ "checks": checks })), "a.csv", "k;v\nUS;a\n"),
+        receipt(&schema, "a.json", r#"{ "a": "x", "b": null, "c": {} }"#),
+    ] {
+        assert_says(&text, "Three digits, please.");
+        assert!(!["[0-9]", "OpenAPI", "anyOf", "(required)"].iter().any(|ours| text.contains(ours)), "{text}");
+    }
+}
+
+#[test]
+fn each_member_of_a_set_has_its_own_counts() {
+    let members = json!([{ "match": "o*.csv", "profile": csv(json!([{ "name": "n", "type": "integer" }])) }]);
+    let bad = format!("n\n{}", "x\n".repeat(900));
+    let archive = zip(&[("o1.csv", &*bad), ("o2.csv", &bad), ("z.txt", "junk")]);
+    let text = receipt(&json!({ "format": "set", "members": members }), "a.zip", archive);
+    for words in ["o1.csv: n 900×", "o2.csv: n 900×", "z.txt: The file 1×"] {
+        assert_says(&text, words);
+    }
+}
+
+#[test]
+fn a_retry_speaks_of_its_own_rows_and_leaves_a_later_receipt_alone() {
+    let site = Site::new("profile = 'p.json'\nreceipts = 'outbox'\noriginals = 'originals'");
+    let write_profile = |minimum: u32| {
+        let profile = csv(json!([{ "name": "n", "type": "integer", "minimum": minimum }]));
+        site.write("p.json", with(&profile, json!({ "onInvalidRow": "reject", "maxInvalid": 2 })).to_string());
+    };
+    write_profile(3);
+    for rows in ["n\n1\n2\n3\n", "n\n4\n"] {
+        site.deliver("a.csv", rows);
+        site.once();
+    }
+    write_profile(2);
+    let retried = site.run(&["retry", &site.last_id("delivery.partial"), "--json"]).json();
+    let own = site.read(format!("outbox/{}", retried["delivery"]["receipt"].as_str().unwrap()));
+    assert_says(own, "We checked again the 2 rows that we had left out of a.csv, and accepted 1.");
+    assert_says(site.read("outbox/a.csv.receipt.html"), "We accepted a.csv, with 1 record.");
+}
+
+#[test]
+fn receipts_go_into_no_folder_of_another_inbound() {
+    let other = "name = 'b'\npath = 'b'\naccepted = 'ok'\nquarantine = 'bad'\nprofile = 'delivery.csv-profile.json'";
+    let site = Site::new(&format!("receipts = 'ok'\n[[inbound]]\n{other}"));
+    assert_says(site.run(&["check"]).err, "the inbound 'b' keeps deliveries here");
 }
 
 #[test]
@@ -99,7 +164,7 @@ fn sensitive_values_are_masked_wherever_the_row_has_put_them() {
     let site = Site::new("profile = 'cards.json'\nreceipts = 'outbox'");
     let columns = json!([{ "name": "name" }, { "name": "card", "sensitive": true, "required": true }, { "name": "n", "type": "integer" }]);
     site.write("cards.json", with(&csv(columns), json!({ "extraColumns": "ignore" })).to_string());
-    site.deliver("a.csv", "name;card;n;other\nAnn;SECRET;x;SECRET\nSECRET;;1;\nBob;SECRET\n");
+    site.deliver("a.csv", "name;card;n;other\nAnn;SECRET;x;SECRET\nSECRET;;1;\nBob;SECRET\nLi;Jo;SECRET;1;2\n");
     site.once();
     crate::pgp::assert_nowhere(&site, "SECRET", &["outbox", "state"]);
     let shown = site.run(&["show", &site.last_id("delivery.quarantined")]).ok().out;

@@ -68,6 +68,58 @@ fn a_used_number_is_quarantined_and_a_release_goes_on_from_it() {
     assert_eq!(status(&site)["series"][0]["next"], 3);
 }
 
+/// Accepts 1 to 4, lets 6 wait, and releases another file with the number 2.
+fn gone_back() -> Site {
+    let site = Site::new(SERIES);
+    send(&site, [1, 2, 3, 4, 6]);
+    site.once();
+    site.deliver("ship_02.csv", good_csv("other"));
+    site.once();
+    let released = site.run(&["release", &site.last_id("delivery.quarantined"), "--reason", "agreed"]).ok();
+    assert_says(released.out, "the series ship_*.csv goes on from number 2");
+    site
+}
+
+#[test]
+fn after_a_correction_the_series_goes_on_as_before() {
+    let site = gone_back();
+    send(&site, [5]);
+    assert_eq!((site.once(), accepted(&site)), (0, vec![1, 2, 3, 4, 2, 5, 6]));
+}
+
+#[test]
+fn a_new_count_takes_no_file_that_waited_from_the_old() {
+    let site = gone_back();
+    for number in 3..=6 {
+        site.deliver(format!("ship_0{number}.csv"), good_csv(format!("new{number}")));
+        site.once();
+    }
+    assert_quarantined(&site, "ship_6.csv", "series", "it was waiting when its series started a new count");
+    assert_eq!(accepted(&site), [1, 2, 3, 4, 2, 3, 4, 5, 6]);
+}
+
+#[test]
+fn a_waiting_file_can_be_quarantined() {
+    let site = Site::new(SERIES);
+    send(&site, [1, 2027]);
+    site.once();
+    let id = status(&site)["files"][0]["delivery"].take();
+    site.run(&["quarantine", id.as_str().unwrap()]).ok();
+    assert_quarantined(&site, "ship_2027.csv", "series", "an operator has ended its wait");
+    assert_eq!(status(&site)["series"], json!([{ "match": "ship_*.csv", "next": 2, "waiting": [] }]));
+    assert_says(site.run(&["quarantine", id.as_str().unwrap()]).err, "no delivery with that id waits");
+}
+
+#[test]
+fn a_failing_hook_holds_up_the_later_numbers() {
+    let hook = r#"['sh', '-c', 'test "$INTAKED_FILE" != ship_1.csv']"#;
+    let site = Site::new(&format!("on_accepted = {hook}\n{SERIES}"));
+    send(&site, [1, 2]);
+    site.once();
+    assert_eq!(accepted(&site), [1, 2]);
+    assert_eq!(site.run(&["hook", "list", "--json"]).json().as_array().unwrap().len(), 2);
+}
+
 #[test]
 fn a_release_skips_a_gap_with_or_without_a_daemon() {
     for has_daemon in [false, true] {
@@ -140,6 +192,17 @@ fn volume_is_judged_from_the_fourth_delivery_on() {
     release(&site, &site.last_id("delivery.quarantined")).ok();
     assert_eq!([file(5, 22), file(5, 21)], [1, 0]);
     assert_quarantined(&site, "ship_5.csv", "volume", "more than 300% of the usual 7 (the median of the last 4");
+
+    // Another file has taken the number of the one that is released.
+    let large = site.last_id("delivery.quarantined");
+    assert_eq!(file(6, 10), 0);
+    release(&site, &large).ok();
+    assert_eq!(status(&site)["series"][0]["next"], 7);
+
+    // A release from waiting says nothing of a file's size.
+    file(8, 1);
+    assert_eq!(release(&site, status(&site)["files"][0]["delivery"].as_str().unwrap()).code, 1);
+    assert_quarantined(&site, "ship_8.csv", "volume", "1 record, less than 50%");
 }
 
 #[test]

@@ -30,7 +30,7 @@ pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut retries_all:
             if makes_due {
                 ledger.make_hooks_due(&job_inbound.name)?;
             }
-            let hook = ledger.next_hook(&job_inbound.name, job_inbound.ordered)?;
+            let hook = ledger.next_hook(&job_inbound.name, job_inbound.orders_hooks())?;
             // Counting takes time in proportion to the queue, so it is done only now and then, and at the end.
             if iteration % 1000 == 0 || hook.as_ref().is_none_or(|hook| !is_due(hook.due)) {
                 let pending = ledger.count_pending_hooks(&job_inbound.name)?;

@@ -74,8 +74,8 @@ impl FilingQueue {
             && let Some(id) = self.requests.keys().copied().find(|id| !self.unfinished.is_taken(*id))
             && let Some(request) = self.requests.remove(&id)
         {
-            let task = match request.skips_gap().then(|| self.unfinished.take(id)).flatten() {
-                Some(entry) => Task::SkipGap(Box::new(entry), request),
+            let task = match request.ends_wait().then(|| self.unfinished.take(id)).flatten() {
+                Some(entry) => Task::EndWait(Box::new(entry), request),
                 None => Task::Request(request),
             };
             self.start(context, None, task);
@@ -116,7 +116,7 @@ impl FilingQueue {
         let Some(filer) = self.filer.clone() else { return };
         let resumed = match &task {
             Task::Resume(entries) => entries.iter().map(Entry::id).collect(),
-            Task::SkipGap(entry, _) => vec![entry.id()],
+            Task::EndWait(entry, _) => vec![entry.id()],
             Task::Claim(_) | Task::Request(_) => Vec::new(),
         };
         self.running.push(lane);

@@ -44,14 +44,8 @@ impl Fixture {
         let delivery = json!({ "id": id, "inbound": "a", "outcome": outcome, "reason": reason, "storedAs": name, "receivedAt": time, "filedAt": time });
         let report = Report { delivery: serde_json::from_value(delivery).unwrap(), ..Report::new(name.into(), 1) };
         let arrived_at = arrived.parse().unwrap();
-        let filed = NewDelivery {
-            report: &report,
-            excerpt: &report.excerpt,
-            arrived_at,
-            has_hook: false,
-            is_rows_only: false,
-            line_end: None,
-        };
+        let filed =
+            NewDelivery { report: &report, excerpt: &report.excerpt, arrived_at, has_hook: false, line_end: None };
         self.ledger.record([filed]).unwrap();
     }
 }

@@ -120,6 +120,11 @@ impl<'a> Checker<'a> {
         self.checked.faults.add(self.place(), rule, detail);
     }
 
+    /// Notes that the row that is added next has too many or too few values.
+    pub fn mark_misshapen(&mut self, record_type: usize) {
+        self.checked.batch.grids[record_type].mark_next_row_misshapen();
+    }
+
     pub fn add_blank(&mut self, raw: Range<usize>) {
         match self.plan.table.blank_rule {
             Some(rule) => self.add_unreadable(None, raw, rule, || "the row is blank".to_owned()),

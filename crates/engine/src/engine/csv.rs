@@ -150,6 +150,9 @@ impl RecordReader for CsvReader<'_> {
                 } else if self.width.fits(layout.width, text, &fields)
                     || self.tolerates_width(layout, text, &fields, checker)
                 {
+                    if self.table.has_sensitive && !self.width.fits(layout.width, text, &fields) {
+                        checker.mark_misshapen(record_type);
+                    }
                     let cell = |column: &FieldLayout, writer: CellWriter<'_>| self.cell(column, text, &fields, writer);
                     if !has_fast_path && pass_screens(&plan.types[record_type].screens, &fields, text) {
                         checker.add_screened_row(record_type, record.span, |index| fields[index].span(), cell);

@@ -13,7 +13,7 @@ use crate::format::container::Container;
 use crate::format::text::TextFile;
 use crate::format::workbook::{SIGNATURE_BYTES, has_signature};
 use crate::profile::table::{Table, TypeLayout};
-use crate::profile::{Body, Format, OutputFormat, Profile, wordings};
+use crate::profile::{Body, Format, OutputFormat, Profile};
 use crate::report::{Failure, FailureKind, Finding, Report, counted, escape};
 
 fn file_name(path: Option<&OsStr>) -> Option<&[u8]> {
@@ -52,9 +52,8 @@ pub fn check_with<'c, 'j>(
         report.output = None;
     }
     report.shorten_lists();
-    if let Some(table) = profile.table() {
-        report.excerpt.wordings = wordings(table, &report);
-    }
+    let wordings = profile.wordings(&report);
+    report.excerpt.wordings.extend(wordings);
     Checked { report, verdict }
 }
 

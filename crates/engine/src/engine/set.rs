@@ -181,12 +181,20 @@ fn add_member(name: &str, own: Report, is_read: bool, report: &mut Report) {
         |finding: Finding| Finding { message: in_member(&finding.message), member: Some(name.clone()), ..finding };
     for (rule, count) in &own.findings_by_rule {
         report.count(rule, *count);
+        *report.excerpt.counts.entry(name.clone()).or_default().entry(rule.clone()).or_default() += count;
     }
-    if report.findings.len() < MAX_LISTED {
+    if report.excerpt.wordings.len() < MAX_LISTED {
         report.excerpt.add_member(&name, own.excerpt);
     }
     report.warning_count += own.warning_count;
     for (list, more) in [(&mut report.findings, own.findings), (&mut report.warnings, own.warnings)] {
+        // A member's first finding is always listed, so that one bad member does not hide the next.
+        if !more.is_empty() && list.len() == MAX_LISTED {
+            let is_further = |index: &usize| list[*index].member == list[index - 1].member;
+            if let Some(index) = (1..list.len()).rfind(is_further) {
+                list.remove(index);
+            }
+        }
         list.extend(more.into_iter().take(MAX_LISTED - list.len()).map(place));
     }
     if let Some(mut failure) = own.error.filter(|_| report.error.is_none()) {

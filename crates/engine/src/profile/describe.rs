@@ -1,6 +1,6 @@
 //! Turns a compiled profile into its specification, and into the wordings of its broken rules.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use super::formats::Format;
 use super::plain_words;
@@ -11,34 +11,57 @@ use super::table::{CsvOptions, Footer, Header, HeaderName, Table, TableFormat, T
 use crate::report::escape::{listed, quoted, segment};
 use crate::report::{Report, Wording, counted};
 use crate::rules::action::Action;
+use crate::rules::constraint::Constraint;
 use crate::rules::fault::Rule;
 use crate::rules::record::RecordType;
 use crate::rules::total::TotalRole;
 use crate::rules::value::ValueType;
 
-/// The wordings of the rules that the `report` has findings or warnings on.
-pub fn wordings(table: &Table, report: &Report) -> Vec<Wording> {
-    let warned = report.warnings.iter().map(|warning| &warning.schema_path);
-    let mut broken: HashSet<_> = report.findings_by_rule.keys().chain(warned).collect();
+/// The schema paths of the rules that the `report` has findings or warnings on.
+fn broken_rules(report: &Report) -> BTreeSet<&String> {
+    report.findings_by_rule.keys().chain(report.warnings.iter().map(|warning| &warning.schema_path)).collect()
+}
+
+pub fn table_wordings(table: &Table, report: &Report) -> Vec<Wording> {
+    let mut broken = broken_rules(report);
     let rules = table.book.rules.iter().filter(|rule| broken.remove(&rule.schema_path));
     rules.filter_map(|rule| table.types.iter().find_map(|layout| wording(&layout.record, rule))).collect()
 }
 
+pub fn schema_wordings(schema: &Schema, report: &Report) -> Vec<Wording> {
+    let wording = |path: &String| {
+        // The description of an object does not explain which of its keys is missing, or is one too many.
+        let (owner, _) =
+            path.rsplit_once('/').filter(|(_, keyword)| !matches!(*keyword, "required" | "additionalProperties"))?;
+        let description = Some(schema.source.pointer(owner)?["description"].as_str()?.to_owned());
+        Some(Wording { schema_path: path.clone(), description, ..Wording::default() })
+    };
+    broken_rules(report).into_iter().filter_map(wording).collect()
+}
+
 /// `None` if the rule is not about the columns of this record type.
 fn wording(record: &RecordType, rule: &Rule) -> Option<Wording> {
-    let names = |columns: &[usize]| columns.iter().map(|&index| record.columns[index].name.clone()).collect();
-    let base = Wording { schema_path: rule.schema_path.clone(), ..Wording::default() };
+    let about = |indexes: &[usize]| {
+        let columns = || indexes.iter().map(|&index| &record.columns[index]);
+        Wording {
+            schema_path: rule.schema_path.clone(),
+            columns: columns().map(|column| column.name.clone()).collect(),
+            message: columns().find_map(|column| column.message.clone()),
+            description: columns().find_map(|column| column.description.clone()),
+            ..Wording::default()
+        }
+    };
     if let Some(check) = record.checks.iter().find(|check| check.rule == rule.id) {
         let compared = check.compare.into_iter().flat_map(|(left, _, right)| [left, right]);
-        let columns = names(&check.then.iter().map(|condition| condition.column).chain(compared).collect::<Vec<_>>());
-        let expected = if check.description.is_some() { String::new() } else { plain_words::of_check(record, check) };
-        return Some(Wording { columns, description: check.description.clone(), expected, ..base });
+        let base = about(&check.then.iter().map(|condition| condition.column).chain(compared).collect::<Vec<_>>());
+        let mut constraints = check.when.iter().chain(&check.then).flat_map(|condition| &condition.rules.constraints);
+        let hides_pattern = (base.message.is_some() || base.description.is_some())
+            && constraints.any(|(_, constraint)| matches!(constraint, Constraint::Pattern(_)));
+        let is_said = check.description.is_some() || hides_pattern;
+        let expected = if is_said { String::new() } else { plain_words::of_check(record, check) };
+        return Some(Wording { description: check.description.clone().or(base.description), expected, ..base });
     } else if let Some(key) = record.key.as_ref().filter(|key| key.rule == rule.id) {
-        return Some(Wording {
-            columns: names(&key.columns),
-            expected: plain_words::of_key(record, &key.columns),
-            ..base
-        });
+        return Some(Wording { expected: plain_words::of_key(record, &key.columns), ..about(&key.columns) });
     }
     let owner = rule.schema_path.strip_prefix("/records/").and_then(|rest| rest.split('/').next());
     let index =
@@ -50,8 +73,7 @@ fn wording(record: &RecordType, rule: &Rule) -> Option<Wording> {
         _ => plain_words::of_column(record, index, column.message.is_some() || column.description.is_some()),
     };
     let expected = Some(expected).filter(|expected| *expected != ValueType::String.noun()).unwrap_or_default();
-    let (message, description) = (column.message.clone(), column.description.clone());
-    Some(Wording { columns: names(&[index]), message, description, expected, ..base })
+    Some(Wording { expected, ..about(&[index]) })
 }
 
 pub fn table(table: &Table, takes_workbooks: bool, takes_csv: bool) -> Specification {
@@ -174,7 +196,7 @@ pub fn schema(schema: &Schema, format: Option<Format>) -> Specification {
         (None, _) => "The file is one JSON document, or JSON Lines if its name ends in .jsonl or .ndjson.".to_owned(),
     };
     let rules = vec![rule, "The table is an outline. The JSON Schema itself is what counts.".to_owned()];
-    let record = RecordSpecification { columns: schema.outline.clone(), ..Default::default() };
+    let record = RecordSpecification { columns: schema.outline(), ..Default::default() };
     Specification { rules, records: vec![record], ..Default::default() }
 }
 

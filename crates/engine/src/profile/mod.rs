@@ -31,7 +31,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::compiler::Compiler;
-pub(crate) use self::describe::wordings;
 use self::document::Document;
 use self::formats::FormatSpec;
 pub use self::formats::{Format, OutputFormat};
@@ -47,7 +46,7 @@ use self::table::Table;
 use crate::format::archive::Archive;
 use crate::format::encoding::Encoding;
 use crate::format::json;
-use crate::report::{Failure, FailureKind, ProfileFacts, counted, escape};
+use crate::report::{Failure, FailureKind, ProfileFacts, Report, Wording, counted, escape};
 use crate::rules::pattern::Pattern;
 
 /// What a delivery must look like. Loading compiles it once; it then checks any number of files,
@@ -277,6 +276,15 @@ impl Profile {
 
     pub(crate) fn takes(&self, format: Format) -> bool {
         self.format.is_some_and(|stated| stated.takes(format))
+    }
+
+    /// Its words for the rules that the `report` is about. Those of a set come from its members.
+    pub(crate) fn wordings(&self, report: &Report) -> Vec<Wording> {
+        match &self.body {
+            Body::Table(table) => describe::table_wordings(table, report),
+            Body::Schema(schema) => describe::schema_wordings(schema, report),
+            Body::Set(_) | Body::Any => Vec::new(),
+        }
     }
 
     pub(crate) fn table(&self) -> Option<&Table> {

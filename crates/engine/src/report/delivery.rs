@@ -69,6 +69,9 @@ pub struct Delivery {
     /// The delivery that an operator retried or released.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_of: Option<DeliveryId>,
+    /// Whether it has only the rows that that delivery rejected.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rows_only: bool,
     /// Set if an operator released the delivery, which accepts it whatever its status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub released: Option<Release>,

@@ -1,6 +1,8 @@
 //! What a person needs besides the findings: the bad rows themselves, and the profile's words for its rules.
 //! It is taken during the check, because the file may be gone, and the profile changed, when somebody looks.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 /// The rows and rules that a report's findings are about.
@@ -10,6 +12,9 @@ pub struct Excerpt {
     pub tables: Vec<BadRows>,
     /// One for each broken rule that is about columns.
     pub wordings: Vec<Wording>,
+    /// In a set, each member's number of findings by schema path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<String, BTreeMap<String, u64>>,
 }
 
 /// The bad rows of one record type.
@@ -73,7 +78,7 @@ impl Excerpt {
 
     /// Whether it has nothing to store.
     pub fn is_empty(&self) -> bool {
-        self.tables.is_empty() && self.wordings.is_empty()
+        self.tables.is_empty() && self.wordings.is_empty() && self.counts.is_empty()
     }
 
     /// Adds what there is room for of the excerpt of a set's `member`.

@@ -160,6 +160,8 @@ pub struct Grid {
     pub(super) places: Vec<Place>,
     /// What messages mask in each row. Empty if the profile has no sensitive column.
     pub(super) maskings: Vec<Masking>,
+    /// The rows that were padded or cut to fit, in order. Their values may stand in the wrong columns.
+    pub(super) misshapen_rows: Vec<usize>,
     pub(super) values: Vec<Values>,
     /// The rows whose screens a reader has not tested, or that did not pass them all.
     pub(super) unscreened_rows: Vec<u32>,
@@ -169,6 +171,10 @@ impl Grid {
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.places.len()
+    }
+
+    pub fn mark_next_row_misshapen(&mut self) {
+        self.misshapen_rows.push(self.len());
     }
 
     /// Makes messages mask every value of every row.
@@ -309,6 +315,7 @@ impl Batch {
             grid.places.clear();
             grid.unscreened_rows.clear();
             grid.maskings.clear();
+            grid.misshapen_rows.clear();
             grid.values.resize_with(width, Values::default);
             grid.values.iter_mut().for_each(|values| values.0.clear());
         }

@@ -11,7 +11,7 @@ pub enum Masking {
     None,
     /// Values that may include a neighbouring field are masked.
     Suspicious,
-    /// All values are masked, because a sensitive column lacks its value and any other column may hold it.
+    /// All values are masked, because the row is misshapen or lacks a sensitive value, which any column may hold.
     All,
 }
 

@@ -128,6 +128,9 @@ impl RecordType {
             false => Masking::Suspicious,
         };
         grid.maskings = grid.rows(texts).map(masking).collect();
+        for &row in grid.misshapen_rows.iter().filter(|_| !sensitive.is_empty()) {
+            grid.maskings[row] = Masking::All;
+        }
     }
 
     /// Runs each column's actions and rules, then the checks across columns.

@@ -41,7 +41,7 @@ pub struct Schema {
     pub screen: JsonScreen,
     pub cost: SchemaCost,
     pub facts: SchemaFacts,
-    pub outline: Vec<ColumnSpecification>,
+    pub source: Value,
     /// The pointer to the array whose items the schema is for, if it is not for the whole document.
     pub records: Option<String>,
 }
@@ -146,14 +146,11 @@ impl Schema {
         let cost = SchemaCost { bytes: facts.bytes, backtracks };
         let screen =
             JsonScreen::new(schema, FallbackValidators { draft, newer_formats: facts.newer_formats.clone(), cost });
-        problems.or(Box::new(Self {
-            validator,
-            screen,
-            cost,
-            facts,
-            outline: outline::of_schema(schema),
-            records: None,
-        }))
+        problems.or(Box::new(Self { validator, screen, cost, facts, source: schema.clone(), records: None }))
+    }
+
+    pub fn outline(&self) -> Vec<ColumnSpecification> {
+        outline::of_schema(&self.source)
     }
 }
 
