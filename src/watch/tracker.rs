@@ -278,6 +278,11 @@ impl Tracker {
         self.files.len()
     }
 
+    /// About how many files wait for nothing but their turn.
+    pub fn queued(&self) -> usize {
+        self.candidates.len()
+    }
+
     /// When the next probe is due.
     pub fn next_due(&self) -> Option<Instant> {
         self.timers.first().map(|(due, _)| *due)

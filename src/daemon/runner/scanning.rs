@@ -25,6 +25,10 @@ const MAX_PROBES: usize = 2048;
 /// takes. Without this gap, draining a large backlog would take quadratic time.
 const LISTING_GAP_PER_NAME: Duration = Duration::from_micros(200);
 
+/// The further gap for each file that is ready. Whatever a listing found would queue behind these files, and the
+/// listing would hold a second copy of all their names.
+const LISTING_GAP_PER_READY_FILE: Duration = Duration::from_millis(2);
+
 /// A scan that takes longer than this means that the mount hangs.
 const SCAN_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -124,7 +128,8 @@ impl Scanner {
     }
 
     fn next_listing(&self, context: &RunnerContext) -> Option<Instant> {
-        let gap = LISTING_GAP_PER_NAME * self.tracker.backlog() as u32;
+        let gap = LISTING_GAP_PER_NAME * self.tracker.backlog() as u32
+            + LISTING_GAP_PER_READY_FILE * self.tracker.queued() as u32;
         let earliest = self.last_listed.filter(|_| context.is_serving()).map(|last| last + gap);
         self.job.next().map(|due| earliest.map_or(due, |earliest| due.max(earliest)))
     }
