@@ -34,7 +34,10 @@ mod rules;
 
 pub mod report;
 
-pub use engine::{Checked, FirstValue, Job, Output, RejectedRows, Tail, Verdict, check, check_rejected, check_stream};
+pub use engine::{
+    Batches, Checked, FirstValue, Job, Output, Piece, PieceError, Planned, RejectedRows, Tail, Verdict, check,
+    check_rejected, check_stream, plan,
+};
 pub use format::archive::{Archive, UnpackLimit};
 pub use format::container::{Cancelled, hash};
 pub use format::encoding::{Encoding, decode};

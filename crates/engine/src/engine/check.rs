@@ -14,12 +14,12 @@ use crate::rules::unique::SeenKeys;
 
 /// Checks and hashes a file, which must be positioned at its start.
 pub fn check(profile: &Profile, file: &mut (impl Read + Seek + Send), job: Job<'_>) -> Checked {
-    check_part(profile, Input::Seekable(file), job, None, &mut SeenKeys::default())
+    check_part(profile, Input::Seekable(file), job, Scope::whole(&mut SeenKeys::default()))
 }
 
 /// Like [`check`], for a pipe or a download. A zip archive cannot be read this way.
 pub fn check_stream(profile: &Profile, stream: &mut (impl Read + Send), job: Job<'_>) -> Checked {
-    check_part(profile, Input::Stream(stream), job, None, &mut SeenKeys::default())
+    check_part(profile, Input::Stream(stream), job, Scope::whole(&mut SeenKeys::default()))
 }
 
 /// Checks only these `rows` of `original`. They are read from the original file, with its header and encoding,
@@ -41,27 +41,21 @@ pub fn check_rejected(
             cancel: job.cancel,
             ..Job::new(job.name, job.today)
         };
-        let delivered =
-            check_part(profile, Input::Seekable(original), key_scan, Some(Selection::AllBut(rows)), &mut keys);
+        let scope = Scope { selection: Some(Selection::AllBut(rows)), ..Scope::whole(&mut keys) };
+        let delivered = check_part(profile, Input::Seekable(original), key_scan, scope);
         if delivered.verdict == Verdict::Refuse {
             return Ok(delivered);
         }
         original.rewind()?;
     }
-    Ok(check_part(profile, Input::Seekable(original), job, Some(Selection::Rejected(rows)), &mut keys))
+    let scope = Scope { selection: Some(Selection::Rejected(rows)), ..Scope::whole(&mut keys) };
+    Ok(check_part(profile, Input::Seekable(original), job, scope))
 }
 
-/// `keys` holds the `uniqueBy` keys that are already taken, and the check adds to it.
-fn check_part(
-    profile: &Profile,
-    input: Input<'_>,
-    job: Job<'_>,
-    selection: Option<Selection<'_>>,
-    keys: &mut SeenKeys,
-) -> Checked {
+pub(super) fn check_part(profile: &Profile, input: Input<'_>, job: Job<'_>, scope: Scope<'_>) -> Checked {
     let container = Container::new(input.shorten(), job.size, job.max_size, job.control());
     file::check_with(profile, container, job, |container, job, report| match &profile.body {
         Body::Set(set) => set::check(set, container, job, report),
-        _ => file::read(profile, container, job, Scope { selection, keys, target_keys: &[] }, report),
+        _ => file::read(profile, container, job, scope, report),
     })
 }

@@ -62,7 +62,7 @@ fn begin(profile: &Profile, job: &Job<'_>, report: &mut Report) -> Result<(), Fa
     let format = profile.format_of(None, unpacked_name.unwrap_or_default())?;
     report.profile = Some(profile.facts(format));
     profile.format_of(job.format, &[])?;
-    if profile.table().is_none() && (job.output.is_some() || job.rejected.is_some()) {
+    if profile.table().is_none() && (job.output.is_some() || job.batches.is_some() || job.rejected.is_some()) {
         return Err(Failure::new(
             FailureKind::Profile,
             "only a profile with columns writes an output or rejected rows",

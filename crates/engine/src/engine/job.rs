@@ -1,9 +1,10 @@
 //! What a check is asked to do, and what it returns.
 
 use std::ffi::OsStr;
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use arrow_array::RecordBatch;
 use jiff::civil::Date;
 
 use crate::format::container::Control;
@@ -29,6 +30,10 @@ pub struct Job<'a> {
     pub max_size: u64,
     /// Takes the rows that pass.
     pub output: Option<Output<'a>>,
+    /// Takes the rows that pass as Arrow, in place of `output`.
+    pub batches: Option<Batches<'a>>,
+    /// Whether text in `batches` is `Utf8View`, which Polars takes without converting it, rather than `Utf8`.
+    pub string_views: bool,
     /// Takes the rows that fail, as JSON Lines. If `maxInvalid` is a count, writing stops after the first row
     /// beyond it.
     pub rejected: Option<&'a mut (dyn Write + Send)>,
@@ -58,6 +63,10 @@ pub struct Output<'a> {
     pub sink: &'a mut (dyn Write + Send),
 }
 
+/// Receives batches of rows in file order, with the types that they have in Parquet. The first batch has no rows, and
+/// comes as soon as the header is read. A decimal column that has no scale is text.
+pub type Batches<'a> = &'a mut (dyn FnMut(RecordBatch) -> io::Result<()> + Send);
+
 /// Asks for a column's value in the first valid record that has the column.
 pub struct FirstValue<'a> {
     /// The column's name, or `type.column` where the profile has several record types.
@@ -78,6 +87,8 @@ impl<'a> Job<'a> {
             format: None,
             max_size: u64::MAX,
             output: None,
+            batches: None,
+            string_views: false,
             rejected: None,
             max_rejected_bytes: u64::MAX,
             hides_values: false,
@@ -86,6 +97,35 @@ impl<'a> Job<'a> {
             progress: None,
             threads: None,
             chunk_bytes: CHUNK_BYTES,
+        }
+    }
+
+    /// Shortens its lifetime, which the compiler doesn't do by itself behind `&mut dyn`.
+    pub(crate) fn shorten<'b>(self) -> Job<'b>
+    where
+        'a: 'b,
+    {
+        let Self { name, delivered_name, unpacks, size, today, format, max_size, max_rejected_bytes, .. } = self;
+        let Self { string_views, hides_values, first_value, cancel, progress, threads, chunk_bytes, .. } = self;
+        Job {
+            output: self.output.map(|Output { name, format, sink }| Output { name, format, sink }),
+            batches: self.batches.map(|batches| batches as _),
+            rejected: self.rejected.map(|rejected| rejected as _),
+            name,
+            delivered_name,
+            unpacks,
+            size,
+            today,
+            format,
+            max_size,
+            max_rejected_bytes,
+            string_views,
+            hides_values,
+            first_value,
+            cancel,
+            progress,
+            threads,
+            chunk_bytes,
         }
     }
 

@@ -8,6 +8,7 @@ use super::checker::CheckedBatch;
 use super::collector::{Collector, RecordPath};
 use super::excerpt::ExcerptWriter;
 use super::job::Verdict;
+use super::part::Cut;
 use super::plan::Plan;
 use super::preamble::Preamble;
 use super::reader::{Decoded, RecordReader};
@@ -76,6 +77,11 @@ impl<'a> Merger<'a> {
     /// The number of the next chunk's first line.
     pub fn next_line(&self) -> u64 {
         self.collector.line
+    }
+
+    /// Where the next chunk starts, if that is at `offset`.
+    pub fn cut_at(&self, offset: u64) -> Cut {
+        Cut { offset, line: self.collector.line, above: self.collector.report.records }
     }
 
     pub fn merge(&mut self, chunk: &Decoded<'_>, checked: &mut CheckedBatch) -> Result<(), Halt> {

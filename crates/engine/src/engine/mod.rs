@@ -22,6 +22,8 @@ mod header;
 mod job;
 mod json;
 mod merge;
+mod part;
+mod pieces;
 mod plan;
 mod preamble;
 mod reader;
@@ -34,6 +36,7 @@ mod tail;
 mod workbook;
 
 pub use self::check::{check, check_rejected, check_stream};
-pub use self::job::{Checked, FirstValue, Job, Output, Verdict};
+pub use self::job::{Batches, Checked, FirstValue, Job, Output, Verdict};
+pub use self::pieces::{Piece, PieceError, Planned, plan};
 pub use self::rejected::RejectedRows;
 pub use self::tail::Tail;

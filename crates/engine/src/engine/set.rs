@@ -122,7 +122,8 @@ impl SetPass<'_, '_, '_> {
             let mut bytes = self.container.open(file)?;
             let mut inner = Container::new(Input::Stream(&mut bytes), None, max_size, job.control());
             inner.shared_limit = Some(limit.clone());
-            let scope = Scope { selection: None, keys: &mut SeenKeys::default(), target_keys: &self.target_keys };
+            let keys = &mut SeenKeys::default();
+            let scope = Scope { target_keys: &self.target_keys, ..Scope::whole(keys) };
             let read = |inner: &mut Container<'_>, job: &mut Job<'_>, report: &mut Report| {
                 file::read(profile, inner, job, scope, report)
             };

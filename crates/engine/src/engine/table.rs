@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 
@@ -11,11 +12,13 @@ use super::footer::FooterReader;
 use super::header;
 use super::job::{Job, Verdict};
 use super::merge::Merger;
+use super::part::{Cuts, Part};
 use super::plan::Plan;
 use super::preamble::Preamble;
 use super::reader::{Decoded, RecordReader};
 use super::rejected::{RejectedWriter, Selection};
 use super::sink::{self, Encoder, OutputFile, Rows, Sink};
+use crate::format::container::Member;
 use crate::format::csv::terminator::TerminatedRecords;
 use crate::format::encoding::Encoding;
 use crate::format::mislabel::Utf8Evidence;
@@ -32,6 +35,13 @@ pub struct Scope<'a> {
     pub selection: Option<Selection<'a>>,
     pub keys: &'a mut SeenKeys,
     pub target_keys: &'a [TargetKeys],
+    pub part: Part<'a>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn whole(keys: &'a mut SeenKeys) -> Self {
+        Self { selection: None, keys, target_keys: &[], part: Part::Whole }
+    }
 }
 
 /// Returns no verdict if a finding kept the records from being read.
@@ -39,7 +49,7 @@ pub fn check(
     table: &Table,
     file: &mut TextFile<'_, '_>,
     job: &mut Job<'_>,
-    scope: Scope<'_>,
+    mut scope: Scope<'_>,
     report: &mut Report,
 ) -> Result<Option<Verdict>, Failure> {
     let read_as = match &table.format {
@@ -48,11 +58,18 @@ pub fn check(
         _ => ReadAs::Text,
     };
     let evidence = Arc::clone(&file.utf8_evidence);
+    let mut can_cut = matches!(file.member, Member::Whole) && !table.has_ordered_rules();
     let (mut source, encoding) = file.open(read_as)?;
     if let TableFormat::Csv(CsvOptions { dialect, terminator: Some(terminator), .. }) = &table.format {
         source = source.convert(|input| TerminatedRecords::new(input, dialect, terminator));
+        can_cut = false;
     }
-    let encoding = if read_as == ReadAs::Text { Encoding::UTF8 } else { encoding };
+    // The encoding that the source converts from, and the one that it gives.
+    let (converted, encoding) =
+        if read_as == ReadAs::Text { (encoding, Encoding::UTF8) } else { (Encoding::UTF8, encoding) };
+    if let (Part::Planned(cuts), Some(width), true) = (&mut scope.part, converted.width(), can_cut) {
+        (source.width, cuts.is_possible) = (width, true);
+    }
     let mut preamble = Preamble::new(source, report);
     preamble.skip_lines(table.skip_lines, encoding, fixed::line_ends(encoding))?;
     match &table.format {
@@ -62,10 +79,14 @@ pub fn check(
                 preamble.report.add(finding);
                 return Ok(None);
             }
+            scope.part = scope.part.enter(&mut preamble, converted);
             check_records(preamble, table, &reader, job, scope, &evidence)
         }
         TableFormat::Csv(options) => match header::read(&mut preamble, table, options)? {
-            Some(reader) => check_records(preamble, &reader.table, &reader, job, scope, &evidence),
+            Some(reader) => {
+                scope.part = scope.part.enter(&mut preamble, converted);
+                check_records(preamble, &reader.table, &reader, job, scope, &evidence)
+            }
             None => Ok(None),
         },
     }
@@ -76,7 +97,7 @@ pub fn check_records(
     table: &Table,
     reader: &dyn RecordReader,
     job: &mut Job<'_>,
-    Scope { selection, keys, target_keys }: Scope<'_>,
+    Scope { selection, keys, target_keys, part }: Scope<'_>,
     utf8_evidence: &Utf8Evidence,
 ) -> Result<Option<Verdict>, Failure> {
     let first_value_column = job.first_value.as_ref().and_then(|wanted| table.find_column(wanted.column));
@@ -85,7 +106,12 @@ pub fn check_records(
         target_keys,
         utf8_evidence: table.mends_utf8().then_some(utf8_evidence),
         writes_rejected: job.rejected.is_some().into(),
-        ..Plan::new(table, job.today, job.output.is_some() || table.output.is_typed(), first_value_column)
+        ..Plan::new(
+            table,
+            job.today,
+            job.output.is_some() || job.batches.is_some() || table.output.is_typed(),
+            first_value_column,
+        )
     };
     // One row beyond `maxInvalid` quarantines the whole file, so later rejected rows are not needed.
     let max_rejected = match table.max_invalid {
@@ -99,13 +125,16 @@ pub fn check_records(
     // A typed output can give findings of its own, so it is made even if nobody wants it.
     let (wants_output, mut nowhere) = (job.output.is_some(), io::sink());
     let output = match &mut job.output {
+        _ if job.batches.is_some() => None,
         Some(output) => Some((output.format, OutputFile::new(output.name.clone(), output.sink))),
         None => table.output.is_typed().then(|| (table.output.format, OutputFile::new(String::new(), &mut nowhere))),
     };
-    let sink = output
-        .as_ref()
-        .map(|(format, file)| sink::open(*format, table, plan.today, reader.delimiter(), file))
-        .transpose()?;
+    let cuts = if let Part::Planned(cuts) = part { Some(cuts) } else { None };
+    let sink = match (&mut job.batches, &output) {
+        (Some(batches), _) => Some(sink::open_batches(table, plan.today, *batches, job.string_views, cuts.is_none())?),
+        (None, Some((format, file))) => Some(sink::open(*format, table, plan.today, reader.delimiter(), file)?),
+        (None, None) => None,
+    };
 
     let (merger, source) = Merger::new(preamble, &plan, reader, keys, rejected);
     let pass = TablePass {
@@ -113,6 +142,8 @@ pub fn check_records(
         reader: FooterReader { table, reader },
         merger: Mutex::new(merger),
         sink: sink.as_deref(),
+        cuts: cuts.map(Mutex::new),
+        progress: job.progress,
     };
     // A selection goes by line numbers, which a chunk knows only once all before it are merged.
     match parallel::run(source, &pass, if selection.is_some() { Some(1) } else { job.threads }) {
@@ -138,6 +169,8 @@ struct TablePass<'a, 'm> {
     reader: FooterReader<'a>,
     merger: Mutex<Merger<'m>>,
     sink: Option<&'a (dyn Sink + 'a)>,
+    cuts: Option<Mutex<&'a mut Cuts>>,
+    progress: Option<&'a AtomicU64>,
 }
 
 impl ChunkWork for TablePass<'_, '_> {
@@ -160,10 +193,11 @@ impl ChunkWork for TablePass<'_, '_> {
                 turn.wait(Stage::Merge)?;
                 is_in_footer = self.merger.lock().is_in_footer;
                 if is_in_footer {
-                    Err(Halt::Settled)
-                } else {
-                    self.deliver(&decoded, checked, encoder.as_deref_mut(), turn)
+                    return Err(Halt::Settled);
+                } else if let Some(cuts) = &self.cuts {
+                    cuts.lock().offer(self.merger.lock().cut_at(chunk.offset), self.progress);
                 }
+                self.deliver(&decoded, checked, encoder.as_deref_mut(), turn)
             };
             let mut checker = Checker::new(self.plan, text, first_line, &mut checked, &mut deliver);
             let lines = self.reader.read(chunk, &decoded, &mut checker);

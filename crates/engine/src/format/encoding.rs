@@ -75,6 +75,22 @@ impl Encoding {
         !matches!(self, Self::Web(encoding) if !encoding.is_single_byte())
     }
 
+    /// Says how many bytes some UTF-8 had before it was transcoded. `None` if that cannot be told from the text.
+    pub(crate) fn width(self) -> Option<fn(&[u8]) -> usize> {
+        fn characters(text: &[u8]) -> usize {
+            text.iter().filter(|&&byte| byte & 0xc0 != 0x80).count()
+        }
+        match self {
+            _ if self == Self::UTF8 => Some(<[u8]>::len),
+            _ if self.is_single_byte() => Some(characters),
+            // A character of four bytes in UTF-8 is a surrogate pair.
+            _ if self.is_utf16() => {
+                Some(|text| 2 * (characters(text) + text.iter().filter(|&&byte| byte >= 0xf0).count()))
+            }
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_utf16(self) -> bool {
         self == Self::Web(UTF_16LE) || self == Self::Web(UTF_16BE)
     }

@@ -1,6 +1,7 @@
 //! From a file's bytes to chunks of records. Each format owns its option types, and none knows about profiles.
 
 pub mod archive;
+pub mod blocks;
 mod code_page;
 pub mod container;
 pub mod csv;

@@ -160,7 +160,7 @@ impl<W: ChunkWork> Pool<'_, '_, W> {
         source.next(chunk, |bytes| self.work.cut(bytes));
         let number = *next;
         *next += 1;
-        if !matches!(chunk.ending, Ending::More) {
+        if source.is_exhausted() {
             *slot = None;
         }
         Some(number)

@@ -105,8 +105,12 @@ pub struct Source<'a> {
     rest: Vec<u8>,
     skipped: usize,
     offset: u64,
+    /// How many bytes `offset` moves on for these.
+    pub width: fn(&[u8]) -> usize,
     /// What follows `rest`.
     ending: Ending,
+    /// Whether the file goes on after the input, which then ends with a whole record.
+    is_partial: bool,
     /// This many bytes without the end of a record end the stream with `limit_failure`.
     record_limit: usize,
     limit_failure: Failure,
@@ -120,7 +124,9 @@ impl<'a> Source<'a> {
             rest: Vec::new(),
             skipped: 0,
             offset,
+            width: <[u8]>::len,
             ending: Ending::More,
+            is_partial: false,
             record_limit: MAX_UNCUT_BYTES,
             limit_failure: record_too_long(""),
         }
@@ -129,6 +135,18 @@ impl<'a> Source<'a> {
     /// Passes the input through `convert`. Nothing must have been read yet.
     pub fn convert<R: Read + Send + 'a>(self, convert: impl FnOnce(Box<dyn Read + Send + 'a>) -> R) -> Self {
         Self { input: Box::new(convert(self.input)), ..self }
+    }
+
+    /// Goes on with `input`, which starts with a record at `offset`, in place of what is left.
+    pub fn jump_to(&mut self, offset: u64, input: Box<dyn Read + Send + 'a>, is_partial: bool) {
+        self.rest.clear();
+        (self.input, self.offset, self.is_partial) = (input, offset, is_partial);
+        (self.skipped, self.ending) = (0, Ending::More);
+    }
+
+    /// Whether [`Source::next`] has given its last chunk.
+    pub fn is_exhausted(&self) -> bool {
+        !matches!(self.ending, Ending::More)
     }
 
     /// Replaces the usual limit on the length of a record.
@@ -187,8 +205,8 @@ impl<'a> Source<'a> {
 
     /// Drops bytes that were peeked at.
     pub fn skip(&mut self, length: usize) {
+        self.offset += (self.width)(&self.rest[self.skipped..][..length]) as u64;
         self.skipped += length;
-        self.offset += length as u64;
     }
 
     /// Fills `chunk` with whole records. `cut` gets bytes that begin at the start of a record, and returns the
@@ -213,20 +231,24 @@ impl<'a> Source<'a> {
             }
             let unfilled = room.len();
             chunk.range.end += length - unfilled;
-            chunk.ending = self.ending.clone();
+            chunk.ending = match &self.ending {
+                Ending::End if self.is_partial => Ending::More,
+                ending => ending.clone(),
+            };
             self.rest.clear();
-            if !matches!(self.ending, Ending::More) {
+            if self.is_exhausted() {
                 return;
             }
             match cut(chunk.bytes()) {
                 Some(end) => {
                     self.rest.extend_from_slice(&chunk.bytes()[end..]);
                     chunk.range.end = chunk.range.start + end;
-                    self.offset += end as u64;
+                    self.offset += (self.width)(chunk.bytes()) as u64;
                     return;
                 }
                 None if chunk.range.len() > self.record_limit => {
-                    chunk.ending = Ending::Broken(self.limit_failure.clone());
+                    self.ending = Ending::Broken(self.limit_failure.clone());
+                    chunk.ending = self.ending.clone();
                     return;
                 }
                 None => self.rest.extend_from_slice(chunk.bytes()),

@@ -287,6 +287,11 @@ impl Profile {
         }
     }
 
+    /// Whether it has columns, and so can give good and rejected rows.
+    pub fn has_rows(&self) -> bool {
+        self.table().is_some()
+    }
+
     pub(crate) fn table(&self) -> Option<&Table> {
         match &self.body {
             Body::Table(table) => Some(table),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::builder::{BooleanBuilder, PrimitiveBuilder, StringBuilder};
+use arrow_array::builder::{BooleanBuilder, PrimitiveBuilder, StringBuilder, StringViewBuilder};
 use arrow_array::types::{
     Date32Type, Decimal128Type, Int64Type, Time64MicrosecondType, Time64NanosecondType, TimestampMicrosecondType,
     TimestampNanosecondType,
@@ -40,6 +40,7 @@ pub struct ArrowLayout<'a> {
     pub layout: OutputLayout<'a>,
     pub schema: SchemaRef,
     types: Vec<OutputType>,
+    uses_views: bool,
 }
 
 /// The valid rows of one batch.
@@ -54,17 +55,25 @@ pub struct Arrays {
 }
 
 impl<'a> ArrowLayout<'a> {
-    pub fn new(layout: OutputLayout<'a>) -> Self {
-        let types: Vec<_> = (0..layout.names.len()).map(|position| layout.output_type(position)).collect();
-        let fields =
-            layout.names.iter().zip(&types).map(|(name, output_type)| Field::new(*name, data_type(*output_type), true));
-        Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), layout, types }
+    pub fn new(layout: OutputLayout<'a>, uses_views: bool) -> Self {
+        let type_at = |position| match layout.output_type(position) {
+            OutputType::Decimal { scale: None } => OutputType::Text,
+            output_type => output_type,
+        };
+        let types: Vec<_> = (0..layout.names.len()).map(type_at).collect();
+        let fields = layout
+            .names
+            .iter()
+            .zip(&types)
+            .map(|(name, output_type)| Field::new(*name, data_type(*output_type, uses_views), true));
+        Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), layout, types, uses_views }
     }
 
-    /// Builds the arrays, and adds a fault for each value that they cannot hold.
-    pub fn prepare(&self, rows: Rows<'_>, faults: &mut Faults) -> Arrays {
+    /// Builds the arrays, and adds a fault for each value that they cannot hold. Text always fits, so a caller
+    /// that wants only the faults can do without it.
+    pub fn prepare(&self, rows: Rows<'_>, faults: &mut Faults, with_text: bool) -> Arrays {
         canonical::guard_centuries(&self.layout, rows, faults);
-        let (arrays, misfits) = self.build(rows, faults);
+        let (arrays, misfits) = self.build(rows, faults, with_text);
         for Misfit { column, row, index, complaint } in misfits {
             canonical::refuse(column, row, index, complaint, faults);
         }
@@ -74,27 +83,34 @@ impl<'a> ArrowLayout<'a> {
     /// Builds the arrays again if rows have become invalid since [`ArrowLayout::prepare`], which is rare.
     pub fn update(&self, arrays: &mut Arrays, rows: Rows<'_>, faults: &Faults) {
         if arrays.invalid_records != faults.invalid_records() {
-            *arrays = self.build(rows, faults).0;
+            *arrays = self.build(rows, faults, true).0;
         }
     }
 
-    fn build<'r>(&'r self, rows: Rows<'r>, faults: &Faults) -> (Arrays, Vec<Misfit<'r>>) {
+    fn build<'r>(&'r self, rows: Rows<'r>, faults: &Faults, with_text: bool) -> (Arrays, Vec<Misfit<'r>>) {
         let rows: Vec<_> = rows.valid(faults).collect();
-        let mut builder = ArrayBuilder { layout: &self.layout, rows: &rows, misfits: Vec::new(), nulled: 0 };
-        let columns =
-            self.types.iter().enumerate().map(|(position, output_type)| builder.array(position, *output_type));
-        let columns = columns.collect();
+        let mut builder = ArrayBuilder {
+            layout: &self.layout,
+            rows: &rows,
+            uses_views: self.uses_views,
+            misfits: Vec::new(),
+            nulled: 0,
+        };
+        let wanted =
+            self.types.iter().enumerate().filter(|(_, output_type)| with_text || **output_type != OutputType::Text);
+        let columns = wanted.map(|(position, output_type)| builder.array(position, *output_type)).collect();
         let invalid_records = faults.invalid_records();
         (Arrays { columns, rows: rows.len(), nulled: builder.nulled, invalid_records }, builder.misfits)
     }
 }
 
-fn data_type(output_type: OutputType) -> DataType {
+fn data_type(output_type: OutputType, uses_views: bool) -> DataType {
     let unit = |resolution| match resolution {
         Resolution::Microsecond => TimeUnit::Microsecond,
         Resolution::Nanosecond => TimeUnit::Nanosecond,
     };
     match output_type {
+        OutputType::Text if uses_views => DataType::Utf8View,
         OutputType::Text => DataType::Utf8,
         OutputType::Integer => DataType::Int64,
         OutputType::Decimal { scale } => DataType::Decimal128(MAX_DIGITS, scale.unwrap_or(0).cast_signed()),
@@ -118,6 +134,7 @@ struct ArrayBuilder<'a, 'r> {
     layout: &'a OutputLayout<'a>,
     /// Each with the index of its record type.
     rows: &'r [(usize, Row<'a>)],
+    uses_views: bool,
     misfits: Vec<Misfit<'a>>,
     nulled: u64,
 }
@@ -125,7 +142,7 @@ struct ArrayBuilder<'a, 'r> {
 impl<'a> ArrayBuilder<'a, '_> {
     fn array(&mut self, position: usize, output_type: OutputType) -> ArrayRef {
         use Resolution::{Microsecond, Nanosecond};
-        let place = (position, data_type(output_type));
+        let place = (position, data_type(output_type, self.uses_views));
         match output_type {
             OutputType::Text => self.texts(position),
             OutputType::Integer => self.primitives::<Int64Type>(place, |column, row, index| {
@@ -166,12 +183,28 @@ impl<'a> ArrayBuilder<'a, '_> {
     }
 
     fn texts(&mut self, position: usize) -> ArrayRef {
-        let OutputLayout { table, sources, today, .. } = self.layout;
-        let length = |&(record_type, row): &(usize, Row<'_>)| match sources[record_type][position] {
+        let sources = &self.layout.sources;
+        let lengths = self.rows.iter().map(|&(record_type, row)| match sources[record_type][position] {
             ColumnSource::Column(index) => row.cell(index).len(),
             ColumnSource::TypeName | ColumnSource::Absent => 0,
-        };
-        let mut array = StringBuilder::with_capacity(self.rows.len(), self.rows.iter().map(length).sum());
+        });
+        if self.uses_views {
+            // A view holds a short text itself.
+            let bytes: usize = lengths.filter(|&length| length > 12).sum();
+            let mut array =
+                StringViewBuilder::with_capacity(self.rows.len()).with_fixed_block_size(bytes.max(256) as u32);
+            self.spell_each(position, |text| array.append_option(text));
+            Arc::new(array.finish())
+        } else {
+            let mut array = StringBuilder::with_capacity(self.rows.len(), lengths.sum());
+            self.spell_each(position, |text| array.append_option(text));
+            Arc::new(array.finish())
+        }
+    }
+
+    #[inline(always)]
+    fn spell_each(&mut self, position: usize, mut append: impl FnMut(Option<&str>)) {
+        let OutputLayout { table, sources, today, .. } = self.layout;
         let mut scratch = String::new();
         for &(record_type, row) in self.rows {
             let record = &table.types[record_type].record;
@@ -183,9 +216,8 @@ impl<'a> ArrayBuilder<'a, '_> {
                 ColumnSource::Absent => Some(""),
             };
             self.nulled += u64::from(text.is_none());
-            array.append_option(text.filter(|text| !text.is_empty()));
+            append(text.filter(|text| !text.is_empty()));
         }
-        Arc::new(array.finish())
     }
 
     fn moments<T: ArrowPrimitiveType>(

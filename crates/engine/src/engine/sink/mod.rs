@@ -1,6 +1,7 @@
 //! Writes the rows that pass. Every format of output is a [`Sink`].
 
 mod arrow;
+mod batches;
 mod canonical;
 mod csv;
 mod csv_writer;
@@ -18,6 +19,7 @@ pub use self::canonical::spell;
 pub use self::file::OutputFile;
 pub use self::interface::{Encoder, Rows, Sink};
 use self::layout::OutputLayout;
+use super::job::Batches;
 use crate::profile::OutputFormat;
 use crate::profile::table::Table;
 
@@ -34,4 +36,15 @@ pub fn open<'a>(
         OutputFormat::Jsonl => Box::new(json_lines::JsonLinesSink::new(layout, file)),
         OutputFormat::Parquet => Box::new(parquet::ParquetSink::new(layout, file)?),
     })
+}
+
+pub fn open_batches<'a>(
+    table: &'a Table,
+    today: Date,
+    receiver: Batches<'a>,
+    uses_views: bool,
+    keeps_rows: bool,
+) -> io::Result<Box<dyn Sink + 'a>> {
+    let layout = arrow::ArrowLayout::new(OutputLayout::new(table, today), uses_views);
+    Ok(Box::new(batches::BatchSink::new(layout, receiver, keeps_rows)?))
 }

@@ -53,7 +53,7 @@ struct GroupWriter<'a> {
 
 impl<'a> ParquetSink<'a> {
     pub fn new(layout: OutputLayout<'a>, file: &'a dyn SharedFile) -> io::Result<Self> {
-        let layout = ArrowLayout::new(layout);
+        let layout = ArrowLayout::new(layout, false);
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_page_size_limit(MAX_DICTIONARY_BYTES)
@@ -119,7 +119,7 @@ struct ParquetEncoder<'a, 's> {
 
 impl Encoder for ParquetEncoder<'_, '_> {
     fn prepare(&mut self, rows: Rows<'_>, faults: &mut Faults) {
-        self.arrays = self.sink.layout.prepare(rows, faults);
+        self.arrays = self.sink.layout.prepare(rows, faults, true);
     }
 
     fn encode(&mut self, rows: Rows<'_>, faults: &Faults) {
