@@ -63,6 +63,19 @@ def polars_field(column: Profile, kind: Any) -> pl.Expr:
     return pl.when(text != "").then(text) if kind == pl.String else text.cast(kind, strict=False)
 
 
+def polars_tests(profile: Profile) -> list[pl.Expr]:
+    tests = []
+    for column in columns(profile):
+        value = pl.col(column["name"])
+        own = [value.str.contains(f"^(?:{source})$")] if (source := pattern(column)) else []
+        own += [value.is_in(column["enum"])] if "enum" in column else []
+        own += [value >= column["minimum"]] if "minimum" in column else []
+        own += [value <= column["maximum"]] if "maximum" in column else []
+        own += [value.str.len_chars() <= column["maxLength"]] if "maxLength" in column else []
+        tests += (own or [value.is_not_null()]) if column.get("required") else [test | value.is_null() for test in own]
+    return tests
+
+
 def in_polars(profile: Profile, file: Path) -> int:
     schema = {column["name"]: types(column, profile)[0] for column in columns(profile)}
     if profile["format"] == "fixed-width":
@@ -82,15 +95,7 @@ def in_polars(profile: Profile, file: Path) -> int:
         rows = fastexcel.read_excel(file).load_sheet(0, dtypes=kinds).to_polars().lazy()
     else:
         rows = pl.scan_csv(file, separator=profile["delimiter"], schema=schema, ignore_errors=True)
-    tests = []
-    for column in columns(profile):
-        value = pl.col(column["name"])
-        own = [value.str.contains(f"^(?:{source})$")] if (source := pattern(column)) else []
-        own += [value.is_in(column["enum"])] if "enum" in column else []
-        own += [value >= column["minimum"]] if "minimum" in column else []
-        own += [value <= column["maximum"]] if "maximum" in column else []
-        own += [value.str.len_chars() <= column["maxLength"]] if "maxLength" in column else []
-        tests += (own or [value.is_not_null()]) if column.get("required") else [test | value.is_null() for test in own]
+    tests = polars_tests(profile)
     if "onInvalidRow" in profile:
         output = file.with_name("out")
         first, *others = action(profile, "sumFields")[1]["fields"]
