@@ -36,8 +36,9 @@ def prepare(output: str, paths: list[str]) -> None:
         if not FileSystems.exists(folder):
             FileSystems.mkdirs(folder)
         listing = FileSystems.match([FileSystems.join(glob.escape(folder), "*")])[0].metadata_list
-        found = (file.path for file in listing)
-        FileSystems.delete([path for path in found if posixpath.basename(path).split(".")[0] in stems])
+        earlier = [file.path for file in listing if posixpath.basename(file.path).split(".")[0] in stems]
+        # The local file system takes even the paths to delete as globs.
+        FileSystems.delete([path if "://" in path else glob.escape(path) for path in earlier])
 
 
 def write_report(plan: Plan, output: str) -> None:
