@@ -15,6 +15,7 @@ tests:
       - { series: 'intaked_events_total{event="daemon.reload_failed"}', values: 0x5 1x30 }
       - { series: 'intaked_events_total{event="ledger.replaced"}', values: 0x5 1x30 }
       - { series: 'intaked_log_up', values: 1x5 0x30 }
+      - { series: 'intaked_ledger_up', values: 1x5 0x30 }
     promql_expr_test:
       - { eval_time: 5m, expr: ALERTS, exp_samples: [] }
       - eval_time: 12m
@@ -24,6 +25,7 @@ tests:
           - { value: 1, labels: '{alertname="IntakedInboundUnavailable"}' }
           - { value: 1, labels: '{alertname="IntakedDeliveryDeferred"}' }
           - { value: 1, labels: '{alertname="IntakedLogStalled"}' }
+          - { value: 1, labels: '{alertname="IntakedLedgerUnavailable"}' }
           - { value: 1, labels: '{alertname="IntakedLedgerReplaced"}' }
           - { value: 1, labels: '{alertname="IntakedDeliveryMissing"}' }
           - { value: 1, labels: '{alertname="IntakedDeliveryRefused"}' }

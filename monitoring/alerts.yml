@@ -22,6 +22,11 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations: { summary: "intaked cannot write its log, so no event reaches anybody. See /healthz." }
+      - alert: IntakedLedgerUnavailable
+        expr: intaked_ledger_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: "intaked cannot use its database, and files nothing. See `intaked check`." }
       - alert: IntakedLedgerReplaced
         expr: increase(intaked_events_total{event="ledger.replaced"}[15m]) > 0
         labels: { severity: critical }

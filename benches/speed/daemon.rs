@@ -12,9 +12,10 @@ use super::{history, intaked, peak_mib};
 
 type Measure = fn(&Path) -> String;
 
-pub const MEASURES: [(&str, Measure); 6] = [
-    ("20,000 small files", |folder| backlog(folder, 20_000)),
-    ("200,000 small files", |folder| backlog(folder, 200_000)),
+pub const MEASURES: [(&str, Measure); 7] = [
+    ("20,000 small files", |folder| backlog(folder, 20_000, "")),
+    ("20,000 small files on PostgreSQL", backlog_on_postgres),
+    ("200,000 small files", |folder| backlog(folder, 200_000, "")),
     ("latency past settle", latency),
     ("idle, 500 inbounds", idle),
     ("history of a million", history::command),
@@ -66,7 +67,7 @@ impl Daemon {
             .unwrap();
         let mut daemon =
             Self { log: BufReader::new(child.stderr.take().unwrap()).lines(), child, folder: folder.to_owned() };
-        assert_eq!(daemon.event()["event"], "daemon.ready");
+        while daemon.event()["event"] != "daemon.ready" {}
         daemon
     }
 
@@ -95,17 +96,29 @@ impl Drop for Daemon {
 }
 
 /// From the start of the process to the last event, with the files not yet synced.
-fn backlog(folder: &Path, files: usize) -> String {
+fn backlog(folder: &Path, files: usize, top_keys: &str) -> String {
     fs::create_dir(folder.join("in0")).unwrap();
     (0..files).for_each(|id| fs::write(folder.join(format!("in0/{id:06}.csv")), small_file(id)).unwrap());
+    Daemon::configure(folder, "settle = '0s'", 1);
+    let config = folder.join("intaked.toml");
+    fs::write(&config, top_keys.to_owned() + &fs::read_to_string(&config).unwrap()).unwrap();
     let start = Instant::now();
-    let mut daemon = Daemon::start(folder, "settle = '0s'", 1);
+    let mut daemon = Daemon::run(folder);
     assert!(daemon.log.by_ref().take(files).all(|line| line.unwrap().contains("delivery.accepted")));
     format!(
         "{:.0} files/s, {:.0} MiB",
         files as f64 / start.elapsed().as_secs_f64(),
         peak_mib(daemon.child.id()).unwrap()
     )
+}
+
+fn backlog_on_postgres(folder: &Path) -> String {
+    let [Ok(user), Ok(port), Ok(password)] = ["PGUSER", "PGPORT", "PGPASSWORD"].map(std::env::var) else {
+        return "not measured; run `pg_virtualenv -o fsync=on cargo bench -- PostgreSQL`".into();
+    };
+    fs::write(folder.join("password"), password).unwrap();
+    let keys = format!("ledger = 'postgresql://{user}@localhost:{port}/postgres'\nledger_password_file = 'password'\n");
+    backlog(folder, 20_000, &keys)
 }
 
 fn latency(folder: &Path) -> String {

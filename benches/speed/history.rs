@@ -28,6 +28,10 @@ fn fill_ledger(folder: &Path) {
             .unwrap();
         insert.execute(rusqlite::params![id, (number % 20).to_string(), name, outcome, reason, hash, time]).unwrap();
     }
+    let count_days = "INSERT INTO daily_counts
+                      SELECT date(filed_at / 1000, 'unixepoch', 'localtime'), inbound, outcome, count(*), min(sequence), max(sequence)
+                      FROM deliveries GROUP BY 1, 2, 3";
+    transaction.execute(count_days, []).unwrap();
     transaction.commit().unwrap();
 }
 

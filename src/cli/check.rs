@@ -22,9 +22,9 @@ pub(super) fn run(path: &Path) -> Result<Exit> {
     // Under sudo, what counts is what the service can read and write.
     operator::become_service_user(&config)?;
     let mut problems = Config::load(path).and_then(|config| try_steps(&config)).err().unwrap_or_default();
-    problems.add(handover::inspect(&config.inbounds, &config.state_dir));
-    if let Err(error) = Ledger::open_or_empty(&config.state_dir).and_then(|ledger| ledger.verify()) {
-        problems.add(Problems::of_file(&config.state_dir, error));
+    problems.add(handover::inspect(&config));
+    if let Err(error) = Ledger::open_or_empty(&config).and_then(|ledger| ledger.verify()) {
+        problems.add(Problems::of_file(if config.cluster.is_some() { path } else { &config.state_dir }, error));
     }
     problems.or(())?;
     print(format_args!("{} is good: {}\n", shown_path(path), counted(config.inbounds.len(), "inbound")))?;

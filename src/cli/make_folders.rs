@@ -27,7 +27,9 @@ impl MakeFoldersCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
         let config = Config::load_without_profiles(config)?;
         let owner = User::from_name(&self.owner)?.with_context(|| format!("there is no user {}", self.owner))?;
-        let paths = config.inbounds.iter().flat_map(|inbound| inbound.paths.all()).chain([&*config.state_dir]);
+        // A folder of several hosts that is missing here is a share that is not mounted.
+        let inbounds = config.inbounds.iter().filter(|_| config.cluster.is_none());
+        let paths = inbounds.flat_map(|inbound| inbound.paths.all()).chain([&*config.state_dir]);
         let is_top = |folder: &&Path| folder.parent() == Some(PACKAGE_ROOT.as_ref());
         for folder in paths.filter_map(|path| path.ancestors().find(is_top)) {
             match DirBuilder::new().mode(0o750).create(folder) {

@@ -5,6 +5,7 @@ mod generate;
 mod history;
 mod hook;
 mod init;
+mod ledger;
 mod make_folders;
 mod operator;
 mod output_file;
@@ -64,6 +65,9 @@ enum Command {
     /// Manage the console's users
     #[command(subcommand)]
     User(user::UserCommand),
+    /// Move the ledger to PostgreSQL
+    #[command(subcommand)]
+    Ledger(ledger::LedgerCommand),
     /// Draft profiles from samples and layouts
     #[command(subcommand)]
     Profile(profile::ProfileCommand),
@@ -90,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Replay(command) => command.run(&config),
         Command::Hook(command) => command.run(&config),
         Command::User(command) => command.run(&config),
+        Command::Ledger(command) => command.run(&config),
         Command::Profile(command) => command.run(),
         Command::Generate(command) => command.run(Cli::command()),
         Command::MakeFolders(command) => command.run(&config),

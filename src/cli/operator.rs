@@ -40,7 +40,7 @@ pub fn become_service_user(config: &Config) -> Result<()> {
 pub fn open_ledger(config: &Path) -> Result<(Config, Ledger)> {
     let config = Config::load_without_profiles(config)?;
     become_service_user(&config)?;
-    let ledger = Ledger::open_or_empty(&config.state_dir)?;
+    let ledger = Ledger::open_or_empty(&config)?;
     Ok((config, ledger))
 }
 

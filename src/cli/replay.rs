@@ -95,7 +95,7 @@ impl ReplayCommand {
         let config = Config::load(config)?;
         let inbound = operator::find_inbound(&config, &self.inbound)?;
         operator::become_service_user(&config)?;
-        let ledger = Ledger::open_or_empty(&config.state_dir)?;
+        let ledger = Ledger::open_or_empty(&config)?;
         let (since, file) = (self.since, self.file);
         let filter = HistoryFilter { inbounds: vec![self.inbound], since, file, limit: u32::MAX, ..Default::default() };
 

@@ -170,7 +170,7 @@ fn submit_and_wait(config: &Config, ledger: &Ledger, id: &str, action: &Action) 
             return report.context(cause);
         }
         ensure!(!has_run, "it is not filed yet; see `intaked status`");
-        if !unfiled::is_watched(inbound)? {
+        if !unfiled::is_watched(inbound, ledger)? {
             let mut single_inbound_config = Config::load(&config.path)?;
             single_inbound_config.inbounds.retain(|other: &Arc<_>| other.name == inbound.name);
             match daemon::run(single_inbound_config, RunMode::Requests) {

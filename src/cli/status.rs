@@ -33,7 +33,7 @@ impl StatusCommand {
         let inbounds = config
             .inbounds
             .iter()
-            .map(|inbound| status::of_inbound(inbound, &ledger, unfiled::list(inbound, &config.state_dir, now), now))
+            .map(|inbound| status::of_inbound(inbound, &ledger, unfiled::list(inbound, &ledger, now), now))
             .collect::<Result<Vec<_>, _>>()?;
         let exit = if inbounds.iter().any(InboundStatus::has_fault) { Exit::Refused } else { Exit::Good };
         if self.json {
@@ -56,7 +56,11 @@ fn overview(inbound: &InboundStatus) -> [String; 7] {
     let count = |state| inbound.files.iter().filter(|file| file.state == state).count().to_string();
     [
         inbound.name.clone(),
-        if inbound.watched { "watching" } else { "none" }.into(),
+        match (&inbound.host, inbound.watched) {
+            (Some(host), _) => format!("watching on {host}"),
+            (None, true) => "watching".into(),
+            (None, false) => "none".into(),
+        },
         count(UnfiledState::Waiting),
         count(UnfiledState::Deferred),
         count(UnfiledState::Stuck),
@@ -70,6 +74,9 @@ fn details(inbound: &InboundStatus) -> Vec<[String; 6]> {
         [inbound.name.clone(), state.into(), what.into(), size, since.map(local_time).unwrap_or_default(), why.into()]
     };
     let unavailable = inbound.unavailable.iter().map(|cause| row("unavailable", "", String::new(), None, cause));
+    let differs = inbound
+        .configs_differ
+        .then(|| row("differs", "", String::new(), None, "the hosts' configs or profiles differ for it"));
     let overdue = inbound
         .overdue
         .iter()
@@ -99,6 +106,7 @@ fn details(inbound: &InboundStatus) -> Vec<[String; 6]> {
         row("unlogged", &counted(inbound.unlogged, "event"), String::new(), None, "the log could not be written")
     });
     unavailable
+        .chain(differs)
         .chain(unlogged)
         .chain(overdue)
         .chain(series)

@@ -89,7 +89,7 @@ fn add(config: &Config, name: String, role: Role, inbounds: Vec<String>, passwor
     let password_hash = (password_stdin || !has_proxy).then(|| read_password_hash(password_stdin)).transpose()?;
     let user = User { name, role, inbounds, password_hash, secret: secrets::random_token()? };
     // The first user may be added before the daemon has ever made its ledger.
-    ensure!(Ledger::open(&config.state_dir)?.add_user(&user)?, "there is a user {} already", quoted(&user.name));
+    ensure!(Ledger::open(config)?.add_user(&user)?, "there is a user {} already", quoted(&user.name));
     print(format_args!("added the {role} {}\n", user.name))
 }
 

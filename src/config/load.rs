@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use toml::Spanned;
 
+use super::load_cluster::{settings_hash, without_passwords};
 use super::loader::{Loader, normalized, resolved};
 use super::names::{Glob, NameRules, Template};
 use super::series::{NamePattern, Series, parse_percent};
@@ -38,14 +39,17 @@ impl Config {
             )
         };
         let text = decode(&std::fs::read(path).map_err(unreadable)?).map_err(|why| Problems::of_file(path, why))?;
+        let quotable_text = without_passwords(&text);
         let syntax = |error: toml::de::Error| {
-            Problems::at(path, &text, error.span().map_or(0, |span| span.start), error.message())
+            Problems::at(path, &quotable_text, error.span().map_or(0, |span| span.start), error.message())
         };
         let spec: ConfigSpec = toml::from_str(&text).map_err(syntax)?;
+        let tables: toml::Table = toml::from_str(&text).map_err(syntax)?;
+        let tables = tables.get("inbound").and_then(toml::Value::as_array).into_iter().flatten();
         let folder = resolved(&std::path::absolute(path).map_err(unreadable)?.with_file_name(""));
         let mut loader = Loader {
             path,
-            text: &text,
+            text: &quotable_text,
             folder,
             with_profiles,
             profiles: HashMap::new(),
@@ -54,10 +58,16 @@ impl Config {
         let config = Self {
             path: path.to_owned(),
             state_dir: spec.state.as_ref().map_or(DEFAULT_STATE.into(), |state| loader.path(state)),
+            cluster: loader.cluster(&spec),
             log: spec.log,
             metrics_address: spec.metrics.listen,
             web: loader.web(&spec.web),
-            inbounds: spec.inbound.iter().map(|inbound| Arc::new(loader.inbound(inbound))).collect(),
+            inbounds: spec
+                .inbound
+                .iter()
+                .zip(tables)
+                .map(|(inbound, table)| Arc::new(loader.inbound(inbound, table)))
+                .collect(),
         };
         if with_profiles {
             loader.check_folders(&spec, &config);
@@ -86,7 +96,7 @@ impl Loader<'_> {
         self.profiles.entry(key).or_insert_with_key(load).clone()
     }
 
-    fn inbound(&mut self, spec: &InboundSpec) -> Inbound {
+    fn inbound(&mut self, spec: &InboundSpec, table: &toml::Value) -> Inbound {
         let name = spec.name.get_ref();
         let is_valid_name =
             (1..=64).contains(&name.len()) && !name.contains(|c: char| c.is_control() || "/\\\"".contains(c));
@@ -133,6 +143,7 @@ impl Loader<'_> {
                 receipts: spec.receipts.as_ref().map(|path| self.path(path)),
                 work: spec.work.as_ref().map(|path| self.path(path)),
             },
+            settings_hash: settings_hash(table, routes.iter().map(|route| route.profile.files_sha256())),
             series: self.all_series(spec, &routes),
             routes,
             expectations: spec.expect.iter().filter_map(|expect| self.expectation(expect)).collect(),

@@ -1,8 +1,10 @@
 //! TOML in, checked settings out. Loading reads the config and every profile, and changes nothing.
 
+mod cluster;
 mod expect;
 mod layout;
 mod load;
+mod load_cluster;
 mod loader;
 pub mod names;
 mod series;
@@ -19,6 +21,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+pub use self::cluster::Cluster;
 pub use self::expect::Expectation;
 use self::names::{Glob, NameRules};
 pub use self::series::Series;
@@ -43,6 +46,8 @@ const CAUTIOUS_SETTLE: Duration = Duration::from_secs(30);
 pub struct Config {
     pub path: PathBuf,
     pub state_dir: PathBuf,
+    /// `None` on a single host, whose ledger is a file in `state_dir`.
+    pub cluster: Option<Cluster>,
     pub log: Log,
     pub metrics_address: Option<SocketAddr>,
     pub web: Option<Web>,
@@ -126,6 +131,8 @@ pub struct Inbound {
     pub max_size: u64,
     pub mode: Option<u32>,
     pub hooks: Hooks,
+    /// The same on all hosts whose configs and profiles agree on this inbound.
+    pub settings_hash: String,
 }
 
 #[derive(Clone, Debug)]
@@ -154,11 +161,15 @@ impl Config {
 
 impl Paths {
     pub fn all(&self) -> impl Iterator<Item = &std::path::Path> {
-        [&self.inbound, &self.accepted, &self.quarantine]
+        std::iter::once(&*self.inbound).chain(self.destinations()).chain(self.work.as_deref())
+    }
+
+    /// The folders that deliveries are published in.
+    pub fn destinations(&self) -> impl Iterator<Item = &std::path::Path> {
+        [&self.accepted, &self.quarantine]
             .into_iter()
             .chain(&self.originals)
             .chain(&self.receipts)
-            .chain(&self.work)
             .map(PathBuf::as_path)
     }
 
@@ -169,6 +180,11 @@ impl Paths {
 }
 
 impl Inbound {
+    /// An inbound whose name or folders have changed counts as a new one, because its work folder may differ.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.name == other.name && self.paths == other.paths
+    }
+
     /// Whether a failing hook holds up later ones. Hooks that load a series must see it in its order.
     pub fn orders_hooks(&self) -> bool {
         self.ordered

@@ -14,6 +14,10 @@ use super::{Duplicates, Log, Truncated};
 #[serde(deny_unknown_fields)]
 pub struct ConfigSpec {
     pub state: Option<Spanned<PathBuf>>,
+    pub ledger: Option<Spanned<String>>,
+    pub ledger_password_file: Option<Spanned<PathBuf>>,
+    pub ledger_ca_file: Option<Spanned<PathBuf>>,
+    pub lease: Option<Spanned<DurationSpec>>,
     #[serde(default)]
     pub log: Log,
     #[serde(default)]

@@ -32,7 +32,8 @@ async fn health() -> impl IntoResponse {
         _ => None,
     };
     let log = telemetry::check_log().err().map(|stalled| format!("{stalled}\n"));
-    match metrics::health().into_iter().filter_map(problem).chain(log).collect::<String>() {
+    let ledger = metrics::is_ledger_away().then(|| "the ledger is unavailable\n".to_owned());
+    match metrics::health().into_iter().filter_map(problem).chain(log).chain(ledger).collect::<String>() {
         problems if problems.is_empty() => (StatusCode::OK, "ok\n".to_owned()),
         problems => (StatusCode::SERVICE_UNAVAILABLE, problems),
     }

@@ -3,6 +3,7 @@
 //! One thread schedules, and never touches a file system that could hang: all such work runs on
 //! blocking threads, so one inbound's dead mount holds up no other.
 
+mod cluster;
 mod hooks;
 mod metrics_server;
 mod reload;

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use rustix::process::{Resource, Rlimit};
 
+use super::cluster::Member;
 use super::runner::RunnerHandle;
 use super::shared::{RunMode, RunSummary, SHUTDOWN_GRACE, Shared, run_blocking};
 use super::signals::Signals;
 use super::{hooks, metrics_server, systemd};
-use crate::config::{Config, Inbound};
+use crate::config::{Config, Inbound, with_timeout};
 use crate::handover::{self, OpenError};
 use crate::http::Server;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, LedgerError};
+use crate::spool::Dir;
 use crate::telemetry::{self, Event, UnfiledDetails};
 use crate::watch::FolderWatcher;
 use crate::web::Console;
@@ -20,10 +23,17 @@ use crate::web::Console;
 /// How often the ledger is asked for operators' requests.
 const REQUEST_POLL: Duration = Duration::from_millis(500);
 
+/// How long a start waits for its first takeovers before it reports that it is ready, and how long a stop waits
+/// to tell the other hosts.
+const CLUSTER_WAIT: Duration = Duration::from_secs(3);
+
 pub struct Daemon {
     pub config: Config,
     pub shared: Shared,
+    /// On several hosts, only the inbounds that this host owns have one.
     pub runners: Vec<RunnerHandle>,
+    /// `None` on a single host.
+    pub member: Option<Member>,
     pub metrics_server: Option<Server>,
     pub console: Option<Console>,
 }
@@ -34,15 +44,28 @@ pub fn run(config: Config, mode: RunMode) -> Result<RunSummary, OpenError> {
     let hard_limit = rustix::process::getrlimit(Resource::Nofile).maximum;
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: hard_limit, maximum: hard_limit });
 
-    let ledger = Arc::new(Ledger::open(&config.state_dir)?);
-    ledger.verify()?;
+    Dir::make(&config.state_dir)?;
+    let ledger = Arc::new(Ledger::open(&config)?);
+    match ledger.verify() {
+        // The heartbeat reports this, and the daemon waits for the database.
+        Err(LedgerError::Unreachable { .. }) if mode == RunMode::Serve => {}
+        verified => verified?,
+    }
     let watcher = (mode == RunMode::Serve).then(|| Arc::new(FolderWatcher::new()));
-    let shared = Shared { mode, ledger, state_dir: config.state_dir.as_path().into(), watcher, stop: Arc::default() };
+    let shared = Shared {
+        mode,
+        ledger,
+        epoch: None,
+        state_dir: config.state_dir.as_path().into(),
+        watcher,
+        stop: Arc::default(),
+    };
     let signals = Signals::listen(&shared.stop)?;
-    let filers = shared.open_all(&config.inbounds)?;
+    let filers = if config.cluster.is_none() { shared.open_all(&config.inbounds)? } else { Vec::new() };
 
+    let has_failed = |inbound| filers.iter().any(|(other, opened)| Arc::ptr_eq(inbound, other) && opened.is_err());
     let has_orphans = mode != RunMode::Requests
-        && report_orphans(filers.iter().filter(|(_, opened)| opened.is_ok()).map(|(inbound, _)| &**inbound), &config);
+        && report_orphans(config.inbounds.iter().filter(|inbound| !has_failed(inbound)), &config);
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8192).build()?;
     let summary = runtime.block_on(async {
@@ -51,7 +74,8 @@ pub fn run(config: Config, mode: RunMode) -> Result<RunSummary, OpenError> {
         let console = if is_serving { Console::start(&config)? } else { None };
         let runners =
             filers.into_iter().map(|(inbound, opened)| RunnerHandle::start(&shared, inbound, Some(opened))).collect();
-        Ok(Daemon { config, shared, runners, metrics_server, console }.serve(&signals).await)
+        let member = config.cluster.as_ref().map(|cluster| Member::new(cluster, shared.clone(), &config.inbounds));
+        Daemon { config, shared, runners, member, metrics_server, console }.serve(&signals).await
     });
     // A thread that hangs on a dead mount must not keep the process alive.
     runtime.shutdown_background();
@@ -63,12 +87,12 @@ pub fn run(config: Config, mode: RunMode) -> Result<RunSummary, OpenError> {
 }
 
 /// Logs each entry that no configured inbound would resume, and returns whether there is any.
-fn report_orphans<'a>(inbounds: impl Iterator<Item = &'a Inbound>, config: &Config) -> bool {
+fn report_orphans<'a>(inbounds: impl Iterator<Item = &'a Arc<Inbound>>, config: &Config) -> bool {
     let mut reported = std::collections::HashSet::new();
     for inbound in inbounds {
-        for (entry, cause) in
-            handover::orphans(inbound, &config.inbounds).iter().filter(|(entry, _)| reported.insert(entry.id()))
-        {
+        let (job_inbound, all) = (Arc::clone(inbound), config.inbounds.clone());
+        let orphans = with_timeout(move || handover::orphans(&job_inbound, &all)).unwrap_or_default();
+        for (entry, cause) in orphans.iter().filter(|(entry, _)| reported.insert(entry.id())) {
             Event::DeliveryStuck(UnfiledDetails {
                 inbound: &inbound.name,
                 file: entry.name(),
@@ -83,39 +107,15 @@ fn report_orphans<'a>(inbounds: impl Iterator<Item = &'a Inbound>, config: &Conf
 }
 
 impl Daemon {
-    async fn serve(mut self, signals: &Signals) -> RunSummary {
+    async fn serve(mut self, signals: &Signals) -> Result<RunSummary, OpenError> {
         let is_serving = self.shared.mode == RunMode::Serve;
-        if is_serving {
-            let console = self.config.web.as_ref().map(|web| web.listen.url());
-            Event::DaemonReady { inbounds: self.runners.len(), console: console.as_deref() }.emit();
-            systemd::ready();
-        }
-        let mut summary = RunSummary::default();
-        let work = async {
-            if !is_serving {
-                self.pass_on_requests().await;
-                while let Some(runner) = self.runners.last_mut() {
-                    summary.add(runner.finish().await);
-                    self.runners.pop();
-                }
-                return;
-            }
-            // One timer serves the whole loop. Reloads in quick succession would keep restarting a timer made
-            // inside it.
-            let mut poll = tokio::time::interval(REQUEST_POLL);
-            poll.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-            loop {
-                tokio::select! {
-                    () = signals.reload.notified() => self.reload().await,
-                    _ = poll.tick() => self.pass_on_requests().await,
-                }
-            }
+        let work = async { if is_serving { self.keep_watching(signals).await } else { self.run_once().await } };
+        let summary = tokio::select! {
+            ended = work => ended,
+            never = systemd::keep_alive(), if is_serving => never,
+            () = signals.stop.notified() => Ok(RunSummary { has_unfiled: true, has_refused: false }),
         };
-        tokio::select! {
-            () = work => {}
-            () = systemd::keep_alive(), if is_serving => {}
-            () = signals.stop.notified() => summary.has_unfiled = true,
-        }
+        self.member.iter().for_each(Member::stop);
         let stopping: Vec<_> = self.runners.into_iter().map(RunnerHandle::stop).collect();
         if is_serving {
             systemd::stopping();
@@ -126,16 +126,58 @@ impl Daemon {
             }
         };
         let _ = tokio::time::timeout(SHUTDOWN_GRACE, all_stopped).await;
+        if let Some(member) = self.member {
+            let _ = tokio::time::timeout(CLUSTER_WAIT, member.leave()).await;
+        }
         if is_serving {
             Event::DaemonStopped.emit();
         }
         summary
     }
 
+    async fn run_once(&mut self) -> Result<RunSummary, OpenError> {
+        let mut summary = RunSummary::default();
+        if let Some(member) = &mut self.member {
+            member.join(&mut self.runners).await?;
+        }
+        self.pass_on_requests().await;
+        while let Some(runner) = self.runners.last_mut() {
+            summary.add(runner.finish().await);
+            self.runners.pop();
+        }
+        summary.has_unfiled |= self.member.as_ref().is_some_and(|member| !member.serves_all());
+        Ok(summary)
+    }
+
+    async fn keep_watching(&mut self, signals: &Signals) -> ! {
+        if let Some(member) = &mut self.member {
+            let _ = tokio::time::timeout(CLUSTER_WAIT, member.join(&mut self.runners)).await;
+        }
+        let console = self.config.web.as_ref().map(|web| web.listen.url());
+        Event::DaemonReady { inbounds: self.config.inbounds.len(), console: console.as_deref() }.emit();
+        systemd::ready();
+        // One timer serves the whole loop. Reloads in quick succession would keep restarting a timer made inside it.
+        let mut poll = tokio::time::interval(REQUEST_POLL);
+        poll.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            let cluster_news = OptionFuture::from(self.member.as_mut().map(Member::wait));
+            tokio::select! {
+                () = signals.reload.notified() => self.reload().await,
+                Some(wake) = cluster_news => if let Some(member) = &mut self.member {
+                    member.advance(wake, &mut self.runners);
+                },
+                _ = poll.tick() => self.pass_on_requests().await,
+            }
+        }
+    }
+
     /// Passes on what operators' commands have left in the ledger.
     async fn pass_on_requests(&self) {
+        if self.member.as_ref().is_some_and(Member::is_ledger_away) {
+            return;
+        }
         let ledger = Arc::clone(&self.shared.ledger);
-        let inbounds = self.config.inbounds.clone();
+        let inbounds: Vec<_> = self.runners.iter().map(|runner| Arc::clone(&runner.inbound)).collect();
         // When `retry` or `release` carries out its own request, its log is the operator's terminal. Dropped
         // hooks are left for the daemon to log.
         let logs_dropped_hooks = self.shared.mode != RunMode::Requests;

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use crate::config::{Inbound, with_timeout};
-use crate::handover::{self, Entry, Filer, OpenError};
+use crate::handover::{self, Entry, Epoch, Filer, OpenError};
 use crate::ledger::Ledger;
 use crate::watch::FolderWatcher;
 
@@ -22,11 +22,12 @@ pub enum RunMode {
     Requests,
 }
 
-/// What all inbounds share.
+/// What all inbounds share. On several hosts, each runner gets its own `ledger`, `epoch` and `stop`.
 #[derive(Clone)]
 pub struct Shared {
     pub mode: RunMode,
     pub ledger: Arc<Ledger>,
+    pub epoch: Option<Arc<Epoch>>,
     pub state_dir: Arc<std::path::Path>,
     pub watcher: Option<Arc<FolderWatcher>>,
     pub stop: Arc<AtomicBool>,
@@ -72,7 +73,7 @@ impl Shared {
     }
 
     pub fn open(&self, inbound: &Arc<Inbound>) -> OpenResult {
-        Filer::open(Arc::clone(inbound), Arc::clone(&self.ledger), Arc::clone(&self.stop))
+        Filer::open(Arc::clone(inbound), Arc::clone(&self.ledger), self.epoch.clone(), Arc::clone(&self.stop))
     }
 }
 

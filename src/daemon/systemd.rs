@@ -27,7 +27,7 @@ pub fn stopping() {
 }
 
 /// Pings the watchdog from the scheduler's own thread, so that systemd notices if that thread is blocked.
-pub async fn keep_alive() {
+pub async fn keep_alive() -> ! {
     let interval = sd_notify::watchdog_enabled().map_or(STATUS_INTERVAL, |limit| STATUS_INTERVAL.min(limit / 3));
     if std::env::var_os("NOTIFY_SOCKET").is_none() {
         std::future::pending::<()>().await;

@@ -14,14 +14,12 @@ use jiff::Timestamp;
 
 use super::checksum;
 use super::entry::{Delay, Entry};
-use super::filer::Filer;
-use super::folders::{Origin, work_folders};
-use super::state::EntryState;
+use super::folders::Origin;
 use super::task::Handover;
 use super::ticket::{EntryFile, SourceFile, Ticket, TicketLine, VERSION};
 use super::truncation::UnvouchedFile;
 use crate::spool::{Dir, FileKind, WriterStatus};
-use crate::watch::{ClaimResult, Lane, ReadyFile, SettledFile};
+use crate::watch::{ClaimResult, ReadyFile, SettledFile};
 use intaked_engine::report::{DeliveryId, escape};
 
 impl From<io::Error> for ClaimResult {
@@ -39,32 +37,8 @@ impl From<&SettledFile> for SourceFile {
     }
 }
 
-impl Filer {
-    pub(super) fn recover(&self) -> io::Result<Vec<Entry>> {
-        let mut handover = Handover::new(self, Lane::Large);
-        handover.folders.work(Origin::Inbound, &mut handover.syncs)?;
-        handover.syncs.run()?;
-        let mut entries = Vec::new();
-        for work in work_folders(&self.inbound)? {
-            let (found, torn) = Entry::read_all(&work)?;
-            torn.iter().try_for_each(|name| work.remove(name))?;
-            entries.extend(found);
-        }
-        let (undecided, mut decided): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|entry| matches!(entry.state, EntryState::Claimed));
-        for Entry { ticket, state, .. } in &mut decided {
-            if let EntryState::Decided(decision) = state {
-                decision.reservation = Some(handover.reserve_planned(ticket, &decision.plan));
-            }
-        }
-        decided.extend(handover.recover_claims(undecided)?);
-        decided.sort_by_key(Entry::id);
-        Ok(decided)
-    }
-}
-
 impl Entry {
-    fn marker(&self) -> Option<&str> {
+    pub(super) fn marker(&self) -> Option<&str> {
         self.ticket
             .companions
             .iter()
@@ -75,7 +49,10 @@ impl Entry {
 
 impl Handover<'_> {
     pub(super) fn claim(&mut self, batch: Vec<ReadyFile>) -> Vec<Entry> {
-        let work = self.folders.work(Origin::Inbound, &mut self.syncs).map_err(|error| error.to_string());
+        // While the database is away, files stay where they are.
+        let confirmed = self.filer.ledger.confirm_epoch().map_err(io::Error::from);
+        let work = confirmed.and_then(|()| self.folders.work(Origin::Inbound, &mut self.syncs));
+        let work = work.map_err(|error| error.to_string());
         let (mut not_claimed, mut ticketed) = (Vec::new(), Vec::new());
         for ready in batch {
             match work.clone().map_err(ClaimResult::Failed).and_then(|work| self.write_ticket(&ready, &work)) {
@@ -110,11 +87,14 @@ impl Handover<'_> {
                 .step_together(claimed, |handover, claimed| handover.leave_markers(claimed, &markers(&not_claimed)));
         }
         for entry in unused_entries {
-            match entry.has_file(EntryFile::File) {
+            match self.filer.has_file(&entry, EntryFile::File) {
                 Ok(false) => _ = entry.discard(),
                 // The rename may have happened despite the error. Resuming the entry finds out.
                 _ => self.postpone(entry, Delay::Unsettled { doubtful: false }),
             }
+        }
+        if not_claimed.iter().any(|(_, result)| matches!(result, ClaimResult::Failed(_))) && self.filer.is_leaving() {
+            not_claimed.iter_mut().for_each(|(_, result)| *result = ClaimResult::Changed);
         }
         self.result.claim_results.append(&mut not_claimed);
         self.step_each(claimed, |handover, entry| handover.claim_companions(entry))
@@ -122,7 +102,7 @@ impl Handover<'_> {
 
     /// Removes the markers in `staying` from the tickets, and runs the pending syncs. A marker must stay in
     /// the inbound for as long as one of its files does, or that file would wait for ever.
-    fn leave_markers<'e>(
+    pub(super) fn leave_markers<'e>(
         &mut self,
         entries: impl IntoIterator<Item = &'e mut Entry>,
         staying: &HashSet<String>,
@@ -133,40 +113,6 @@ impl Handover<'_> {
             result = result.and(entry.append(&TicketLine::Claim(&entry.ticket), &mut self.syncs));
         }
         result.and(self.syncs.run())
-    }
-
-    /// At start-up: finishes each claim that has moved a file, and deletes the tickets of the others.
-    fn recover_claims(&mut self, entries: Vec<Entry>) -> io::Result<Vec<Entry>> {
-        let mut begun_markers = HashSet::new();
-        for entry in &entries {
-            if entry.has_file(EntryFile::File)?
-                && let Some(marker) = entry.marker()
-            {
-                begun_markers.insert(marker.to_owned());
-            }
-        }
-        let (mut claimed, mut unused_entries) = (Vec::new(), Vec::new());
-        for entry in entries {
-            if entry.marker().is_some_and(|marker| begun_markers.contains(marker))
-                && !entry.has_file(EntryFile::File)?
-            {
-                // If this fails, the file stays where a scan finds it.
-                let _ = self.claim_file(&entry, EntryFile::File, &entry.ticket.file);
-            }
-            if entry.has_file(EntryFile::File)? { claimed.push(entry) } else { unused_entries.push(entry) }
-        }
-        // A power cut can undo a claim but keep the parts that were staged on another disk. Such leftovers
-        // are harmless, so a failure to remove them must not stop the start-up.
-        for entry in &unused_entries {
-            let _ = self.clear_staged(entry);
-        }
-        self.leave_markers(&mut claimed, &unused_entries.iter().filter_map(Entry::marker).map(String::from).collect())?;
-        unused_entries.iter().try_for_each(Entry::discard)?;
-        // An error is ignored here, because resuming the entry tries again and reports it.
-        for entry in &claimed {
-            let _ = self.claim_companions(entry);
-        }
-        Ok(claimed)
     }
 
     fn write_ticket(&mut self, ready: &ReadyFile, work: &Arc<Dir>) -> Result<Entry, ClaimResult> {
@@ -199,7 +145,7 @@ impl Handover<'_> {
             is_given_up: false,
             expects_line_end: self.hold_if_truncated(ready)?,
         };
-        Ok(Entry::create(ticket, work, &mut self.syncs)?)
+        Ok(Entry::create(ticket, work, self.filer.epoch_number(), &mut self.syncs)?)
     }
 
     fn open(&self, settled: &SettledFile) -> Result<File, ClaimResult> {
@@ -261,7 +207,7 @@ impl Handover<'_> {
 
     pub(super) fn claim_companions(&mut self, entry: &Entry) -> io::Result<()> {
         for (entry_file, source) in &entry.ticket.companions {
-            if !entry.has_file(*entry_file)? {
+            if !entry.is_resumed || !self.filer.has_file(entry, *entry_file)? {
                 self.claim_file(entry, *entry_file, source)?;
             }
         }
@@ -271,7 +217,7 @@ impl Handover<'_> {
     pub(super) fn complete_claim(&mut self, entry: &Entry) -> Result<(), Delay> {
         // Only recovery at start-up may claim the file itself. Later, the tracker may have given the same
         // file to another task.
-        if !entry.has_file(EntryFile::File)? {
+        if !self.filer.has_file(entry, EntryFile::File)? {
             return Err(Delay::Gone);
         }
         // The renames of an earlier try may not have been synced.

@@ -1,6 +1,7 @@
 //! Decides whether a delivery is a duplicate, and finds free names for its parts. The delivery's hash and
 //! names are reserved in memory from here until the delivery is in the ledger.
 
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 
 use intaked_engine::report::{DeliveryId, Outcome, Report, escape};
@@ -12,7 +13,7 @@ use super::reservation::{InFlightDelivery, Reservation};
 use super::task::Handover;
 use super::ticket::{Destination, PartKind, Plan, Ticket};
 use crate::config::Duplicates;
-use crate::spool::FileKind;
+use crate::spool::{Dir, FileKind};
 
 /// An earlier delivery with the same bytes.
 #[derive(Clone, Copy)]
@@ -23,10 +24,11 @@ pub struct Duplicate {
 
 impl Handover<'_> {
     /// After a restart, reserves the names and the hash of a plan that was read from its ticket.
-    pub(super) fn reserve_planned(&self, ticket: &Ticket, plan: &Plan) -> Reservation {
-        let mut reservation = Reservation::new(ticket.id, &self.filer.in_flight);
+    pub(super) fn reserve_planned(&mut self, ticket: &Ticket, plan: &Plan) -> Reservation {
+        let mut reservation = self.filer.new_reservation(ticket.id);
         for part in &plan.parts {
-            reservation.reserve_name(part.folder, escape::unescape_name(&part.path));
+            let folder = self.folders.identity(part.destination).unwrap_or(part.folder);
+            reservation.reserve_name(folder, escape::unescape_name(&part.path));
         }
         let is_accepted = ticket.rows_retry().is_none()
             && plan.report.delivery.as_ref().is_some_and(|delivery| delivery.outcome != Outcome::Quarantined);
@@ -115,7 +117,7 @@ impl Handover<'_> {
             let root = self.folders.get(destination)?;
             let (path, is_receipt) = (naming.path(kind), destination == Destination::Receipts);
             // The name is reserved before the stat, so that two deliveries can never both find it free.
-            if !reservation.reserve_name(root.identity(), path.clone()) {
+            if !reservation.reserve_name(self.folders.identity(destination)?, path.clone()) {
                 return Ok(false);
             }
             let (folder, name) = match root.parent_of(&path) {
@@ -148,12 +150,26 @@ impl Handover<'_> {
         };
         let Some(earlier) = earlier else { return Ok(false) };
         for (kind, folder, name) in leftovers {
-            match folder.rename(&name, &folder, naming.clone().flat().with_id(earlier).path(kind)) {
+            match self.move_aside(parts[0].1, &folder, &name, &naming.clone().flat().with_id(earlier).path(kind)) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
                 _ => {}
             }
         }
         Ok(true)
+    }
+
+    /// Renames a file within `folder`. On several hosts it goes by way of the staging folder, or a deposed owner
+    /// could rename a newer file of that name.
+    fn move_aside(&mut self, destination: Destination, folder: &Dir, name: &OsStr, new_name: &OsStr) -> io::Result<()> {
+        if self.filer.epoch.is_none() {
+            return folder.rename(name, folder, new_name);
+        } else if folder.stat(new_name)?.is_some() {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        let staging = self.folders.staging(destination)?;
+        let moved_in = folder.rename(name, &staging, new_name);
+        // A share can report a failure for a rename that it has made.
+        staging.rename(new_name, folder, new_name).or_else(|error| moved_in.and(Err(error)))
     }
 }

@@ -1,13 +1,13 @@
 //! One delivery in a work folder.
 
-use std::io::{self, Read};
+use std::cell::RefCell;
+use std::io;
 use std::sync::Arc;
 
-use super::state::{Decision, Durability, EntryState};
-use super::ticket::{EntryFile, Plan, Staged, Ticket, TicketLine, VERSION};
-use crate::spool::{Dir, FileStamp, PendingSyncs};
+use super::state::EntryState;
+use super::ticket::{EntryFile, Staged, Ticket};
+use crate::spool::{Dir, FileStamp};
 use crate::watch::BATCH_BYTES;
-use intaked_engine::report::escape::shown_path;
 use intaked_engine::report::{DeliveryId, SeriesPlace};
 
 /// After this many checks that ended in a crash of the daemon, the file is taken to be the cause.
@@ -54,7 +54,7 @@ impl Delay {
     }
 }
 
-/// A sync of the claimed file that has begun, and may have failed. See [`TicketLine::Syncing`].
+/// A sync of the claimed file that has begun, and may have failed. See `TicketLine::Syncing`.
 #[derive(Debug)]
 pub(super) struct SyncAttempt {
     /// The hash that the file had before the sync. An oversized file has none.
@@ -65,6 +65,10 @@ pub(super) struct SyncAttempt {
 pub struct Entry {
     pub(super) ticket: Ticket,
     pub(super) work: Arc<Dir>,
+    /// `None` on a single host.
+    pub(super) epoch: Option<u64>,
+    /// The files that hold the ticket's later lines, on several hosts.
+    pub(super) line_files: RefCell<Vec<String>>,
     pub(super) state: EntryState,
     /// The claimed file as it was when it had settled.
     pub(super) settled: FileStamp,
@@ -76,7 +80,7 @@ pub struct Entry {
     pub(super) sync_attempt: Option<SyncAttempt>,
     /// Whether the entry has ever been postponed with [`Delay::Large`].
     pub(super) is_large: bool,
-    /// The place in a series that the ticket's last [`TicketLine::Waiting`] names.
+    /// The place in a series that the ticket's last `TicketLine::Waiting` names.
     pub waits_at: Option<SeriesPlace>,
     /// Whether no lower number is in sight, so that the entry starts its series if that has not started.
     pub may_start_series: bool,
@@ -113,11 +117,13 @@ impl Entry {
         if self.is_large { self.size().max(BATCH_BYTES + 1) } else { self.size() }
     }
 
-    fn new(ticket: Ticket, work: &Arc<Dir>) -> Self {
+    pub(super) fn new(ticket: Ticket, work: &Arc<Dir>, epoch: Option<u64>) -> Self {
         Self {
             settled: ticket.file.stamp,
             ticket,
             work: Arc::clone(work),
+            epoch,
+            line_files: RefCell::default(),
             state: EntryState::Claimed,
             is_resumed: false,
             crashes: None,
@@ -129,120 +135,7 @@ impl Entry {
         }
     }
 
-    pub(super) fn create(ticket: Ticket, work: &Arc<Dir>, syncs: &mut PendingSyncs) -> io::Result<Self> {
-        let entry = Self::new(ticket, work);
-        let name = entry.file_name(EntryFile::Ticket);
-        let file = work.create(&name, 0o600)?;
-        let written = work.write(&name, &file, &encode_line(&TicketLine::Claim(&entry.ticket))?);
-        written.inspect_err(|_| _ = work.remove(&name))?;
-        syncs.add_file(work, file);
-        Ok(entry)
-    }
-
-    /// Returns all entries of a work folder, oldest first, and the names of the tickets that a crash left
-    /// without a complete first line.
-    pub(super) fn read_all(work: &Arc<Dir>) -> io::Result<(Vec<Self>, Vec<String>)> {
-        let mut names = Vec::new();
-        work.list(|name| names.extend(name.into_string().ok().filter(|name| name.ends_with(".ticket"))))?;
-        names.sort();
-        let (mut entries, mut torn) = (Vec::new(), Vec::new());
-        for name in names {
-            match Self::read(work, &name) {
-                Ok(Some(entry)) => entries.push(entry),
-                Ok(None) => torn.push(name),
-                // A running daemon has removed the ticket since the listing.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok((entries, torn))
-    }
-
-    fn read(work: &Arc<Dir>, name: &str) -> io::Result<Option<Self>> {
-        let mut bytes = Vec::new();
-        work.read(name)?.0.read_to_end(&mut bytes)?;
-        // A line that a crash cut short is not JSON, and is skipped. A line that is JSON but no known
-        // `TicketLine` was written by a later version.
-        let mut lines = bytes
-            .split(|&byte| byte == b'\n')
-            .filter(|line| serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok())
-            .map(|line| serde_json::from_slice::<TicketLine<Ticket, Plan>>(line).ok());
-        let mut entry = match lines.next() {
-            Some(Some(TicketLine::Claim(ticket))) if (1..=VERSION).contains(&ticket.version) => Self::new(ticket, work),
-            // No file is moved before its ticket is complete, so this ticket has no entry.
-            None if work.stat(name.replace(".ticket", ".file"))?.is_none() => return Ok(None),
-            _ => {
-                let path = shown_path(work.path().join(name));
-                return Err(io::Error::other(format!(
-                    "{path} is damaged, or from a later version of intaked; move it aside with the files of its id"
-                )));
-            }
-        };
-        let mut crashes = 0;
-        for line in lines {
-            let Some(line) = line else {
-                entry.state = EntryState::Unknown;
-                break;
-            };
-            match line {
-                TicketLine::Checking => crashes += 1,
-                TicketLine::Checked => crashes = 0,
-                TicketLine::CrashLoop => crashes = MAX_CRASHES - 1,
-                TicketLine::Claim(ticket) => entry.ticket = ticket,
-                TicketLine::Syncing(sha256) => entry.sync_attempt = Some(SyncAttempt { sha256 }),
-                TicketLine::Waiting(place) => entry.waits_at = Some(place),
-                TicketLine::Plan(plan) => {
-                    entry.waits_at = None;
-                    // After a kill, the plan that we read may be in the page cache only.
-                    let durability = Durability::Written;
-                    let decision = Decision { plan, durability, reservation: None, published_parts: None };
-                    entry.state = EntryState::Decided(Box::new(decision));
-                }
-                TicketLine::Withdrawn => entry.state = EntryState::Claimed,
-            }
-        }
-        entry.is_resumed = true;
-        entry.crashes = Some(crashes);
-        Ok(Some(entry))
-    }
-
     pub(super) fn file_name(&self, entry_file: EntryFile) -> String {
         Staged::Claimed(entry_file).name(self.ticket.id)
     }
-
-    pub(super) fn has_file(&self, entry_file: EntryFile) -> io::Result<bool> {
-        Ok(self.work.stat(self.file_name(entry_file))?.is_some())
-    }
-
-    pub(super) fn append(&self, line: &TicketLine<&Ticket, &Plan>, syncs: &mut PendingSyncs) -> io::Result<()> {
-        let name = self.file_name(EntryFile::Ticket);
-        let file = self.work.open_to_append(&name)?;
-        self.work.write(&name, &file, &encode_line(line)?)?;
-        syncs.add_file(&self.work, file);
-        Ok(())
-    }
-
-    /// Appends and syncs a line on its own.
-    pub(super) fn append_and_sync(&self, line: &TicketLine<&Ticket, &Plan>) -> io::Result<()> {
-        let mut syncs = PendingSyncs::default();
-        self.append(line, &mut syncs).and_then(|()| syncs.run())
-    }
-
-    /// Removes the entry. The ticket goes last, so that no file is ever left in the work folder without a ticket.
-    pub(super) fn discard(&self) -> io::Result<()> {
-        let companions = self.ticket.companions.iter().map(|(entry_file, _)| *entry_file);
-        let file = (!matches!(self.state, EntryState::Logged)).then_some(EntryFile::File);
-        companions
-            .chain(file)
-            .chain([EntryFile::Ticket])
-            .try_for_each(|entry_file| self.work.remove(self.file_name(entry_file)))
-    }
-}
-
-/// Each line also starts with a newline, which separates it from a line that a crash cut short.
-fn encode_line(line: &TicketLine<&Ticket, &Plan>) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![b'\n'];
-    serde_json::to_writer(&mut bytes, line)?;
-    bytes.push(b'\n');
-    Ok(bytes)
 }

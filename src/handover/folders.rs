@@ -1,14 +1,16 @@
 //! An inbound's folders. Each task opens them again, so that a replaced folder is noticed.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ticket::{Destination, Ticket};
+use super::epoch::{Epoch, STAGING_ROOT, epoch_of, staging_prefix};
+use super::ticket::{Destination, Part, Ticket};
 use crate::config::{Inbound, Paths};
-use crate::spool::{Dir, InboundFolder, PendingSyncs, Stat};
+use crate::spool::{Dir, FolderId, InboundFolder, PendingSyncs, Stat};
 use intaked_engine::report::escape::shown_path;
 
 pub(super) const WORK_PREFIX: &str = ".intaked-work-";
@@ -38,16 +40,7 @@ pub fn lock(inbound: &Inbound) -> Result<InboundFolder, OpenError> {
 
 pub(super) fn configured_folders(paths: &Paths) -> impl Iterator<Item = &Path> {
     let work_parent = paths.work.as_deref().and_then(Path::parent);
-    [
-        Some(&*paths.inbound),
-        Some(&paths.accepted),
-        Some(&paths.quarantine),
-        paths.originals.as_deref(),
-        paths.receipts.as_deref(),
-        work_parent,
-    ]
-    .into_iter()
-    .flatten()
+    std::iter::once(&*paths.inbound).chain(paths.destinations()).chain(work_parent)
 }
 
 /// Creates the configured folders. Call this only at start-up and on a reload: a folder that vanishes later
@@ -111,6 +104,19 @@ pub fn work_folders(inbound: &Inbound) -> io::Result<Vec<Arc<Dir>>> {
         .collect()
 }
 
+pub(super) fn epoch_folder(work: &Dir, epoch: u64) -> io::Result<Arc<Dir>> {
+    work.child(epoch.to_string().as_ref())
+}
+
+/// The folders of all epochs in a work folder. A single host's work folder has none.
+pub(super) fn epoch_folders(work: &Dir) -> io::Result<Vec<Arc<Dir>>> {
+    let open = |name: &OsString| match epoch_folder(work, epoch_of(name, "")?) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        opened => Some(opened),
+    };
+    work.names()?.iter().filter_map(open).collect()
+}
+
 /// Where a file is claimed from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
@@ -125,34 +131,55 @@ impl Ticket {
     }
 }
 
-/// Opens each destination on first use, and keeps it open for the rest of the task.
+/// Opens each folder on first use, and keeps it open for the rest of the task.
 pub struct Folders<'a> {
     inbound: &'a Inbound,
     inbound_dir: &'a Arc<Dir>,
-    accepted: Option<Arc<Dir>>,
-    quarantine: Option<Arc<Dir>>,
-    originals: Option<Arc<Dir>>,
-    receipts: Option<Arc<Dir>>,
+    epoch: Option<&'a Epoch>,
+    destinations: HashMap<Destination, Arc<Dir>>,
+    staging: HashMap<Destination, Arc<Dir>>,
 }
 
 impl<'a> Folders<'a> {
-    pub fn new(inbound: &'a Inbound, inbound_dir: &'a Arc<Dir>) -> Self {
-        Self { inbound, inbound_dir, accepted: None, quarantine: None, originals: None, receipts: None }
+    pub fn new(inbound: &'a Inbound, inbound_dir: &'a Arc<Dir>, epoch: Option<&'a Epoch>) -> Self {
+        Self { inbound, inbound_dir, epoch, destinations: HashMap::new(), staging: HashMap::new() }
     }
 
     pub fn get(&mut self, destination: Destination) -> io::Result<Arc<Dir>> {
-        let paths = &self.inbound.paths;
-        let (cached, path) = match destination {
-            Destination::Accepted => (&mut self.accepted, Some(&paths.accepted)),
-            Destination::Quarantine => (&mut self.quarantine, Some(&paths.quarantine)),
-            Destination::Originals => (&mut self.originals, paths.originals.as_ref()),
-            Destination::Receipts => (&mut self.receipts, paths.receipts.as_ref()),
-        };
-        if let Some(folder) = cached {
+        if let Some(folder) = self.destinations.get(&destination) {
             return Ok(Arc::clone(folder));
         }
-        let path = path.ok_or_else(|| io::Error::other(format!("the inbound has no {destination} folder")))?;
-        Ok(Arc::clone(cached.insert(Dir::open(path)?)))
+        let path = destination.path(&self.inbound.paths);
+        let folder =
+            Dir::open(path.ok_or_else(|| io::Error::other(format!("the inbound has no {destination} folder")))?)?;
+        self.destinations.insert(destination, Arc::clone(&folder));
+        Ok(folder)
+    }
+
+    /// Where the parts for `destination` wait. On a single host, that is the destination itself.
+    pub fn staging(&mut self, destination: Destination) -> io::Result<Arc<Dir>> {
+        let Some(epoch) = self.epoch else { return self.get(destination) };
+        if let Some(folder) = self.staging.get(&destination) {
+            return Ok(Arc::clone(folder));
+        }
+        let root = require_private(self.get(destination)?.child(STAGING_ROOT.as_ref())?)?;
+        let folder = root.child(format!("{}{}", staging_prefix(&self.inbound.name), epoch.number).as_ref())?;
+        self.staging.insert(destination, Arc::clone(&folder));
+        Ok(folder)
+    }
+
+    fn shared_identities(&self, destination: Destination) -> &[FolderId] {
+        self.epoch.and_then(|epoch| epoch.identities.get(&destination)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn identity(&mut self, destination: Destination) -> io::Result<FolderId> {
+        let shared = self.shared_identities(destination).first().copied();
+        shared.map_or_else(|| Ok(self.get(destination)?.identity()), Ok)
+    }
+
+    /// Whether the part's destination is still the folder in which it was staged.
+    pub fn is_unchanged(&mut self, Part { destination, folder, .. }: &Part) -> io::Result<bool> {
+        Ok(self.shared_identities(*destination).contains(folder) || self.get(*destination)?.identity() == *folder)
     }
 
     pub fn origin(&mut self, origin: Origin) -> io::Result<Arc<Dir>> {
@@ -162,10 +189,13 @@ impl<'a> Folders<'a> {
         }
     }
 
-    /// Opens the work folder on the mount of `origin`, and creates it if it is missing.
+    /// Opens the work folder on the mount of `origin`. A single host creates it if it is missing.
     pub fn work(&mut self, origin: Origin, syncs: &mut PendingSyncs) -> io::Result<Arc<Dir>> {
         let (parent, name) = self.work_location(origin)?;
-        let work = require_private(parent.make_child(&name, WORK_MODE, syncs)?)?;
+        let work = match self.epoch {
+            Some(epoch) => epoch_folder(&*require_private(parent.child(&name)?)?, epoch.number)?,
+            None => require_private(parent.make_child(&name, WORK_MODE, syncs)?)?,
+        };
         check_mount(&*self.origin(origin)?, &work).map(|()| work)
     }
 

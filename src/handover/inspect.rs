@@ -1,7 +1,6 @@
 //! Finds what would keep an inbound from filing, without changing anything.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use intaked_engine::Problems;
@@ -10,16 +9,17 @@ use rustix::fs::Access;
 
 use super::entry::Entry;
 use super::folders::{
-    Folders, Origin, WORK_MODE, WORK_PREFIX, check_mount, check_private, configured_folders, require_private,
-    work_folders,
+    Folders, Origin, WORK_MODE, WORK_PREFIX, check_mount, check_private, configured_folders, epoch_folders,
+    require_private, work_folders,
 };
-use crate::config::{Inbound, PACKAGE_ROOT};
+use super::mounts::check_mounts;
+use crate::config::{Config, Inbound, PACKAGE_ROOT};
 use crate::spool::{Dir, PendingSyncs};
 
 /// Lists what keeps the current user from using the inbounds' folders and `state_dir`. It leaves nothing changed.
-pub fn inspect(inbounds: &[Arc<Inbound>], state_dir: &Path) -> Problems {
+pub fn inspect(Config { inbounds, state_dir, cluster, .. }: &Config) -> Problems {
     let mut problems = Problems::default();
-    for path in inbounds.iter().flat_map(|inbound| configured_folders(&inbound.paths)).chain([state_dir]) {
+    for path in inbounds.iter().flat_map(|inbound| configured_folders(&inbound.paths)).chain([&**state_dir]) {
         let nearest = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
         let (action, access) = if nearest == path { ("use it", Access::READ_OK) } else { ("make it", Access::EXISTS) };
         if !nearest.is_dir() {
@@ -40,6 +40,9 @@ pub fn inspect(inbounds: &[Arc<Inbound>], state_dir: &Path) -> Problems {
         for (entry, cause) in orphans(inbound, inbounds) {
             problems.add(Problems::of_file(entry.name().as_ref(), cause));
         }
+        if let Some(Err(error)) = cluster.as_ref().map(|_| check_mounts(inbound, &[])) {
+            problems.add(Problems::of_file(&inbound.paths.inbound, error));
+        }
         let Ok(folder) = Dir::open(&inbound.paths.inbound) else { continue };
         let work_parent = inbound.paths.work.as_deref().and_then(|work| Dir::open(work.parent()?).ok());
         let same_mount = work_parent.map_or(Ok(()), |parent| check_mount(&folder, &parent));
@@ -55,7 +58,7 @@ pub fn inspect(inbounds: &[Arc<Inbound>], state_dir: &Path) -> Problems {
 /// Some mounts, such as CIFS, give every folder one fixed owner and mode. Only making a folder, and
 /// removing it again, shows whether the work folder would be refused there.
 fn try_work_folder(inbound: &Inbound, folder: &Arc<Dir>) -> io::Result<()> {
-    let Ok((parent, name)) = Folders::new(inbound, folder).work_location(Origin::Inbound) else { return Ok(()) };
+    let Ok((parent, name)) = Folders::new(inbound, folder, None).work_location(Origin::Inbound) else { return Ok(()) };
     let trial = format!(".intaked-trial-{}", std::process::id());
     if parent.stat(&name)?.is_none()
         && let Ok(made) = parent.make_child(trial.as_ref(), WORK_MODE, &mut PendingSyncs::default())
@@ -85,8 +88,7 @@ pub fn orphans(inbound: &Inbound, all: &[Arc<Inbound>]) -> Vec<(Entry, String)> 
                 "it lies in {}, and no inbound is named '{name}'; bring that name back until it is filed",
                 shown_path(work.path())
             );
-            orphans
-                .extend(Entry::read_all(&work).unwrap_or_default().0.into_iter().map(|entry| (entry, cause.clone())));
+            orphans.extend(entries_in(work).unwrap_or_default().into_iter().map(|entry| (entry, cause.clone())));
         }
     }
     orphans
@@ -95,8 +97,16 @@ pub fn orphans(inbound: &Inbound, all: &[Arc<Inbound>]) -> Vec<(Entry, String)> 
 impl Entry {
     /// Reads the entries in the inbound's work folders. This changes nothing, so it needs no lock.
     pub fn unfinished(inbound: &Inbound) -> io::Result<Vec<Self>> {
-        let lists =
-            work_folders(inbound)?.iter().map(|work| Ok(Self::read_all(work)?.0)).collect::<io::Result<Vec<_>>>()?;
+        let lists = work_folders(inbound)?.into_iter().map(entries_in).collect::<io::Result<Vec<_>>>()?;
         Ok(lists.into_iter().flatten().collect())
     }
+}
+
+/// The entries in a work folder, of whichever epoch.
+fn entries_in(work: Arc<Dir>) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for folder in epoch_folders(&work)?.iter().chain([&work]) {
+        entries.extend(Entry::read_all(folder, None)?.entries);
+    }
+    Ok(entries)
 }

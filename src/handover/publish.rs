@@ -10,7 +10,7 @@ use super::task::Handover;
 use super::ticket::{Destination, EntryFile, Part, PartKind, Plan, Staged, TicketLine};
 use crate::config::Inbound;
 use crate::ledger::{Ledger, NewDelivery};
-use crate::spool::Dir;
+use crate::spool::{Dir, Stat};
 use crate::telemetry::{self, FiledDelivery, metrics};
 use intaked_engine::report::{Delivery, DeliveryId, Report, SeriesPlace, escape};
 
@@ -24,13 +24,13 @@ impl Handover<'_> {
         let Decision { plan, published_parts, .. } = &**decision;
         let mut is_lost = false;
         for part in plan.parts.iter().skip(published_parts.unwrap_or(0)) {
-            if self.folders.get(part.destination)?.identity() != part.folder {
+            if !self.folders.is_unchanged(part)? {
                 is_lost = true;
             } else if published_parts.is_some() {
-                is_lost |= self.staging_folder(entry, part)?.stat(part.staged.name(entry.id()))?.is_none();
+                is_lost |= self.find_staged(entry, part)?.is_none();
             }
         }
-        if is_lost && entry.has_file(EntryFile::File)? {
+        if is_lost && self.filer.has_file(entry, EntryFile::File)? {
             for part in plan.parts.iter().filter(|part| part.kind == PartKind::Report) {
                 self.remove_report(entry, part.destination, &part.path)?;
             }
@@ -42,11 +42,22 @@ impl Handover<'_> {
 
     /// Removes the report at `path`, but only if it describes this entry.
     fn remove_report(&mut self, entry: &Entry, destination: Destination, path: &str) -> io::Result<()> {
+        if path == Staged::from(PartKind::Report).name(entry.id()) {
+            return self.folders.staging(destination)?.remove(path);
+        }
         let path = escape::unescape_name(path);
         if let Ok((folder, name)) = self.folders.get(destination)?.parent_of(&path)
             && delivery_of_report(&folder, name)?.is_some_and(|delivery| delivery.id == entry.id())
         {
-            folder.remove(name)?;
+            if self.filer.epoch.is_none() {
+                return folder.remove(name);
+            }
+            // It goes by way of the staging folder, or a deposed owner could remove what the next has published.
+            let (staging, doomed) =
+                (self.folders.staging(destination)?, Staged::Numbered(Staged::REMOVED_REPORT).name(entry.id()));
+            staging.remove(&doomed)?;
+            folder.rename(name, &staging, &doomed)?;
+            staging.remove(&doomed)?;
         }
         Ok(())
     }
@@ -102,8 +113,12 @@ impl Handover<'_> {
         if matches!(part.staged, Staged::Claimed(_)) {
             Ok(Arc::clone(&entry.work))
         } else {
-            self.folders.get(part.destination)
+            self.folders.staging(part.destination)
         }
+    }
+
+    fn find_staged(&mut self, entry: &Entry, part: &Part) -> io::Result<Option<Stat>> {
+        self.filer.find_own(&*self.staging_folder(entry, part)?, &part.staged.name(entry.id()))
     }
 
     fn rename_parts(&mut self, entry: &Entry, decision: &mut Decision) -> io::Result<()> {
@@ -118,10 +133,14 @@ impl Handover<'_> {
             self.syncs.add_folder(&folder);
             let is_unpublished = match *published_parts {
                 Some(published) => index >= published,
-                None => from.stat(&staged)?.is_some(),
+                None => self.find_staged(entry, part)?.is_some(),
             };
             if is_unpublished {
-                from.rename(&staged, &folder, name)?;
+                // A share can report a failure for a rename that it has made, as when its answer was lost. If the
+                // part was there just before, only the disk can then tell whether it is published.
+                let may_misreport = from.is_remote() && from.stat(&staged)?.is_some();
+                from.rename(&staged, &folder, name)
+                    .inspect_err(|_| *published_parts = published_parts.filter(|_| !may_misreport))?;
                 *published_parts = published_parts.map(|_| index + 1);
             }
         }
@@ -159,7 +178,7 @@ impl Handover<'_> {
                 plan.stale_reports = vec![(part.destination, staged), (part.destination, part.path.clone())];
                 part.staged = Staged::Numbered(Staged::SECOND_REPORT);
                 from.remove(part.staged.name(id))?;
-            } else if let Some(stat) = from.stat(staged)? {
+            } else if let Some(stat) = self.filer.find_own(&from, &staged)? {
                 // The part that consumers take is the last, so its mode is the one that counts.
                 mode = self.mode_for_own_files(stat);
             } else {
@@ -187,16 +206,18 @@ impl Handover<'_> {
         let filed = group.iter().filter_map(|entry| {
             let EntryState::Published(decision) = &entry.state else { return None };
             let Plan { report, excerpt, line_end, .. } = &decision.plan;
+            let delivery = report.delivery.as_ref()?;
             Some(NewDelivery {
                 report,
+                delivery,
                 excerpt,
                 arrived_at: entry.arrived_at(),
-                has_hook: self.filer.inbound.hooks.command(report.delivery.as_ref()?.outcome).is_some(),
+                has_hook: self.filer.inbound.hooks.command(delivery.outcome).is_some(),
                 line_end: line_end.as_ref(),
             })
         });
         crate::spool::failpoint::step("record")?;
-        self.filer.ledger.record(filed)?;
+        self.filer.ledger.record(&filed.collect::<Vec<_>>())?;
         for entry in group {
             if let EntryState::Published(decision) = &entry.state
                 && let Some(Delivery { series: Some(SeriesPlace { glob, number: Some(number) }), reason: None, .. }) =

@@ -95,7 +95,7 @@ impl Handover<'_> {
             expects_line_end: old.reason == Some(Reason::Truncated),
         };
         let work = self.folders.work(Origin::Quarantine, &mut self.syncs)?;
-        Ok(Entry::create(ticket, &work, &mut self.syncs)?)
+        Ok(Entry::create(ticket, &work, self.filer.epoch_number(), &mut self.syncs)?)
     }
 
     /// The file of a quarantined delivery, and its companions.

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use intaked_engine::report::DeliveryId;
 use parking_lot::Mutex;
@@ -19,24 +19,25 @@ pub struct InFlightDelivery {
     pub sha256: String,
 }
 
-/// The names that deliveries have reserved. Inbounds may share a destination, so all use one set.
-static RESERVED_NAMES: LazyLock<Mutex<HashSet<(FolderId, OsString)>>> = LazyLock::new(Mutex::default);
+/// The names that deliveries have reserved. Inbounds that share a destination must use the same set.
+pub type ReservedNames = Mutex<HashSet<(FolderId, OsString)>>;
 
 #[derive(Debug)]
 pub struct Reservation {
     pub id: DeliveryId,
     in_flight: Arc<InFlight>,
+    reserved: Arc<ReservedNames>,
     pub names: Vec<(FolderId, OsString)>,
 }
 
 impl Reservation {
-    pub fn new(id: DeliveryId, in_flight: &Arc<InFlight>) -> Self {
-        Self { id, in_flight: Arc::clone(in_flight), names: Vec::new() }
+    pub fn new(id: DeliveryId, in_flight: &Arc<InFlight>, reserved: &Arc<ReservedNames>) -> Self {
+        Self { id, in_flight: Arc::clone(in_flight), reserved: Arc::clone(reserved), names: Vec::new() }
     }
 
     /// Releases all but the first `kept` names.
     pub fn release_names(&mut self, kept: usize) {
-        let mut reserved = RESERVED_NAMES.lock();
+        let mut reserved = self.reserved.lock();
         for name in self.names.drain(kept..) {
             reserved.remove(&name);
         }
@@ -49,7 +50,7 @@ impl Reservation {
 
     /// Returns `false` if the name is reserved already.
     pub fn reserve_name(&mut self, folder: FolderId, path: OsString) -> bool {
-        let is_new = RESERVED_NAMES.lock().insert((folder, path.clone()));
+        let is_new = self.reserved.lock().insert((folder, path.clone()));
         if is_new {
             self.names.push((folder, path));
         }

@@ -14,7 +14,6 @@ use super::ticket::TicketLine;
 use super::validate::CheckedFile;
 use crate::config::Series;
 use crate::ledger::SeriesPosition;
-use crate::spool::PendingSyncs;
 
 /// The usual size is the median of at most so many deliveries, and needs at least `MIN_HISTORY`.
 const MAX_HISTORY: u32 = 10;
@@ -91,10 +90,8 @@ impl<'a> Handover<'a> {
 
 impl Entry {
     fn wait_for_turn(&mut self, place: SeriesPlace) -> Delay {
-        // The line only informs `status` and `release`, so it is not synced, and a full disk doesn't matter.
-        if self.waits_at.as_ref() != Some(&place)
-            && self.append(&TicketLine::Waiting(place.clone()), &mut PendingSyncs::default()).is_ok()
-        {
+        // The line only informs `status` and `release`, so a full disk doesn't matter.
+        if self.waits_at.as_ref() != Some(&place) && self.append_and_sync(&TicketLine::Waiting(place.clone())).is_ok() {
             self.waits_at = Some(place.clone());
         }
         self.may_start_series = false;

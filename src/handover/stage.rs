@@ -21,7 +21,7 @@ use intaked_engine::report::{Delivery, DeliveryId, Finding, Outcome, Reason, Rep
 
 impl Handover<'_> {
     pub(super) fn stage(&mut self, entry: &mut Entry, mut checked: CheckedFile) -> Result<(), Delay> {
-        let mut reservation = Reservation::new(entry.id(), &self.filer.in_flight);
+        let mut reservation = self.filer.new_reservation(entry.id());
         let series = if checked.reason.is_none() { self.enter_series(entry)? } else { None };
         let duplicate = if checked.reason.is_none() { self.find_duplicate(entry, &checked.report)? } else { None };
         if let Some(duplicate) = duplicate.filter(|duplicate| duplicate.is_refused) {
@@ -64,16 +64,16 @@ impl Handover<'_> {
                 PartKind::Problems if checked.report.valid => continue,
                 _ => kind.into(),
             };
-            parts.push(Part { kind, staged, destination, folder: self.folders.get(destination)?.identity(), path });
+            parts.push(Part { kind, staged, destination, folder: self.folders.identity(destination)?, path });
         }
         if let (Some(content), None) = (content, &output) {
             // File systems without modes refuse.
             let _ = content.set_permissions(Permissions::from_mode(self.mode_for_own_files(checked.stat)));
-            self.syncs.add_file(&self.folders.get(Destination::Accepted)?, content);
+            self.syncs.add_file(&self.folders.staging(Destination::Accepted)?, content);
         }
         if let Some(output) = output {
-            self.syncs.add_file(&self.folders.get(Destination::Accepted)?, output.rows);
-            match (self.folders.get(Destination::Quarantine)?, outcome) {
+            self.syncs.add_file(&self.folders.staging(Destination::Accepted)?, output.rows);
+            match (self.folders.staging(Destination::Quarantine)?, outcome) {
                 (quarantine, Outcome::Partial) => self.syncs.add_file(&quarantine, output.rejected),
                 (quarantine, _) => quarantine.remove(Staged::from(PartKind::Rejected).name(entry.id()))?,
             }
@@ -173,7 +173,7 @@ impl Handover<'_> {
     }
 
     fn stage_bytes(&mut self, id: DeliveryId, part: &Part, bytes: &[u8], mode: u32) -> io::Result<()> {
-        let folder = self.folders.get(part.destination)?;
+        let folder = self.folders.staging(part.destination)?;
         let name = part.staged.name(id);
         let file = folder.create(&name, mode)?;
         folder.write(&name, &file, bytes)?;
@@ -222,7 +222,7 @@ impl Handover<'_> {
         destination: Destination,
     ) -> io::Result<(Staged, Option<String>)> {
         let (mut file, stat, writer) = source;
-        let folder = self.folders.get(destination)?;
+        let folder = self.folders.staging(destination)?;
         let mode = self.filer.inbound.mode;
         // Through another link or an open descriptor, a partner could change accepted bytes.
         let is_ours_alone = stat.has_single_link && writer == WriterStatus::Closed;
@@ -271,16 +271,12 @@ impl Handover<'_> {
 
     /// Removes what an entry without a plan has staged. A folder that is gone holds nothing.
     pub(super) fn clear_staged(&mut self, entry: &Entry) -> io::Result<()> {
-        let destinations = [Destination::Accepted, Destination::Quarantine]
-            .into_iter()
-            .chain(self.filer.inbound.paths.originals.as_ref().map(|_| Destination::Originals))
-            .chain(self.filer.inbound.paths.receipts.as_ref().map(|_| Destination::Receipts));
-        for destination in destinations {
-            let folder = match self.folders.get(destination) {
+        for destination in Destination::all_of(&self.filer.inbound.paths) {
+            let folder = match self.folders.staging(destination) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 folder => folder?,
             };
-            for name in (0..=Staged::HIGHEST_NUMBER).map(|number| Staged::Numbered(number).name(entry.id())) {
+            for name in Staged::all_names(entry.id()) {
                 // The stat comes first, because on a read-only mount even removing a missing name fails.
                 if folder.stat(&name)?.is_some() {
                     folder.remove(&name)?;

@@ -1,9 +1,11 @@
 //! The order of the steps from claim to event. Each step is in a file of its own.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::entry::{Delay, Entry};
+use super::epoch::Epoch;
 use super::filer::{Filer, Task, TaskResult};
 use super::folders;
 use super::folders::OpenError;
@@ -11,22 +13,26 @@ use super::state::EntryState;
 use super::task::Handover;
 use crate::config::Inbound;
 use crate::ledger::Ledger;
+use crate::spool::InboundFolder;
 use crate::watch::Lane;
 
 /// A group is filed as soon as its reports list this many findings, which bounds the group's memory.
 const MAX_GROUP_FINDINGS: usize = 5000;
 
 impl Filer {
-    /// Locks the inbound, completes the claims that a crash interrupted, and returns every unfinished entry.
-    /// The folder must not be scanned before this returns.
+    /// Locks the inbound unless it has an `epoch`, completes the claims that a crash interrupted, and returns every
+    /// unfinished entry. The folder must not be scanned before this returns.
     pub fn open(
         inbound: Arc<Inbound>,
         ledger: Arc<Ledger>,
+        epoch: Option<Arc<Epoch>>,
         stop: Arc<AtomicBool>,
     ) -> Result<(Self, Vec<Entry>), OpenError> {
-        let folder = Arc::new(folders::lock(&inbound)?);
+        let folder =
+            if epoch.is_some() { InboundFolder::open(&inbound.paths.inbound)? } else { folders::lock(&inbound)? };
         let filer = Self {
-            folder,
+            epoch,
+            folder: Arc::new(folder),
             waits_for_resume: false,
             inbound,
             ledger,
@@ -109,12 +115,22 @@ impl Handover<'_> {
         let group = self.step_together(group, |handover, _| handover.syncs.run());
         let group = self.step_each(group, Self::record_plan);
         let group = self.step_together(group, Self::sync_plans);
+        // The folders alone fence a deposed owner out. This keeps anything from being filed while the database is away.
+        let group = self.step_together(group, |handover, _| Ok(handover.filer.ledger.confirm_epoch()?));
         let group = self.step_each(group, Self::publish);
         let group = self.step_together(group, |handover, _| handover.syncs.run());
         let group = self.step_each(group, Self::remove_claimed_file);
         let group = self.step_together(group, Self::record_in_ledger);
         // The event is logged before the entry is removed, so a crash can repeat the event but never lose it.
         let group = self.step_together(group, Self::log_events);
-        self.step_each(group, |_, entry| entry.discard());
+        self.step_each(group, Self::remove_entry);
+    }
+
+    fn remove_entry(&mut self, entry: &mut Entry) -> io::Result<()> {
+        // A deposed owner may have staged a part for a second plan that it could no longer write.
+        if entry.is_resumed && entry.epoch.is_some() {
+            self.clear_staged(entry)?;
+        }
+        entry.discard()
     }
 }

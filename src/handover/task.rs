@@ -24,7 +24,7 @@ pub(super) struct Handover<'a> {
 
 impl<'a> Handover<'a> {
     pub(super) fn new(filer: &'a Filer, lane: Lane) -> Self {
-        let folders = Folders::new(&filer.inbound, &filer.folder.dir);
+        let folders = Folders::new(&filer.inbound, &filer.folder.dir, filer.epoch.as_deref());
         Self { filer, folders, syncs: PendingSyncs::default(), lane, series_lock: None, result: TaskResult::default() }
     }
 
@@ -68,7 +68,7 @@ impl<'a> Handover<'a> {
         match delay {
             // The ticket names a file that was never taken, or that somebody has removed.
             Delay::Gone if entry.discard().is_ok() => return,
-            Delay::Fault(_) if self.filer.is_stopping() => entry.delay = Delay::Queued,
+            Delay::Fault(_) if self.filer.is_leaving() => entry.delay = Delay::Queued,
             delay => entry.delay = delay,
         }
         let excuse = match &entry.delay {

@@ -5,10 +5,14 @@
 //!
 //! [`escape::name`]: intaked_engine::report::escape::name
 
+use std::path::Path;
+
 use intaked_engine::OutputFormat;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
+use crate::config::Paths;
 use crate::ledger::LineEnd;
 use crate::spool::{FileStamp, FolderId};
 use intaked_engine::report::{DeliveryId, Excerpt, Reason, Release, Report, SeriesPlace};
@@ -158,7 +162,7 @@ pub struct Part {
 pub enum Staged {
     /// The claimed file itself is published, from the work folder.
     Claimed(EntryFile),
-    /// The part is `.intaked-<id>-<n>.tmp` at the top of its destination.
+    /// The part is `.intaked-<id>-<n>.tmp` in the staging folder of its destination.
     Numbered(u8),
 }
 
@@ -178,7 +182,7 @@ pub enum PartKind {
     Problems,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Destination {
@@ -188,15 +192,45 @@ pub enum Destination {
     Receipts,
 }
 
+impl Destination {
+    pub fn path(self, paths: &Paths) -> Option<&Path> {
+        match self {
+            Self::Accepted => Some(&paths.accepted),
+            Self::Quarantine => Some(&paths.quarantine),
+            Self::Originals => paths.originals.as_deref(),
+            Self::Receipts => paths.receipts.as_deref(),
+        }
+    }
+
+    /// Those that an inbound has.
+    pub fn all_of(paths: &Paths) -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied().filter(|destination| destination.path(paths).is_some())
+    }
+}
+
+impl<T, P> TicketLine<T, P> {
+    /// Whether the entry is filed rightly even if the line is lost, or arrives late.
+    pub fn is_hint(&self) -> bool {
+        matches!(self, Self::Checking | Self::Checked | Self::CrashLoop | Self::Syncing(_))
+    }
+}
+
 impl Staged {
     /// The number of a report that replaces the first one.
     pub const SECOND_REPORT: u8 = 5;
-    pub const HIGHEST_NUMBER: u8 = 8;
+    /// The number of a published report that is being removed.
+    pub const REMOVED_REPORT: u8 = 9;
+    pub const PREFIX: &str = ".intaked-";
+
+    /// Every name under which the delivery may have staged a part.
+    pub fn all_names(id: DeliveryId) -> impl Iterator<Item = String> {
+        (0..=Self::REMOVED_REPORT).map(move |number| Self::Numbered(number).name(id))
+    }
 
     pub fn name(self, id: DeliveryId) -> String {
         match self {
             Self::Claimed(entry_file) => format!("{id}.{entry_file}"),
-            Self::Numbered(number) => format!(".intaked-{id}-{number}.tmp"),
+            Self::Numbered(number) => format!("{}{id}-{number}.tmp", Self::PREFIX),
         }
     }
 }

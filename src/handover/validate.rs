@@ -122,10 +122,10 @@ impl Handover<'_> {
         let is_published = route.profile.output_format().is_none() && matches!(validation, Validation::File { .. });
         let filer = self.filer;
         let create = &mut |is_last| {
-            let accepted = self.folders.get(Destination::Accepted)?;
+            let staging = self.folders.staging(Destination::Accepted)?;
             let name = Staged::from(PartKind::Content).name(entry.id());
-            let file = accepted.create(&name, 0o600)?;
-            if is_last && is_published { Ok(file) } else { accepted.remove(&name).map(|()| file) }
+            let file = staging.create(&name, 0o600)?;
+            if is_last && is_published { Ok(file) } else { staging.remove(&name).map(|()| file) }
         };
         let is_released = entry.ticket.is_release() || matches!(validation, Validation::RejectedRows(_));
         route.steps.run(delivered, Context { max_size: filer.inbound.max_size, stop: &filer.stop, is_released, create })
@@ -140,7 +140,7 @@ impl Handover<'_> {
     ) -> io::Result<Verdict> {
         let mode = self.mode_for_own_files(checked.stat);
         let mut create = |destination, kind: PartKind| {
-            self.folders.get(destination)?.create(&Staged::from(kind).name(entry.id()), mode)
+            self.folders.staging(destination)?.create(&Staged::from(kind).name(entry.id()), mode)
         };
         // Retried rows can be filed only as an output, so they get one even if the profile no longer writes any.
         let is_rows_only = matches!(validation, Validation::RejectedRows(_));

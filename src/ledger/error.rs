@@ -14,11 +14,21 @@ pub enum LedgerError {
         shown_path(.path)
     )]
     Corrupt { path: PathBuf, cause: String },
-    #[error("the ledger {} was written by a later version of intaked", shown_path(.0))]
-    TooNew(PathBuf),
+    #[error("the ledger {0} was written by a later version of intaked")]
+    TooNew(String),
     /// The database refused a statement, as when it is locked or its disk is full.
-    #[error("the ledger {}: {cause}", shown_path(.path))]
-    Statement { path: PathBuf, cause: String },
+    #[error("the ledger {ledger}: {cause}")]
+    Statement { ledger: String, cause: String },
+    /// The server is down, or the connection to it has broken.
+    #[error("the ledger {ledger} cannot be reached: {cause}")]
+    Unreachable { ledger: String, cause: String },
+    /// Waiting will not help, as with a wrong password or certificate.
+    #[error("cannot log in to the ledger {ledger}: {cause}")]
+    LogIn { ledger: String, cause: String },
+    #[error("another host has taken the inbound over")]
+    Deposed,
+    #[error("the ledger has {0} already, and only an empty one can be imported into")]
+    NotEmpty(String),
     #[error("the ledger holds a value that cannot be read: {0}")]
     BadValue(String),
     #[error(transparent)]

@@ -1,6 +1,6 @@
 //! How far each expectation's deadlines have been checked, and the deliveries that meet them.
 
-use std::ops::{ControlFlow, RangeInclusive};
+use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 
@@ -49,7 +49,9 @@ impl Ledger {
                 database.execute(sql, &[&DeliveryId::generate(), &inbound, expected, due])?;
             }
             let values: Params<'_> = &[&inbound, &key, &cursor.until, &cursor.overdue_since, &cursor.spent_through];
-            database.execute("INSERT OR REPLACE INTO expectations VALUES (?, ?, ?, ?, ?)", values).map(drop)
+            let sql = "INSERT INTO expectations VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (inbound, key)
+                       DO UPDATE SET judged_until = ?3, overdue_since = ?4, spent_through = ?5";
+            database.execute(sql, values).map(drop)
         })
     }
 
@@ -58,7 +60,8 @@ impl Ledger {
     pub fn retain_expectations(&self, inbound: &str, keys: &[String]) -> Result<()> {
         let stored: Vec<String> =
             self.rows("SELECT key FROM expectations WHERE inbound = ?", &[&inbound], Row::take)?;
-        let delete = |key| self.execute("DELETE FROM expectations WHERE inbound = ? AND key = ?", &[&inbound, &key]);
+        let delete =
+            |key| self.execute("DELETE FROM expectations WHERE inbound = ? AND key = ?", &[&inbound, &key]).map(drop);
         stored.iter().filter(|key| !keys.contains(key)).try_for_each(delete)
     }
 
@@ -81,10 +84,8 @@ impl Ledger {
                    ORDER BY received_at";
         let first_match = |row: &mut Row| {
             let delivery = TimelyDelivery { id: row.take()?, received_at: row.take()? };
-            Ok(if matches(&row.take::<String>()?) { ControlFlow::Break(delivery) } else { ControlFlow::Continue(()) })
+            Ok(matches(&row.take::<String>()?).then_some(delivery))
         };
-        self.with_database(|database| {
-            database.query(sql, &[&inbound, window.start(), window.end(), &spent_through], first_match)
-        })
+        self.read(|database| database.find(sql, &[&inbound, window.start(), window.end(), &spent_through], first_match))
     }
 }

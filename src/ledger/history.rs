@@ -5,11 +5,13 @@ use std::ops::RangeInclusive;
 use intaked_engine::report::{DeliveryId, Outcome, Reason};
 use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::error::Result;
+use super::postgres::glob_to_regex;
 use super::store::Ledger;
-use super::value::{Row, ToSql};
+use super::value::{Row, ToSql, like_literal};
 
 /// A search tries so many of the newest deliveries before it turns to an index.
 const RECENT_DELIVERIES: i64 = 5000;
@@ -52,7 +54,7 @@ impl DeliverySummary {
             findings: row.take()?,
             filed_at: row.take()?,
             retried_as: row.take()?,
-            is_rows_only: row.take::<u32>()? != 0,
+            is_rows_only: row.take()?,
         })
     }
 }
@@ -95,27 +97,33 @@ impl Ledger {
         // SQLite uses the name index for a case-insensitive glob only if the query also gives the range of
         // the glob's literal prefix.
         let name_prefix = filter.file.as_deref().and_then(|glob| glob.split(['*', '?', '[']).next());
+        let name_prefix = name_prefix.filter(|_| !self.is_shared());
         let name_upper_bound = name_prefix.map(|start| format!("{start}{}", char::MAX));
-        let escaped = |part: &String| part.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
-        let name_pattern = filter.name_part.as_ref().map(|part| format!("%{}%", escaped(part)));
-        let (first_day, last_day) = filter.days.clone().map(RangeInclusive::into_inner).unzip();
+        let name_pattern = filter.name_part.as_ref().map(|part| format!("%{}%", like_literal(part)));
         // LIKE is twice as fast as a GLOB on the lower case, and serves for any glob without a class.
-        let glob_with_class = filter.file.as_ref().filter(|glob| glob.contains('['));
+        let glob_with_class = filter.file.clone().filter(|glob| glob.contains('['));
         let simple_glob = filter.file.as_ref().filter(|_| glob_with_class.is_none());
-        let glob_pattern = simple_glob.map(|glob| escaped(glob).replace('*', "%").replace('?', "_"));
+        let glob_pattern = simple_glob.map(|glob| like_literal(glob).replace('*', "%").replace('?', "_"));
+        let (name_is_like, name_matches, glob_with_class) = match self.is_shared() {
+            true => (r"name ILIKE ? ESCAPE '\'", "lower(name) ~ ?", glob_with_class.as_deref().map(glob_to_regex)),
+            false => (r"name LIKE ? ESCAPE '\'", "lower(name) GLOB lower(?)", glob_with_class),
+        };
+        let start_of = |day: Date| TimeZone::system().to_timestamp(day.into()).ok();
+        let filed_from = filter.days.as_ref().and_then(|days| start_of(*days.start()));
+        let filed_before = filter.days.as_ref().and_then(|days| start_of(days.end().tomorrow().ok()?));
         let clauses = [
             clause("outcome = ?", &filter.outcome),
             clause("reason = ?", &filter.reason),
-            clause("lower(name) GLOB lower(?)", &glob_with_class),
-            clause(r"name LIKE ? ESCAPE '\'", &glob_pattern),
+            clause(name_matches, &glob_with_class),
+            clause(name_is_like, &glob_pattern),
             clause("name >= ? COLLATE NOCASE", &name_prefix),
             clause("name < ? COLLATE NOCASE", &name_upper_bound),
-            clause(r"name LIKE ? ESCAPE '\'", &name_pattern),
+            clause(name_is_like, &name_pattern),
             clause("sha256 = ?", &filter.sha256),
             clause("received_at >= ?", &filter.since),
             clause("received_at < ?", &filter.until),
-            clause("filed_at >= unixepoch(?, 'utc') * 1000", &first_day),
-            clause("filed_at < unixepoch(?, '+1 day', 'utc') * 1000", &last_day),
+            clause("filed_at >= ?", &filed_from),
+            clause("filed_at < ?", &filed_before),
         ];
         let (mut conditions, mut values): (Vec<_>, Vec<_>) = clauses.into_iter().flatten().unzip();
         let of_inbounds = format!("inbound IN ({})", vec!["?"; filter.inbounds.len()].join(", "));

@@ -120,12 +120,13 @@ impl Ledger {
 
     /// Makes every pending hook due now, because a start or a reload may have removed the cause of a failure.
     pub fn make_hooks_due(&self, inbound: &str) -> Result<()> {
-        self.execute("UPDATE hooks SET due = 0 WHERE inbound = ? AND due > 0", &[&inbound])
+        self.execute("UPDATE hooks SET due = 0 WHERE inbound = ? AND due > 0", &[&inbound]).map(drop)
     }
 
     pub fn hook_succeeded(&self, delivery: DeliveryId) -> Result<()> {
         self.transaction(|database| {
-            let sql = "INSERT OR REPLACE INTO finished_hooks SELECT id, attempts + 1, ? FROM hooks WHERE id = ? AND expected IS NULL";
+            let sql =
+                "INSERT INTO finished_hooks SELECT id, attempts + 1, ? FROM hooks WHERE id = ? AND expected IS NULL";
             database.execute(sql, &[&Timestamp::now(), &delivery])?;
             database.execute("DELETE FROM hooks WHERE id = ?", &[&delivery]).map(drop)
         })
@@ -140,7 +141,7 @@ impl Ledger {
     pub fn hook_failed(&self, delivery: DeliveryId, cause: &str, wait: Duration) -> Result<()> {
         let due = (CLOCK_START.elapsed() + wait).as_millis() as u64;
         let sql = "UPDATE hooks SET attempts = attempts + 1, cause = ?, due = ? WHERE id = ?";
-        self.execute(sql, &[&cause, &due, &delivery])
+        self.execute(sql, &[&cause, &due, &delivery]).map(drop)
     }
 
     /// Returns whether the hook was still pending.
@@ -163,6 +164,6 @@ impl Ledger {
     }
 
     pub fn mark_dropped_hook_logged(&self, delivery: DeliveryId) -> Result<()> {
-        self.execute("UPDATE dropped_hooks SET is_logged = true WHERE id = ?", &[&delivery])
+        self.execute("UPDATE dropped_hooks SET is_logged = true WHERE id = ?", &[&delivery]).map(drop)
     }
 }

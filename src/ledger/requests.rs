@@ -2,7 +2,7 @@
 
 use super::error::Result;
 use super::store::Ledger;
-use super::value::Params;
+use super::value::{Params, Row};
 use intaked_engine::report::{DeliveryId, Release, Report};
 
 /// An operator's request to check a delivery again, or to release it.
@@ -33,7 +33,9 @@ pub struct RequestFailure {
 impl Ledger {
     pub fn add_request(&self, request: &Request) -> Result<()> {
         let values: Params<'_> = &[&request.id, &request.inbound, &request.delivery, &request.release];
-        self.execute("INSERT OR REPLACE INTO requests (id, inbound, delivery, release) VALUES (?, ?, ?, ?)", values)
+        let sql = "INSERT INTO requests (id, inbound, delivery, release) VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT (id) DO UPDATE SET release = ?4, taken = false, failure = NULL, report = NULL";
+        self.execute(sql, values).map(drop)
     }
 
     pub fn pending_requests(&self) -> Result<Vec<Request>> {
@@ -45,12 +47,17 @@ impl Ledger {
     /// Marks the request as taken. Returns `true` to the first caller only.
     pub fn take_request(&self, id: DeliveryId) -> Result<bool> {
         let sql = "UPDATE requests SET taken = true WHERE id = ? AND NOT taken";
-        Ok(self.with_database(|database| database.execute(sql, &[&id]))? == 1)
+        Ok(self.execute(sql, &[&id])? == 1)
+    }
+
+    /// The inbound's requests that were taken, and have neither failed nor made a delivery.
+    pub fn taken_requests(&self, inbound: &str) -> Result<Vec<DeliveryId>> {
+        self.rows("SELECT id FROM requests WHERE inbound = ? AND taken AND failure IS NULL", &[&inbound], Row::take)
     }
 
     pub fn fail_request(&self, id: DeliveryId, cause: &str, report: Option<&Report>) -> Result<()> {
         let sql = "UPDATE requests SET failure = ?, report = ? WHERE id = ?";
-        self.execute(sql, &[&cause, &report, &id])
+        self.execute(sql, &[&cause, &report, &id]).map(drop)
     }
 
     pub fn request_failure(&self, id: DeliveryId) -> Result<Option<RequestFailure>> {
@@ -60,6 +67,6 @@ impl Ledger {
     }
 
     pub fn drop_request(&self, id: DeliveryId) -> Result<()> {
-        self.execute("DELETE FROM requests WHERE id = ?", &[&id])
+        self.execute("DELETE FROM requests WHERE id = ?", &[&id]).map(drop)
     }
 }

@@ -14,7 +14,7 @@ pub(super) const MOVE_ON: &str = "
            CASE WHEN ?3 <= last.number THEN received_at WHEN ?3 >= last.resumes_at THEN NULL ELSE last.went_back_at END
     FROM deliveries LEFT JOIN (
         SELECT * FROM series WHERE inbound = ?1 AND glob = ?2 AND number IS NOT NULL ORDER BY sequence DESC LIMIT 1
-    ) AS last
+    ) AS last ON true
     WHERE id = ?4";
 
 /// The release of a used number starts a new count, or only corrects one file. The next delivery shows which.

@@ -1,75 +1,123 @@
-//! The handle through which all threads share one database. The queries are in the sibling modules.
+//! The handle through which all threads share the ledger. The queries are in the sibling modules.
 
-use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
-use super::error::Result;
-use super::sqlite::Database;
+use super::database::Database;
+use super::error::{LedgerError, Result};
+use super::postgres::Pool;
+use super::sqlite::{SqliteConnection, SqliteFile};
 use super::value::{Params, Row};
-use crate::spool::Dir;
-use crate::telemetry::Event;
+use crate::config::Config;
 
-const FILE_NAME: &str = "ledger.sqlite3";
-
-#[derive(Debug)]
+#[derive(Clone)]
 pub struct Ledger {
-    path: PathBuf,
-    /// `None` after the file was found deleted or replaced, until the database has been opened again.
-    database: Mutex<Option<Database>>,
-    /// Whether to reopen the database when its file is deleted or replaced.
-    reopens_if_replaced: bool,
+    pub(super) backend: Arc<Backend>,
+    fence: Option<Fence>,
+}
+
+pub(super) enum Backend {
+    Sqlite(SqliteFile),
+    Postgres(Pool),
+}
+
+/// Limits a handle to one epoch of one inbound.
+#[derive(Clone)]
+pub struct Fence {
+    pub inbound: String,
+    pub epoch: u64,
+    pub host: String,
+    /// Set once the epoch is found to be over, or the database to be away.
+    pub stop: Arc<AtomicBool>,
+}
+
+impl Fence {
+    const IS_OURS: &str = "SELECT 1 FROM owners WHERE inbound = ? AND epoch = ? AND host = ?";
+
+    fn check(&self, database: &dyn Database, sql: &str) -> Result<()> {
+        database.row(sql, &[&self.inbound, &self.epoch, &self.host], |_| Ok(()))?.ok_or(LedgerError::Deposed)
+    }
 }
 
 impl Ledger {
-    /// For the daemon: creates the ledger in `state_dir` whenever it is missing.
-    pub fn open(state_dir: &Path) -> Result<Self> {
-        let path = state_dir.join(FILE_NAME);
-        Dir::make(state_dir)?;
-        Ok(Self { database: Mutex::new(Some(Database::create(&path)?)), path, reopens_if_replaced: true })
+    /// For the daemon: creates the ledger whenever it is missing.
+    pub fn open(config: &Config) -> Result<Self> {
+        Self::new(config, SqliteFile::open)
     }
 
-    /// For commands: a ledger that is missing reads as empty, and stays missing.
-    pub fn open_or_empty(state_dir: &Path) -> Result<Self> {
-        let path = state_dir.join(FILE_NAME);
-        Ok(Self { database: Mutex::new(Some(Database::open_or_empty(&path)?)), path, reopens_if_replaced: false })
+    /// For commands: a SQLite file that is missing reads as empty, and stays missing.
+    pub fn open_or_empty(config: &Config) -> Result<Self> {
+        Self::new(config, SqliteFile::open_or_empty)
     }
 
-    /// Fails if the database is corrupt.
+    fn new(config: &Config, open_file: fn(&std::path::Path) -> Result<SqliteFile>) -> Result<Self> {
+        let backend = match &config.cluster {
+            Some(cluster) => Backend::Postgres(Pool::new(cluster.clone())),
+            None => Backend::Sqlite(open_file(&config.state_dir)?),
+        };
+        Ok(Self { backend: Arc::new(backend), fence: None })
+    }
+
+    /// A handle whose writes fail once the fence's epoch is over.
+    pub fn fenced(&self, fence: Fence) -> Self {
+        Self { backend: Arc::clone(&self.backend), fence: Some(fence) }
+    }
+
+    /// Whether several hosts can use it, which is so on PostgreSQL.
+    pub fn is_shared(&self) -> bool {
+        matches!(*self.backend, Backend::Postgres(_))
+    }
+
+    /// Fails if the database is corrupt, or cannot be used.
     pub fn verify(&self) -> Result<()> {
-        self.with_database(Database::verify)
-    }
-
-    pub(super) fn with_database<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
-        self.with_database_checked(Duration::ZERO, work)
-    }
-
-    /// Makes sure first that the database is still in its place, unless that was seen within `max_age`.
-    fn with_database_checked<T>(&self, max_age: Duration, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
-        let mut slot = self.database.lock();
-        if let Some(gone) = slot.take_if(|database| self.reopens_if_replaced && !database.is_still_in_place(max_age)) {
-            gone.abandon();
-        }
-        match &*slot {
-            Some(database) => work(database),
-            None => work(slot.insert(self.reopen()?)),
+        match &*self.backend {
+            Backend::Sqlite(file) => file.with_connection(Duration::ZERO, SqliteConnection::verify),
+            Backend::Postgres(pool) => pool.verify(),
         }
     }
 
-    fn reopen(&self) -> Result<Database> {
-        let was_deleted = !self.path.exists();
-        self.path.parent().map_or(Ok(()), Dir::make)?;
-        Database::create(&self.path).inspect(|_| Event::LedgerReplaced { path: &self.path, was_deleted }.emit())
+    /// Fails if this handle's epoch is over. A later owner raises the epoch before it moves any file, so whatever
+    /// was seen in the folders before this call succeeded was not that owner's doing.
+    pub fn confirm_epoch(&self) -> Result<()> {
+        let Some(fence) = &self.fence else { return Ok(()) };
+        self.read(|database| fence.check(database, Fence::IS_OURS))
     }
 
-    pub(super) fn transaction<T>(&self, work: impl FnOnce(&Database) -> Result<T>) -> Result<T> {
-        self.with_database(|database| database.transaction(work))
+    pub(super) fn read<T>(&self, work: impl FnOnce(&dyn Database) -> Result<T>) -> Result<T> {
+        // Each small file costs a few queries, and looking at SQLite's files takes longer than they do.
+        self.with_database(Duration::from_millis(2), work)
     }
 
-    pub(super) fn execute(&self, sql: &str, params: Params<'_>) -> Result<()> {
-        self.with_database(|database| database.execute(sql, params)).map(drop)
+    fn with_database<T>(&self, max_age: Duration, work: impl FnOnce(&dyn Database) -> Result<T>) -> Result<T> {
+        let result = match &*self.backend {
+            Backend::Sqlite(file) => file.with_connection(max_age, |connection| work(connection)),
+            Backend::Postgres(pool) => pool.with_connection(|connection| work(connection)),
+        };
+        if let Some(fence) = &self.fence
+            && let Err(LedgerError::Deposed | LedgerError::Unreachable { .. } | LedgerError::LogIn { .. }) = result
+        {
+            fence.stop.store(true, Ordering::Relaxed);
+        }
+        result
+    }
+
+    /// Every write passes here. The lock on the owner's row holds off a takeover until the commit. It also makes
+    /// an inbound's transactions commit in the order of their sequence numbers, as they do on SQLite.
+    pub(super) fn transaction<T>(&self, work: impl FnOnce(&dyn Database) -> Result<T>) -> Result<T> {
+        self.with_database(Duration::ZERO, |database| {
+            database.transaction(|database| {
+                if let Some(fence) = &self.fence {
+                    fence.check(database, &format!("{} FOR NO KEY UPDATE", Fence::IS_OURS))?;
+                }
+                work(database)
+            })
+        })
+    }
+
+    /// Returns the number of rows that changed.
+    pub(super) fn execute(&self, sql: &str, params: Params<'_>) -> Result<usize> {
+        self.transaction(|database| database.execute(sql, params))
     }
 
     pub(super) fn row<T>(
@@ -78,8 +126,7 @@ impl Ledger {
         params: Params<'_>,
         read: impl Fn(&mut Row) -> Result<T>,
     ) -> Result<Option<T>> {
-        // Each small file costs a few of these queries, and looking at the ledger's files takes longer than they do.
-        self.with_database_checked(Duration::from_millis(2), |database| database.row(sql, params, read))
+        self.read(|database| database.row(sql, params, read))
     }
 
     pub(super) fn rows<T>(
@@ -88,13 +135,7 @@ impl Ledger {
         params: Params<'_>,
         read: impl Fn(&mut Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let mut rows = Vec::new();
-        let collect = |row: &mut Row| {
-            rows.push(read(row)?);
-            Ok(ControlFlow::<()>::Continue(()))
-        };
-        self.with_database(|database| database.query(sql, params, collect))?;
-        Ok(rows)
+        self.read(|database| database.rows(sql, params, read))
     }
 
     /// The result of a `SELECT count(*)`.

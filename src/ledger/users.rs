@@ -51,8 +51,8 @@ impl User {
 impl Ledger {
     /// Returns `false` if the name is taken.
     pub fn add_user(&self, User { name, role, inbounds, password_hash, secret }: &User) -> Result<bool> {
-        let (sql, role) = ("INSERT OR IGNORE INTO users VALUES (?, ?, ?, ?, ?)", role.to_string());
-        Ok(self.with_database(|database| database.execute(sql, &[name, &role, inbounds, password_hash, secret]))? == 1)
+        let (sql, role) = ("INSERT INTO users VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", role.to_string());
+        Ok(self.execute(sql, &[name, &role, inbounds, password_hash, secret])? == 1)
     }
 
     pub fn users(&self) -> Result<Vec<User>> {
@@ -60,7 +60,7 @@ impl Ledger {
     }
 
     pub fn has_users(&self) -> Result<bool> {
-        Ok(self.row("SELECT 1 FROM users", &[], |_| Ok(()))?.is_some())
+        Ok(self.row("SELECT 1 FROM users LIMIT 1", &[], |_| Ok(()))?.is_some())
     }
 
     pub fn user(&self, name: &str) -> Result<Option<User>> {
@@ -99,6 +99,6 @@ impl Ledger {
     }
 
     pub fn end_session(&self, token_sha256: &str) -> Result<()> {
-        self.execute("DELETE FROM sessions WHERE token_sha256 = ?", &[&token_sha256])
+        self.execute("DELETE FROM sessions WHERE token_sha256 = ?", &[&token_sha256]).map(drop)
     }
 }

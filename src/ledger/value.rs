@@ -68,6 +68,12 @@ impl ToSql for bool {
     }
 }
 
+impl FromSql for bool {
+    fn from_sql(value: SqlValue) -> Result<Self> {
+        Ok(i64::from_sql(value)? != 0)
+    }
+}
+
 /// Times are milliseconds since 1970.
 impl ToSql for Timestamp {
     fn to_sql(&self) -> SqlValue {
@@ -119,6 +125,11 @@ stored_as_integer!(i64, u32, u64);
 stored_as_text!(ToString::to_string, str::parse; String, DeliveryId, Outcome, Reason, Date);
 stored_as_text!(to_json, serde_json::from_str; Report, Release, Excerpt, Vec<String>);
 
-fn to_json(value: &impl serde::Serialize) -> String {
+pub fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("its maps have string keys")
+}
+
+/// Makes `text` match only itself in `LIKE ? ESCAPE '\'`.
+pub fn like_literal(text: &str) -> String {
+    text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_")
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::deadlines::DeadlineCheck;
 use super::unfiled::{UnfiledFile, UnfiledListing, waits_for};
 use crate::config::Inbound;
-use crate::ledger::{Ledger, PendingHook};
+use crate::ledger::{Ledger, PendingHook, Service};
 
 const MAX_HOOKS: u32 = 100;
 
@@ -16,8 +16,16 @@ const MAX_HOOKS: u32 = 100;
 #[serde(rename_all = "camelCase")]
 pub struct InboundStatus {
     pub name: String,
-    /// Whether any intaked process holds the inbound's lock.
+    /// Whether any intaked process holds the inbound's lock or its lease.
     pub watched: bool,
+    /// On several hosts, the one that serves the inbound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub configs_differ: bool,
+    /// Whether a running daemon has the inbound in its config, and cannot serve it.
+    #[serde(skip)]
+    is_refused: bool,
     /// Why its folders cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unavailable: Option<String>,
@@ -80,6 +88,7 @@ impl InboundStatus {
     /// Whether a fault of ours, rather than of a partner, needs an operator.
     pub fn has_fault(&self) -> bool {
         self.watched && self.unavailable.is_some()
+            || self.is_refused
             || self.unlogged > 0
             || self.files.iter().any(|file| file.is_deferred)
     }
@@ -101,10 +110,14 @@ pub fn of_inbound(
             check.advance(expectation, ledger.deadline_cursor(&inbound.name, &expectation.key())?, &mut |_| ())?;
         overdue.extend(cursor.overdue_since.map(|due| Overdue { glob: expectation.glob.source().to_owned(), due }));
     }
+    let Service { host, offer, configs_differ } = ledger.service(&inbound.name)?.unwrap_or_default();
     Ok(InboundStatus {
         name: inbound.name.clone(),
         watched: is_watched,
-        unavailable,
+        host,
+        configs_differ,
+        is_refused: offer.unavailable.is_some(),
+        unavailable: offer.unavailable.or(unavailable),
         last_accepted: ledger.last_accepted_at(&inbound.name)?,
         files,
         overdue,

@@ -2,16 +2,15 @@
 //! is available whether or not a daemon runs.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::notes::{self, Note};
 use crate::config::{Inbound, with_timeout};
 use crate::handover::Entry;
+use crate::ledger::{Ledger, Note};
 use crate::spool::InboundFolder;
 use crate::watch::{Tracker, scan};
 use intaked_engine::report::{DeliveryId, SeriesPlace, escape};
@@ -49,7 +48,7 @@ pub struct UnfiledFile {
 
 #[derive(Debug, Default)]
 pub struct UnfiledListing {
-    /// Whether some intaked holds the inbound's lock.
+    /// Whether some intaked holds the inbound's lock or its lease.
     pub is_watched: bool,
     /// Why its folders cannot be read.
     pub unavailable: Option<String>,
@@ -57,12 +56,12 @@ pub struct UnfiledListing {
     pub files: Vec<UnfiledFile>,
 }
 
-pub fn list(inbound: &Arc<Inbound>, state_dir: &Path, now: Timestamp) -> UnfiledListing {
-    let job_inbound = Arc::clone(inbound);
+pub fn list(inbound: &Arc<Inbound>, ledger: &Ledger, now: Timestamp) -> UnfiledListing {
+    let (job_inbound, job_ledger) = (Arc::clone(inbound), ledger.clone());
     let read_folders = move || {
         let mut listing = UnfiledListing::default();
         // A file moves from the inbound to the work folder, so reading them in this order misses no file.
-        let results = [listing.add_waiting(&job_inbound, now), listing.add_claimed(&job_inbound, now)];
+        let results = [listing.add_waiting(&job_inbound, &job_ledger, now), listing.add_claimed(&job_inbound, now)];
         UnfiledListing {
             unavailable: results.into_iter().find_map(Result::err).map(|error| error.to_string()),
             ..listing
@@ -74,7 +73,7 @@ pub fn list(inbound: &Arc<Inbound>, state_dir: &Path, now: Timestamp) -> Unfiled
     });
     // The daemon's notes take precedence, because the daemon knows of faults and writers, and measures waits
     // on a monotonic clock.
-    let notes = notes::read(state_dir, &inbound.name);
+    let notes = ledger.notes(&inbound.name);
     for file in &mut listing.files {
         if let Some(note) = notes.get(&file.file).filter(|note| listing.is_watched || note.deferred) {
             file.state = match (note.stuck, note.deferred) {
@@ -98,7 +97,7 @@ pub fn waits_for(next: u64) -> String {
 
 /// Only the files that the daemon has noted as stuck or deferred. It reads no inbound folder, so it is quick
 /// however large the backlog is.
-pub fn noted(inbound: &str, state_dir: &Path, now: Timestamp) -> UnfiledListing {
+pub fn noted(inbound: &str, ledger: &Ledger, now: Timestamp) -> UnfiledListing {
     let file = |Note { name, cause, stuck, deferred }| UnfiledFile {
         file: name,
         state: match (stuck, deferred) {
@@ -114,7 +113,7 @@ pub fn noted(inbound: &str, state_dir: &Path, now: Timestamp) -> UnfiledListing 
         arrived_at: None,
         is_deferred: deferred,
     };
-    let mut files: Vec<_> = notes::read(state_dir, inbound).into_values().map(file).collect();
+    let mut files: Vec<_> = ledger.notes(inbound).into_values().map(file).collect();
     files.sort_by(|a, b| (a.state, &a.file).cmp(&(b.state, &b.file)));
     UnfiledListing { is_watched: true, unavailable: None, files }
 }
@@ -133,8 +132,8 @@ impl UnfiledFile {
 impl UnfiledListing {
     /// Gives a new tracker one listing and one probe of each file, which brings it to the same state as the
     /// daemon's tracker.
-    fn add_waiting(&mut self, inbound: &Arc<Inbound>, now: Timestamp) -> io::Result<()> {
-        self.is_watched = is_watched(inbound)?;
+    fn add_waiting(&mut self, inbound: &Arc<Inbound>, ledger: &Ledger, now: Timestamp) -> io::Result<()> {
+        self.is_watched = is_watched(inbound, ledger)?;
         let folder = InboundFolder::open(&inbound.paths.inbound)?;
         let mut tracker = Tracker::new(Arc::clone(inbound));
         let start = Instant::now();
@@ -167,6 +166,9 @@ impl UnfiledListing {
     }
 }
 
-pub fn is_watched(inbound: &Inbound) -> io::Result<bool> {
-    InboundFolder::open(&inbound.paths.inbound)?.is_locked()
+pub fn is_watched(inbound: &Inbound, ledger: &Ledger) -> io::Result<bool> {
+    match ledger.service(&inbound.name)? {
+        Some(service) => Ok(service.host.is_some()),
+        None => InboundFolder::open(&inbound.paths.inbound)?.is_locked(),
+    }
 }

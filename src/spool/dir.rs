@@ -47,6 +47,13 @@ pub struct FolderId {
     born: Option<(i64, u32)>,
 }
 
+impl FolderId {
+    /// An identity that was chosen for a folder, rather than read from its metadata.
+    pub fn chosen(number: u64) -> Self {
+        Self { inode: number, born: None }
+    }
+}
+
 #[derive(Debug)]
 pub struct Dir {
     pub(super) file: File,
@@ -114,12 +121,12 @@ impl Dir {
         self.shares_mount(other) && self.identity == other.identity
     }
 
-    pub(super) fn is_remote(&self) -> bool {
+    pub fn is_remote(&self) -> bool {
         NETWORK_FS_TYPES.contains(&self.fs_type)
     }
 
     /// Whether files can be written other than through this mount: by another host, or underneath FUSE.
-    pub(super) fn has_unseen_writers(&self) -> bool {
+    pub fn has_unseen_writers(&self) -> bool {
         self.is_remote() || self.fs_type == FUSE_FS_TYPE
     }
 
@@ -198,6 +205,11 @@ impl Dir {
         failpoint::step("list").and_then(|()| Ok(read()?)).map_err(|error| with_path_context("list", &self.path, error))
     }
 
+    pub fn names(&self) -> io::Result<Vec<OsString>> {
+        let mut names = Vec::new();
+        self.list(|name| names.push(name)).map(|()| names)
+    }
+
     /// `None` if nothing has that name.
     pub fn stat(&self, name: impl AsRef<OsStr>) -> io::Result<Option<Stat>> {
         self.attempt("look at", name.as_ref(), || {
@@ -267,6 +279,20 @@ impl Dir {
                 error.kind(),
                 format!("cannot move {} to {}: {error}{owners}", shown_path(&from), shown_path(&to.path)),
             )
+        })
+    }
+
+    /// Fails if the name is taken.
+    pub fn create_folder(&self, name: &OsStr, mode: u32) -> io::Result<()> {
+        self.attempt("make", name, || fs::mkdirat(&self.file, name, Mode::from_raw_mode(mode)))
+    }
+
+    /// Returns `false` if the folder is not empty. A folder that is gone already is no error.
+    pub fn remove_folder(&self, name: &OsStr) -> io::Result<bool> {
+        self.attempt("remove", name, || match fs::unlinkat(&self.file, name, AtFlags::REMOVEDIR) {
+            Ok(()) | Err(Errno::NOENT) => Ok(true),
+            Err(Errno::NOTEMPTY | Errno::EXIST) => Ok(false),
+            Err(error) => Err(error),
         })
     }
 

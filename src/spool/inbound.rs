@@ -27,13 +27,20 @@ const LOCK_FILE: &str = ".intaked-lock";
 pub struct InboundFolder {
     pub dir: Arc<Dir>,
     is_exported: AtomicBool,
+    /// `false` where a lease in the ledger takes the place of the lock.
+    wants_lock: AtomicBool,
     lock_file: Mutex<Option<HeldFile>>,
 }
 
 impl InboundFolder {
     pub fn open(path: &Path) -> io::Result<Self> {
         let dir = Dir::open(path)?;
-        Ok(Self { dir, is_exported: exports::is_exported(path).into(), lock_file: Mutex::default() })
+        Ok(Self {
+            dir,
+            is_exported: exports::is_exported(path).into(),
+            wants_lock: false.into(),
+            lock_file: Mutex::default(),
+        })
     }
 
     /// Whether somebody has `file` open for writing. The file was uploaded to this inbound, and is now in `folder`.
@@ -46,6 +53,7 @@ impl InboundFolder {
 
     /// Locks the inbound until `self` is dropped. Returns `false` if another process holds the lock.
     pub fn lock(&self) -> io::Result<bool> {
+        self.wants_lock.store(true, Ordering::Relaxed);
         Ok(self.dir.lock()? && self.hold_lock_file()?)
     }
 
@@ -53,7 +61,7 @@ impl InboundFolder {
     /// `false` if another host has the lock now.
     pub fn refresh(&self) -> io::Result<bool> {
         self.is_exported.store(exports::is_exported(self.dir.path()), Ordering::Relaxed);
-        self.hold_lock_file()
+        Ok(!self.wants_lock.load(Ordering::Relaxed) || self.hold_lock_file()?)
     }
 
     /// Whether any intaked process holds the lock. This never creates the lock file.

@@ -7,6 +7,7 @@ mod dir;
 mod exports;
 pub mod failpoint;
 mod inbound;
+mod mount_options;
 mod probe;
 mod stat;
 mod sync;

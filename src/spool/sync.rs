@@ -6,8 +6,6 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-use rustix::fs::{self, Mode};
-
 use super::dir::{Dir, FOLDER_MODE, sync_folder, with_path_context};
 use super::failpoint;
 
@@ -22,6 +20,14 @@ pub struct PendingSyncs {
     folders: Vec<Arc<Dir>>,
     /// One folder for each file system that is to be synced whole.
     file_systems: Vec<Arc<Dir>>,
+    drafts: Vec<Draft>,
+}
+
+/// A file that gets its name only once its content is durable.
+struct Draft {
+    folder: Arc<Dir>,
+    name: String,
+    final_name: String,
 }
 
 impl PendingSyncs {
@@ -41,6 +47,12 @@ impl PendingSyncs {
         }
     }
 
+    /// Like [`Self::add_file`]. The file is renamed to `final_name` after its sync, and the rename is synced too.
+    pub fn add_draft(&mut self, folder: &Arc<Dir>, file: File, name: String, final_name: String) {
+        self.add_file(folder, file);
+        self.drafts.push(Draft { folder: Arc::clone(folder), name, final_name });
+    }
+
     pub fn add_folder(&mut self, folder: &Arc<Dir>) {
         if !self.is_covered_by_syncfs(folder) && !self.folders.iter().any(|other| other.is_same(folder)) {
             self.folders.push(Arc::clone(folder));
@@ -54,7 +66,19 @@ impl PendingSyncs {
     /// Syncs all that was added. After an error none of those writes counts as durable, even if a second try
     /// succeeds, because the kernel reports a failed write only once.
     pub fn run(&mut self) -> io::Result<()> {
-        let Self { files, folders, file_systems } = std::mem::take(self);
+        let drafts = std::mem::take(&mut self.drafts);
+        let finished = self.sync_all().and_then(|()| {
+            for Draft { folder, name, final_name } in &drafts {
+                folder.rename(name, folder, final_name)?;
+                self.add_folder(folder);
+            }
+            self.sync_all()
+        });
+        finished.inspect_err(|_| drafts.iter().for_each(|draft| _ = draft.folder.remove(&draft.name)))
+    }
+
+    fn sync_all(&mut self) -> io::Result<()> {
+        let Self { files, folders, file_systems, .. } = std::mem::take(self);
         let sync = |folder: &Dir, work: &dyn Fn() -> io::Result<()>| {
             failpoint::step("sync")
                 .and_then(|()| work())
@@ -75,7 +99,7 @@ impl Dir {
             opened => return opened,
         }
         syncs.add_folder(self);
-        match self.attempt("make", name, || fs::mkdirat(&self.file, name, Mode::from_raw_mode(mode))) {
+        match self.create_folder(name, mode) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
             _ => self.child(name),
         }

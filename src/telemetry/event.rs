@@ -58,6 +58,8 @@ pub enum Event<'a> {
     DaemonPanicked { location: &'a str },
     DaemonLogResumed { after: Duration, dropped: u64 },
     LedgerReplaced { path: &'a Path, was_deleted: bool },
+    LedgerUnavailable { cause: &'a str },
+    LedgerRecovered,
     DeliveryDeferred(UnfiledDetails<'a>),
     DeliveryStuck(UnfiledDetails<'a>),
     DeliveryMissing(Deadline<'a>),
@@ -65,6 +67,9 @@ pub enum Event<'a> {
     InboundUnavailable { inbound: &'a str, cause: &'a str },
     InboundRecovered { inbound: &'a str },
     InboundUnwatched { inbound: &'a str, cause: &'a str },
+    InboundAcquired { inbound: &'a str, epoch: u64 },
+    InboundLost { inbound: &'a str, cause: &'a str, is_planned: bool },
+    InboundDiffers { inbound: &'a str, host: &'a str },
     HookFailed { subject: HookSubject<'a>, attempt: u32, cause: &'a str },
     HookDropped { subject: HookSubject<'a>, by: &'a str, reason: &'a str },
 }
@@ -137,6 +142,11 @@ impl Event<'_> {
                 line(Level::WARN, "daemon.log_resumed", message, no_fields)
             }
             Self::LedgerReplaced { path, was_deleted } => ledger_replaced(path, was_deleted),
+            Self::LedgerUnavailable { cause } => {
+                let message = format!("this host files nothing until the ledger is back: {cause}");
+                line(Level::ERROR, "ledger.unavailable", message, no_fields.with_cause(cause))
+            }
+            Self::LedgerRecovered => line(Level::INFO, "ledger.recovered", "the ledger is back".into(), no_fields),
             Self::DeliveryDeferred(unfiled @ UnfiledDetails { inbound, file, cause, .. }) => {
                 let message = format!("{inbound}: {file} waits and will be tried again: {cause}");
                 line(Level::ERROR, "delivery.deferred", message, LogFields::of_unfiled(unfiled))
@@ -164,6 +174,20 @@ impl Event<'_> {
             Self::InboundUnwatched { inbound, cause } => {
                 let message = format!("{inbound} has no inotify watch, so only scans find its files: {cause}");
                 line(Level::WARN, "inbound.unwatched", message, LogFields::of_inbound(inbound).with_cause(cause))
+            }
+            Self::InboundAcquired { inbound, epoch } => {
+                let message = format!("{inbound} is now served by this host, in epoch {epoch}");
+                line(Level::INFO, "inbound.acquired", message, LogFields::of_inbound(inbound))
+            }
+            Self::InboundLost { inbound, cause, is_planned } => {
+                let message = format!("{inbound} is no longer served by this host: {cause}");
+                let level = if is_planned { Level::INFO } else { Level::WARN };
+                line(level, "inbound.lost", message, LogFields::of_inbound(inbound).with_cause(cause))
+            }
+            Self::InboundDiffers { inbound, host } => {
+                let cause = format!("the config or a profile on {host} differs from this host's");
+                let message = format!("{inbound} may be judged differently after a takeover: {cause}");
+                line(Level::WARN, "inbound.differs", message, LogFields::of_inbound(inbound).with_cause(&cause))
             }
             Self::HookFailed { subject, attempt, cause } => {
                 let (name, fields) = subject.describe();

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use strum::VariantArray;
@@ -39,6 +39,8 @@ struct Metrics {
     durations: Family<Labels, Histogram, fn() -> Histogram>,
     events: Family<Labels, Counter>,
     health: BTreeMap<String, Health>,
+    /// `None` on a single host.
+    is_ledger_up: Option<bool>,
 }
 
 fn metrics() -> MutexGuard<'static, Metrics> {
@@ -51,6 +53,7 @@ fn metrics() -> MutexGuard<'static, Metrics> {
             durations,
             events: Family::default(),
             health: BTreeMap::new(),
+            is_ledger_up: None,
         })
     });
     METRICS.lock()
@@ -97,6 +100,14 @@ pub fn add_inbound(inbound: &str) {
 
 pub fn remove_inbound(inbound: &str) {
     metrics().health.remove(inbound);
+}
+
+pub fn set_ledger_up(is_up: bool) {
+    metrics().is_ledger_up = Some(is_up);
+}
+
+pub fn is_ledger_away() -> bool {
+    metrics().is_ledger_up == Some(false)
 }
 
 pub fn health() -> BTreeMap<String, Health> {
@@ -147,9 +158,13 @@ pub fn encode() -> Result<String, std::fmt::Error> {
         }
         registry.register(name, help, gauge);
     }
-    let log_up = Gauge::<i64>::default();
-    log_up.set(super::queue::check_log().is_ok().into());
-    registry.register("log_up", "Whether the log can be written", log_up);
+    let flags = [
+        ("log_up", "Whether the log can be written", Some(super::queue::check_log().is_ok())),
+        ("ledger_up", "Whether the shared ledger answers", metrics.is_ledger_up),
+    ];
+    for (name, help, is_up) in flags {
+        is_up.into_iter().for_each(|is_up| registry.register(name, help, ConstGauge::new(i64::from(is_up))));
+    }
     let mut text = String::new();
     prometheus_client::encoding::prometheus_text::encode(&mut text, &registry).map(|()| text)
 }

@@ -16,7 +16,6 @@ use super::page::{PageResult, blocking, render};
 use super::secrets;
 use super::site::Site;
 use super::visit::{SESSION_COOKIE, Visit, header_text, session_token};
-use crate::ledger::Ledger;
 
 const SESSION_LIFETIME: SignedDuration = SignedDuration::from_hours(12);
 
@@ -44,7 +43,7 @@ struct LoginPage<'a> {
 }
 
 pub async fn form(State(site): State<Arc<Site>>, Query(form): Query<LoginForm>) -> PageResult {
-    let has_users = blocking(move || Ok(Ledger::open_or_empty(&site.config().state_dir)?.has_users()?)).await?;
+    let has_users = blocking(move || Ok(site.ledger()?.has_users()?)).await?;
     Ok(render(&LoginPage { has_users, form: &form, complaint: "" }))
 }
 
@@ -61,7 +60,7 @@ pub async fn log_in(State(site): State<Arc<Site>>, headers: HeaderMap, Form(mut 
             let page = render(&LoginPage { has_users: true, form: &form, complaint: &complaint });
             return Ok((StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, seconds)], page).into_response());
         }
-        let ledger = Ledger::open_or_empty(&site.config().state_dir)?;
+        let ledger = site.ledger()?;
         let user = ledger.user(name)?;
         let is_right =
             secrets::is_password(&form.password, user.as_ref().and_then(|user| user.password_hash.as_deref()));

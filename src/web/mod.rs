@@ -1,6 +1,6 @@
 //! The console: pages that are rendered on the server, for people without a shell.
 //!
-//! It has its own threads, and each request has its own connection to the ledger, so that no page can hold up
+//! It has its own threads, and its own connections to the ledger, so that no page can hold up
 //! filing. `routes.rs` lists every page, and `visit.rs` decides who may see them.
 
 mod actions;

@@ -11,7 +11,7 @@ use super::chart::Chart;
 use super::page::{self, Frame, PageResult, blocking, render};
 use super::visit::Visit;
 use crate::config::Inbound;
-use crate::ledger::{DeliverySummary, HistoryFilter};
+use crate::ledger::{DeliverySummary, HistoryFilter, Service};
 use crate::monitor::status::{self, InboundStatus};
 use crate::monitor::unfiled::{self, UnfiledListing, UnfiledState};
 use crate::telemetry::metrics::{self, Health};
@@ -34,6 +34,7 @@ struct OverviewPage<'a> {
 
 struct InboundRow {
     name: String,
+    host: Option<String>,
     health: &'static str,
     /// The outcome whose colour the health has.
     tone: Outcome,
@@ -61,7 +62,10 @@ pub async fn page(Extension(visit): Extension<Visit>) -> PageResult {
         let (now, today, mut health) = (Timestamp::now(), jiff::ZonedDateTime::now().date(), metrics::health());
         let (mut inbounds, mut concerns) = (Vec::new(), Vec::new());
         for inbound in visit.inbounds() {
-            let health = health.remove(&inbound.name).unwrap_or_default();
+            let health = match visit.ledger.service(&inbound.name)? {
+                Some(service) => health_of(service),
+                None => health.remove(&inbound.name).unwrap_or_default(),
+            };
             let status = status::of_inbound(inbound, &visit.ledger, listing(&visit, inbound, &health, now), now)?;
             concerns.extend(concerns_of(&status, &health, now, visit.frame.user.is_operator()));
             inbounds.push(InboundRow::new(inbound, &status, &health, now));
@@ -80,14 +84,20 @@ pub async fn page(Extension(visit): Extension<Visit>) -> PageResult {
     .await
 }
 
+/// On several hosts, an inbound's health is what its owner has last published.
+fn health_of(Service { host, offer, .. }: Service) -> Health {
+    let unavailable = offer.unavailable.or(host.is_none().then(|| "no host serves it just now".into()));
+    Health { unavailable, backlog: offer.backlog as usize, stuck: offer.stuck as usize, ..Health::default() }
+}
+
 /// Reads the inbound's folders only if the daemon has found files there, and the folders answer.
 fn listing(visit: &Visit, inbound: &Arc<Inbound>, health: &Health, now: Timestamp) -> UnfiledListing {
     match health {
         Health { unavailable: Some(_), .. } | Health { backlog: 0, .. } => {
             UnfiledListing { is_watched: true, unavailable: health.unavailable.clone(), files: Vec::new() }
         }
-        Health { backlog: ..=MAX_LISTED_BACKLOG, .. } => unfiled::list(inbound, &visit.config.state_dir, now),
-        _ => unfiled::noted(&inbound.name, &visit.config.state_dir, now),
+        Health { backlog: ..=MAX_LISTED_BACKLOG, .. } => unfiled::list(inbound, &visit.ledger, now),
+        _ => unfiled::noted(&inbound.name, &visit.ledger, now),
     }
 }
 
@@ -99,6 +109,7 @@ impl InboundRow {
             _ if !status.overdue.is_empty() => ("overdue", Outcome::Quarantined),
             _ if health.stuck > 0 => ("stuck", Outcome::Partial),
             _ if status.pending_hooks.iter().any(|hook| hook.attempts > 0) => ("hook failing", Outcome::Partial),
+            _ if status.configs_differ => ("configs differ", Outcome::Partial),
             _ => ("healthy", Outcome::Accepted),
         };
         let deadlines = inbound.expectations.iter().filter_map(|expectation| {
@@ -106,6 +117,7 @@ impl InboundRow {
         });
         Self {
             name: inbound.name.clone(),
+            host: status.host.clone(),
             health: label,
             tone,
             waiting: health.backlog as u64,

@@ -74,7 +74,7 @@ pub async fn require_user(State(site): State<Arc<Site>>, mut request: Request, n
     let proxy_header = proxy_header.filter(|name| headers.get_all(*name).iter().count() == 1);
     let proxy_user = proxy_header.and_then(|name| header_text(headers, name)).map(String::from);
     let session = session_token(headers);
-    let Some(visit) = blocking(move || identify(config, proxy_user, session)).await? else {
+    let Some(visit) = blocking(move || identify(&site, proxy_user, session)).await? else {
         let wanted = request.uri().path_and_query().filter(|wanted| request.method() == Method::GET && *wanted != "/");
         let query = wanted.and_then(|wanted| serde_urlencoded::to_string([("next", wanted.as_str())]).ok());
         return Ok(Redirect::to(&query.map_or("/login".into(), |query| format!("/login?{query}"))).into_response());
@@ -86,11 +86,11 @@ pub async fn require_user(State(site): State<Arc<Site>>, mut request: Request, n
     Ok(next.run(request).await)
 }
 
-fn identify(config: Arc<Config>, proxy_user: Option<String>, session: Option<String>) -> PageResult<Option<Visit>> {
+fn identify(site: &Site, proxy_user: Option<String>, session: Option<String>) -> PageResult<Option<Visit>> {
     if proxy_user.is_none() && session.is_none() {
         return Ok(None);
     }
-    let (ledger, has_session) = (Ledger::open_or_empty(&config.state_dir)?, proxy_user.is_none());
+    let (ledger, has_session) = (site.ledger()?, proxy_user.is_none());
     let session = session.filter(|_| has_session).unwrap_or_default();
     let unknown = || PageError::forbidden("You are logged in, but the console has no user of your name.");
     let user = match proxy_user {
@@ -99,6 +99,6 @@ fn identify(config: Arc<Config>, proxy_user: Option<String>, session: Option<Str
     };
     Ok(user.map(|user| {
         let token = secrets::sha256(&format!("{session} {}", user.secret));
-        Visit { frame: Frame { user, token, has_session }, config, ledger: Arc::new(ledger) }
+        Visit { frame: Frame { user, token, has_session }, config: site.config(), ledger: Arc::new(ledger) }
     }))
 }

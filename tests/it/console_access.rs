@@ -165,9 +165,7 @@ fn a_session_ends_with_its_time_its_password_and_its_user() {
     let (site, _daemon, port) = console();
     let clients = ["viewer", "operator", "outsider"].map(|name| Client::log_in(port, name));
     let statuses = || clients.each_ref().map(|client| client.get("/").status);
-    let ledger = rusqlite::Connection::open(site.path("state/ledger.sqlite3")).unwrap();
-    let stored: String = ledger.query_row("SELECT password_hash FROM users", [], |row| row.get(0)).unwrap();
-    assert!(stored.starts_with("$argon2id$"));
+    assert!(site.sql("SELECT password_hash FROM users").starts_with("$argon2id$"));
 
     site.run(&["user", "remove", "viewer"]).ok();
     site.add_user("viewer --role viewer");
@@ -178,7 +176,7 @@ fn a_session_ends_with_its_time_its_password_and_its_user() {
     )
     .ok();
     assert_eq!(statuses(), [303, 303, 200]);
-    ledger.execute("UPDATE sessions SET expires_at = expires_at - 12 * 3600 * 1000", []).unwrap();
+    site.sql("UPDATE sessions SET expires_at = expires_at - 12 * 3600 * 1000 RETURNING user_name");
     assert_eq!(statuses(), [303; 3]);
     assert_eq!(
         site.run(&["user", "list", "--json"]).json()[1],

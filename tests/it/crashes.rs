@@ -3,15 +3,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::support::*;
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
 
 /// Plain deliveries, and cleansed ones with an original and rejected rows, all under `root`.
 fn site_under(root: &str, accepted: &str) -> Site {
@@ -108,11 +104,6 @@ impl Sent {
         );
         assert_eq!(site.run(&["history", "--json", "-n", "1000000"]).json().as_array().unwrap().len(), self.0.len());
     }
-}
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().unwrap().flatten().map(|entry| entry.path());
-    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 fn has_entries_in_flight(site: &Site) -> bool {

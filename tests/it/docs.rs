@@ -117,7 +117,7 @@ fn every_event_is_documented_and_every_link_leads_somewhere() {
     );
     assert_eq!(
         events.captures_iter(&catalogue).map(|event| assert_says(&page, &format!("`{}`", &event[1]))).count(),
-        20
+        25
     );
     let links = regex::Regex::new(r"\]\(([^):#]+)[#)]").unwrap();
     for (name, page) in pages() {

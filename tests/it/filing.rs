@@ -208,7 +208,7 @@ fn a_cleansed_delivery_has_its_output_its_original_and_its_rejected_rows() {
 
 #[test]
 fn an_inbound_has_one_daemon() {
-    let site = Site::new("");
+    let site = Site::on_ledger("", "");
     let _daemon = site.start();
     let second = site.run(&["run"]);
     assert_eq!(second.code, 2);

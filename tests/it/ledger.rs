@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::support::*;
 
-fn history(site: &Site) -> Vec<String> {
+pub fn history(site: &Site) -> Vec<String> {
     let line = |one: &Value| format!("{} {}", one["file"].as_str().unwrap(), one["outcome"].as_str().unwrap());
     site.run(&["history", "--json"]).json().as_array().unwrap().iter().rev().map(line).collect()
 }
@@ -104,8 +104,7 @@ fn a_clock_that_is_set_back_changes_no_order_and_no_wait() {
 
 /// Version 0.1.0 wrote the fixture. It was killed twice: with `published.csv` in `accepted` but not
 /// in the ledger, and with `claimed.csv` claimed. Its hook had failed for every delivery.
-/// A copy of the folders and the ledger that release 0.1.0 wrote.
-fn released_site() -> Site {
+pub fn released_site() -> Site {
     let site = Site::new("");
     run(Command::new("cp").arg("-r").arg(project("fixtures/released/0.1.0/.")).arg(site.path(""))).ok();
     fs::set_permissions(site.path("quarantine/.intaked-work-acme"), fs::Permissions::from_mode(0o700)).unwrap();

@@ -130,7 +130,7 @@ fn a_bad_reload_leaves_the_old_config_in_service() {
 
 #[test]
 fn a_reload_that_would_abandon_a_delivery_is_refused() {
-    let site = Site::new("");
+    let site = Site::on_ledger("", "");
     let daemon = site.start();
     fs::remove_dir(site.path("accepted")).unwrap();
     site.deliver("a.csv", good_csv(1));
@@ -173,4 +173,33 @@ fn reloads_under_load_lose_nothing() {
         (site.list("accepted").len(), site.events("delivery.").len(), site.list("quarantine").len()),
         (1200, 600, 0)
     );
+}
+
+#[test]
+fn history_finds_names_by_any_glob() {
+    let site = Site::new("recursive = true");
+    // Random, so that no database can compress it into an index entry.
+    let mut random = fastrand::Rng::with_seed(1);
+    let folder = |_| std::iter::repeat_with(|| random.alphanumeric()).take(250).chain(['/']).collect::<String>();
+    let deep = (0..12).map(folder).collect::<String>() + "deep.csv";
+    ["A1.csv", "a2.csv", "a-.csv", "a].csv", "a%.csv", "é_.csv", &deep]
+        .iter()
+        .for_each(|name| site.deliver(name, good_csv(name.len().to_string() + &sha256(name)[..8])));
+    site.once();
+    for (glob, expected) in [
+        ("a[0-9].CSV", &["A1.csv", "a2.csv"][..]),
+        ("a[^0-9%].csv", &["a-.csv", "a].csv"]),
+        ("a[]%].csv", &["a%.csv", "a].csv"]),
+        ("a[1-].csv", &["A1.csv", "a-.csv"]),
+        ("a[2-1].csv", &["a2.csv"]),
+        ("a[1.csv", &[]),
+        ("a%*", &["a%.csv"]),
+        ("?_.csv", &["é_.csv"]),
+        ("*/deep.csv", &[&deep]),
+    ] {
+        let found = site.run(&["history", "--json", "--file", glob]).ok().json();
+        let mut names: Vec<_> = found.as_array().unwrap().iter().map(|one| one["file"].as_str().unwrap()).collect();
+        names.sort();
+        assert_eq!(names, expected, "{glob}");
+    }
 }

@@ -225,7 +225,7 @@ fn a_shuffled_series_with_repeats_and_kills_is_accepted_in_order_once() {
         wait_until("a claim", || site.list("in").len() < some.len());
         std::thread::sleep(Duration::from_micros(random.u64(..30_000)));
     }
-    site.once();
+    wait_until("a run after the last lease", || site.once() != 2);
     assert_eq!(accepted(&site), Vec::from_iter(1..=LAST));
     let repeats = site.run(&["history", "--json", "--reason", "series"]).json();
     assert_eq!(repeats.as_array().unwrap().len() as u64, LAST / 4);

@@ -37,6 +37,8 @@ pub async fn run_pending(shared: Shared, inbound: Arc<Inbound>, mut retries_all:
                 metrics::update(&job_inbound.name, |health| health.pending_hooks = pending);
             }
             let Some(hook) = hook else { return Ok(None) };
+            // Otherwise a deposed owner would run the hook beside the new one.
+            ledger.confirm_epoch()?;
             Ok::<_, io::Error>(Some((ledger.full_report(hook.delivery)?, hook)))
         });
         let (report, hook) = match next_hook.await? {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::context::{JobResult, RunnerContext};
 use crate::daemon::unfinished::{DelayedEntries, DelayedEntry};
-use crate::monitor::notes::{self, Note};
+use crate::ledger::Note;
 use crate::spool::FileStamp;
 use crate::telemetry::{Event, UnfiledDetails, metrics};
 use crate::watch::{Name, Tracker};
@@ -120,8 +120,10 @@ impl BacklogReview {
         if !self.is_writing && self.notes.as_ref() != Some(&notes) {
             self.notes = Some(notes.clone());
             self.is_writing = true;
-            let state_dir = Arc::clone(&context.shared.state_dir);
-            context.jobs.spawn_blocking(move || JobResult::WroteNotes(notes::write(&state_dir, &inbound.name, &notes)));
+            let ledger = Arc::clone(&context.shared.ledger);
+            context.jobs.spawn_blocking(move || {
+                JobResult::WroteNotes(ledger.write_notes(&inbound.name, &notes).map_err(Into::into))
+            });
         }
     }
 

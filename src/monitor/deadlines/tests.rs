@@ -16,7 +16,7 @@ impl Fixture {
     fn new(keys: &str, start: &str) -> Self {
         let config =
             Config::for_test(&format!("[[inbound.expect]]\nmatch = 'orders_*'\ntimezone = 'Europe/Berlin'\n{keys}"));
-        let fixture = Self { ledger: Ledger::open_or_empty(&config.state_dir).unwrap(), config };
+        let fixture = Self { ledger: Ledger::open_or_empty(&config).unwrap(), config };
         assert_eq!(fixture.events_at(start), [""; 0]);
         fixture
     }
@@ -44,9 +44,15 @@ impl Fixture {
         let delivery = json!({ "id": id, "inbound": "a", "outcome": outcome, "reason": reason, "storedAs": name, "receivedAt": time, "filedAt": time });
         let report = Report { delivery: serde_json::from_value(delivery).unwrap(), ..Report::new(name.into(), 1) };
         let arrived_at = arrived.parse().unwrap();
-        let filed =
-            NewDelivery { report: &report, excerpt: &report.excerpt, arrived_at, has_hook: false, line_end: None };
-        self.ledger.record([filed]).unwrap();
+        let filed = NewDelivery {
+            report: &report,
+            delivery: report.delivery.as_ref().unwrap(),
+            excerpt: &report.excerpt,
+            arrived_at,
+            has_hook: false,
+            line_end: None,
+        };
+        self.ledger.record(&[filed]).unwrap();
     }
 }
 

@@ -3,6 +3,7 @@
 mod client;
 mod gnupg;
 mod mounts;
+mod postgres;
 mod site;
 mod webdriver;
 
@@ -18,11 +19,30 @@ use sha2::{Digest, Sha256};
 pub use self::client::{Client, PASSWORD};
 pub use self::gnupg::Gnupg;
 pub use self::mounts::{FlakyDisk, Mount, bindfs};
+pub use self::postgres::{DATABASE_PASSWORD, Postgres};
 pub use self::site::{Daemon, Site};
 pub use self::webdriver::Browser;
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A number that chooses a longer or another run of a seeded test.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .flat_map(|entry| {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                files_under(&entry.path())
+            } else {
+                vec![entry.path()]
+            }
+        })
+        .collect()
+}
 
 pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

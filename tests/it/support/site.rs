@@ -10,7 +10,7 @@ use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal};
 
-use super::{Ran, Value, intaked, project, read_json, run, sha256, wait_for};
+use super::{Ran, Value, files_under, intaked, project, read_json, run, sha256, wait_for};
 
 /// Nobody's user and group.
 const SERVICE_USER: u32 = 65_534;
@@ -21,6 +21,8 @@ pub struct Site {
     is_unprivileged: bool,
     /// The command that the daemon runs under.
     wrapper: Vec<String>,
+    /// The config's keys for a ledger in PostgreSQL.
+    ledger_keys: String,
 }
 
 impl Site {
@@ -30,11 +32,53 @@ impl Site {
         let folder = tempfile::tempdir().unwrap();
         File::create(folder.path().join("log")).unwrap();
         let log = RefCell::new((BufReader::new(File::open(folder.path().join("log")).unwrap()), Vec::new()));
-        let site = Self { folder, log, is_unprivileged: false, wrapper: Vec::new() };
+        let mut site = Self { folder, log, is_unprivileged: false, wrapper: Vec::new(), ledger_keys: String::new() };
+        if Self::uses_postgres() {
+            site.create_database();
+        }
         fs::create_dir(site.path("in")).unwrap();
         for entry in project("config/profiles").read_dir().unwrap().flatten() {
             fs::copy(entry.path(), site.path(entry.file_name())).unwrap();
         }
+        site.configure(keys);
+        site
+    }
+
+    /// With `INTAKED_LEDGER=postgresql`, under `pg_virtualenv`, every site has its ledger on that server.
+    fn uses_postgres() -> bool {
+        std::env::var_os("INTAKED_LEDGER").is_some_and(|ledger| ledger == "postgresql")
+    }
+
+    fn create_database(&mut self) {
+        let [user, port, password] = ["PGUSER", "PGPORT", "PGPASSWORD"].map(|name| std::env::var(name).unwrap());
+        let database = self.database();
+        run(Command::new("createdb").args(["--encoding=UTF8", "--template=template0", &database])).ok();
+        self.write("ledger-password", password);
+        self.ledger_keys = format!(
+            "ledger = 'postgresql://{user}@localhost:{port}/{database}'\nledger_password_file = 'ledger-password'\nlease = '3s'\n"
+        );
+    }
+
+    fn database(&self) -> String {
+        self.folder.path().file_name().unwrap().to_str().unwrap().to_owned()
+    }
+
+    /// Runs a statement on the ledger, and returns the text that its result starts with.
+    pub fn sql(&self, sql: &str) -> String {
+        if Self::uses_postgres() {
+            return run(Command::new("psql").args(["--no-align", "--tuples-only", "--command", sql, &self.database()]))
+                .ok()
+                .out;
+        }
+        rusqlite::Connection::open(self.path("state/ledger.sqlite3"))
+            .unwrap()
+            .query_row(sql, [], |row| row.get(0))
+            .unwrap()
+    }
+
+    /// Like [`Site::new`], with `ledger_keys` at the top of the config.
+    pub fn on_ledger(ledger_keys: &str, keys: &str) -> Self {
+        let site = Self { ledger_keys: ledger_keys.to_owned(), ..Self::new("") };
         site.configure(keys);
         site
     }
@@ -57,7 +101,7 @@ impl Site {
             .chain(keys.lines().filter(|line| line.contains(['=', '['])).map(String::from));
         self.write(
             "intaked.toml",
-            format!("state = \"state\"\n[[inbound]]\n{}\n", lines.collect::<Vec<_>>().join("\n")),
+            format!("state = \"state\"\n{}[[inbound]]\n{}\n", self.ledger_keys, lines.collect::<Vec<_>>().join("\n")),
         );
     }
 
@@ -96,11 +140,13 @@ impl Site {
         self.write(Path::new("in").join(name), bytes);
     }
 
-    /// The names in a folder, in order, but for work folders that are empty.
+    /// The names in a folder, in order, but for work and staging folders that hold no delivery.
     pub fn list(&self, folder: &str) -> Vec<String> {
         let is_idle_work = |entry: &fs::DirEntry| {
-            entry.file_name().to_string_lossy().starts_with(".intaked-work")
-                && entry.path().read_dir().unwrap().next().is_none()
+            [".intaked-work", ".intaked-staging"]
+                .iter()
+                .any(|start| entry.file_name().to_string_lossy().starts_with(start))
+                && files_under(&entry.path()).iter().all(|path| path.to_string_lossy().contains("staging/id-"))
         };
         let entries = self.path(folder).read_dir().unwrap().flatten().filter(|entry| !is_idle_work(entry));
         let mut names: Vec<_> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();

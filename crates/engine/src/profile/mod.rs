@@ -30,6 +30,8 @@ mod totals;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use sha2::{Digest, Sha256};
+
 use self::compiler::Compiler;
 use self::document::Document;
 use self::formats::FormatSpec;
@@ -46,7 +48,7 @@ use self::table::Table;
 use crate::format::archive::Archive;
 use crate::format::encoding::Encoding;
 use crate::format::json;
-use crate::report::{Failure, FailureKind, ProfileFacts, Report, Wording, counted, escape};
+use crate::report::{Failure, FailureKind, ProfileFacts, Report, Wording, counted, escape, hex};
 use crate::rules::pattern::Pattern;
 
 /// What a delivery must look like. Loading compiles it once; it then checks any number of files,
@@ -66,6 +68,7 @@ pub struct Profile {
     pub(crate) max_records: Option<u64>,
     pub(crate) body: Body,
     files: Vec<PathBuf>,
+    files_sha256: String,
 }
 
 #[derive(Debug)]
@@ -110,6 +113,9 @@ impl Profile {
         let mut profile = Self::compile_document(document, metadata, false)?;
         let (path, files) = (document.path.clone(), document.resources.take_files());
         profile.files = files.keys().filter(|other| **other != path).chain([&path]).cloned().collect();
+        let contents = profile.files.iter().filter_map(|path| files.get(path));
+        profile.files_sha256 =
+            hex(&contents.fold(Sha256::new_with_prefix(&profile.sha256), Sha256::chain_update).finalize());
         Ok((profile, ProfileSource { path, metadata: metadata.map(Path::to_owned), files }))
     }
 
@@ -180,6 +186,7 @@ impl Profile {
             body,
             sheet: spec.sheet,
             files: Vec::new(),
+            files_sha256: String::new(),
         };
         compiler.finish(profile)
     }
@@ -255,6 +262,11 @@ impl Profile {
     /// The files that the profile was compiled from: those that it names, and then its own.
     pub fn files(&self) -> &[PathBuf] {
         &self.files
+    }
+
+    /// A hash that changes when the content of any of [`Profile::files`] does.
+    pub fn files_sha256(&self) -> &str {
+        &self.files_sha256
     }
 
     /// The path of the profile's own file, as text.

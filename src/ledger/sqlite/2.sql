@@ -108,11 +108,6 @@ CREATE TABLE daily_counts (
 INSERT INTO daily_counts
 SELECT date(filed_at / 1000, 'unixepoch', 'localtime'), inbound, outcome, count(*), min(sequence), max(sequence)
 FROM deliveries GROUP BY 1, 2, 3;
-CREATE TRIGGER count_delivery AFTER INSERT ON deliveries BEGIN
-    INSERT INTO daily_counts
-    VALUES (date(new.filed_at / 1000, 'unixepoch', 'localtime'), new.inbound, new.outcome, 1, new.sequence, new.sequence)
-    ON CONFLICT DO UPDATE SET deliveries = deliveries + 1, last_sequence = new.sequence;
-END;
 
 -- The console's users. `inbounds` is a JSON array, which is empty for a user who sees all.
 CREATE TABLE users (

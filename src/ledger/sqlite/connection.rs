@@ -1,18 +1,18 @@
 //! The SQLite database: opening and migrating it, running statements, and noticing when its files
 //! have been taken away.
 
-use std::ops::ControlFlow;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use intaked_engine::report::escape::shown_path;
-use rusqlite::types::Value;
+use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior, params_from_iter};
 
-use super::error::{LedgerError, Result};
-use super::value::{Params, Row, SqlValue};
+use crate::ledger::database::{Database, RowVisitor, Statement};
+use crate::ledger::error::{LedgerError, Result};
+use crate::ledger::value::{Row, SqlValue};
 
 /// Schema version `n` is the result of the first `n` migrations. A released migration never changes.
 const MIGRATIONS: [&str; 2] = [include_str!("1.sql"), include_str!("2.sql")];
@@ -24,7 +24,7 @@ const SUFFIXES: [&str; 3] = ["", "-wal", "-shm"];
 type FileId = Option<(u64, u64)>;
 
 #[derive(Debug)]
-pub struct Database {
+pub struct SqliteConnection {
     connection: Connection,
     path: PathBuf,
     /// The files that the connection has open, in the order of [`SUFFIXES`].
@@ -33,7 +33,7 @@ pub struct Database {
     last_seen: Instant,
 }
 
-impl Database {
+impl SqliteConnection {
     /// Makes the file if it is missing.
     pub fn create(path: &Path) -> Result<Self> {
         // Reports quote values from partners' files, and SQLite would create the database world-readable. It
@@ -57,7 +57,7 @@ impl Database {
     fn new(connection: rusqlite::Result<Connection>, path: &Path) -> Result<Self> {
         let mut connection = connection.map_err(|error| to_ledger_error(path, &error))?;
         if migrate(&mut connection).map_err(|error| to_ledger_error(path, &error))? > MIGRATIONS.len() {
-            return Err(LedgerError::TooNew(path.to_owned()));
+            return Err(LedgerError::TooNew(shown_path(path)));
         }
         Ok(Self {
             last_seen: Instant::now(),
@@ -65,53 +65,6 @@ impl Database {
             path: path.to_owned(),
             files: file_paths(path).map(|path| file_id(&path)),
         })
-    }
-
-    /// Returns the number of rows that changed.
-    pub fn execute(&self, sql: &str, params: Params<'_>) -> Result<usize> {
-        let changed = self.connection.prepare_cached(sql).and_then(|mut statement| statement.execute(bind(params)));
-        changed.map_err(|error| to_ledger_error(&self.path, &error))
-    }
-
-    /// Calls `visit` with each row, until it breaks.
-    pub fn query<B>(
-        &self,
-        sql: &str,
-        params: Params<'_>,
-        mut visit: impl FnMut(&mut Row) -> Result<ControlFlow<B>>,
-    ) -> Result<Option<B>> {
-        let to_ledger_error = |error| to_ledger_error(&self.path, &error);
-        let mut statement = self.connection.prepare_cached(sql).map_err(to_ledger_error)?;
-        let columns = statement.column_count();
-        let mut rows = statement.query(bind(params)).map_err(to_ledger_error)?;
-        while let Some(row) = rows.next().map_err(to_ledger_error)? {
-            let value = |column| {
-                row.get(column).map(|value| match value {
-                    Value::Integer(integer) => SqlValue::Integer(integer),
-                    Value::Text(text) => SqlValue::Text(text),
-                    _ => SqlValue::Null,
-                })
-            };
-            let values = (0..columns).map(value).collect::<rusqlite::Result<Vec<_>>>().map_err(to_ledger_error)?;
-            if let ControlFlow::Break(found) = visit(&mut Row(values.into_iter()))? {
-                return Ok(Some(found));
-            }
-        }
-        Ok(None)
-    }
-
-    /// The first row of a result.
-    pub fn row<T>(&self, sql: &str, params: Params<'_>, read: impl Fn(&mut Row) -> Result<T>) -> Result<Option<T>> {
-        self.query(sql, params, |row| read(row).map(ControlFlow::Break))
-    }
-
-    /// Commits what `work` does, unless it fails.
-    pub fn transaction<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let to_ledger_error = |error| to_ledger_error(&self.path, &error);
-        let transaction = rusqlite::Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate);
-        let transaction = transaction.map_err(to_ledger_error)?;
-        let result = work(self)?;
-        transaction.commit().map(|()| result).map_err(to_ledger_error)
     }
 
     /// Looks for corruption. In a large database it reads only the end of every table and index,
@@ -123,9 +76,10 @@ impl Database {
                             (SELECT max(id) FROM reports), (SELECT max(name) FROM deliveries),
                             (SELECT max(sha256) FROM deliveries), (SELECT max(inbound) FROM deliveries),
                             (SELECT count(*) FROM hooks)";
-        let page_count = self.row("PRAGMA page_count", &[], Row::take::<u64>)?;
+        let database: &dyn Database = self;
+        let page_count = database.row("PRAGMA page_count", &[], Row::take::<u64>)?;
         let is_small = page_count.is_none_or(|pages| pages <= MAX_PAGES_FOR_FULL_CHECK);
-        match self.row(if is_small { "PRAGMA quick_check(1)" } else { READ_LAST_ROWS }, &[], Row::take::<String>)? {
+        match database.row(if is_small { "PRAGMA quick_check(1)" } else { READ_LAST_ROWS }, &[], Row::take::<String>)? {
             Some(cause) if cause != "ok" => Err(LedgerError::Corrupt { path: self.path.clone(), cause }),
             _ => Ok(()),
         }
@@ -153,11 +107,44 @@ impl Database {
     }
 }
 
-fn bind(params: Params<'_>) -> impl rusqlite::Params {
-    params_from_iter(params.iter().map(|param| match param.to_sql() {
-        SqlValue::Null => Value::Null,
-        SqlValue::Integer(integer) => Value::Integer(integer),
-        SqlValue::Text(text) => Value::Text(text),
+impl Database for SqliteConnection {
+    fn execute_all(&self, statements: &[Statement<'_>]) -> Result<Vec<usize>> {
+        let execute =
+            |Statement { sql, values }: &Statement<'_>| self.connection.prepare_cached(sql)?.execute(bind(values));
+        statements.iter().map(execute).collect::<Result<_, _>>().map_err(|error| to_ledger_error(&self.path, &error))
+    }
+
+    fn visit_rows(&self, Statement { sql, values }: &Statement<'_>, visit: RowVisitor<'_>) -> Result<()> {
+        let to_ledger_error = |error| to_ledger_error(&self.path, &error);
+        let mut statement = self.connection.prepare_cached(sql).map_err(to_ledger_error)?;
+        let columns = statement.column_count();
+        let mut rows = statement.query(bind(values)).map_err(to_ledger_error)?;
+        while let Some(row) = rows.next().map_err(to_ledger_error)? {
+            let value = |column| {
+                row.get(column).map(|value| match value {
+                    Value::Integer(integer) => SqlValue::Integer(integer),
+                    Value::Text(text) => SqlValue::Text(text),
+                    _ => SqlValue::Null,
+                })
+            };
+            let values = (0..columns).map(value).collect::<rusqlite::Result<Vec<_>>>().map_err(to_ledger_error)?;
+            if visit(Row(values.into_iter()))?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn begin(&self) -> Result<()> {
+        self.execute_all(&[Statement::new("BEGIN IMMEDIATE", &[])]).map(drop)
+    }
+}
+
+fn bind(values: &[SqlValue]) -> impl rusqlite::Params {
+    params_from_iter(values.iter().map(|value| match value {
+        SqlValue::Null => ValueRef::Null,
+        SqlValue::Integer(integer) => ValueRef::Integer(*integer),
+        SqlValue::Text(text) => ValueRef::from(text.as_str()),
     }))
 }
 
@@ -200,6 +187,6 @@ fn to_ledger_error(path: &Path, error: &rusqlite::Error) -> LedgerError {
     let cause = error.to_string();
     match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => LedgerError::Corrupt { path, cause },
-        _ => LedgerError::Statement { path, cause },
+        _ => LedgerError::Statement { ledger: shown_path(path), cause },
     }
 }
