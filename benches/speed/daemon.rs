@@ -114,7 +114,7 @@ fn backlog(folder: &Path, files: usize, top_keys: &str) -> String {
 
 fn backlog_on_postgres(folder: &Path) -> String {
     let [Ok(user), Ok(port), Ok(password)] = ["PGUSER", "PGPORT", "PGPASSWORD"].map(std::env::var) else {
-        return "not measured; run `pg_virtualenv -o fsync=on cargo bench -- PostgreSQL`".into();
+        return "not measured; run `pg_virtualenv -t -o fsync=on cargo bench -- PostgreSQL`".into();
     };
     fs::write(folder.join("password"), password).unwrap();
     let keys = format!("ledger = 'postgresql://{user}@localhost:{port}/postgres'\nledger_password_file = 'password'\n");

@@ -170,10 +170,7 @@ impl Group {
     pub fn log_differences(&mut self, roster: &Roster, own_id: &str) {
         for Inbound { name: inbound, settings_hash, .. } in self.inbounds.iter().map(Arc::as_ref) {
             let mut others = roster.hosts.iter().filter(|host| host.id != own_id && host.is_steady);
-            match others
-                .into_iter()
-                .find(|host| host.offers.get(inbound).is_none_or(|offer| offer.settings != *settings_hash))
-            {
+            match others.find(|host| host.offers.get(inbound).is_none_or(|offer| offer.settings != *settings_hash)) {
                 Some(host) if self.differing.insert(inbound.clone()) => {
                     Event::InboundDiffers { inbound, host: &host.name }.emit()
                 }
