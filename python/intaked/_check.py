@@ -38,7 +38,7 @@ class Result:
         self._events = events
         self.report: Json = json.loads(events["report"][0])
         #: Whether the file is accepted, in whole or without its bad rows.
-        self.accepted: bool = is_accepted(events["verdict"][0])
+        self.accepted: bool = events["accepted"][0]
 
     @cached_property
     def rejected(self) -> list[Json]:
@@ -81,10 +81,6 @@ def gather(events: Pass) -> dict[str, list[Any]]:
     for kind, payload in events:
         by_kind[kind].append(payload)
     return by_kind
-
-
-def is_accepted(verdict: str) -> bool:
-    return verdict in ("accept", "partial")
 
 
 def parse_lines(lines: bytes) -> list[Json]:

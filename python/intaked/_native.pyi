@@ -1,12 +1,11 @@
 from os import PathLike
-from typing import Any, Protocol, final
+from typing import Any, final
+
+from intaked._check import Readable
 
 __all__ = ["ChangedError", "Pass", "Profile", "ProfileError", "Rows"]
 
-class _Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
-
-_Source = str | PathLike[str] | _Readable
+_Source = str | PathLike[str] | Readable
 
 class ProfileError(ValueError): ...
 class ChangedError(OSError): ...
@@ -31,5 +30,5 @@ class Pass:
     def __iter__(self) -> Pass: ...
 
     # The kinds of event are "rows" (Rows), "rejected" (JSON Lines as bytes), "piece" (text that read_piece takes),
-    # "report" (JSON) and "verdict" ("accept", "partial", "bad rows" or "refuse").
+    # "report" (JSON) and "accepted" (a bool).
     def __next__(self) -> tuple[str, Any]: ...

@@ -5,13 +5,13 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from intaked._check import Json, Readable, gather, is_accepted, parse_lines
+from intaked._check import Json, Readable, gather, parse_lines
 from intaked._native import ChangedError, Pass, Profile
 
 PIECE_BYTES = 32 << 20
@@ -41,16 +41,15 @@ class Cleanser:
     profile: Profile
     open: Callable[[str], AbstractContextManager[Readable]]
     piece_bytes: int
-    today: date
+    today: date = field(default_factory=date.today)
 
     def plan(self, path: str) -> Plan:
         with self.open(path) as file:
             name, today = posixpath.basename(path), self.today.isoformat()
             events = gather(Pass.plan(file, name, self.profile, today, self.piece_bytes))
-        accepted = is_accepted(events["verdict"][0])
         schema = pa.table(events["rows"][0]).schema if events["rows"] else None
         pieces = [Piece(path, number, plan) for number, plan in enumerate(events["piece"])]
-        return Plan(path, json.loads(events["report"][0]), accepted, schema, pieces)
+        return Plan(path, json.loads(events["report"][0]), events["accepted"][0], schema, pieces)
 
     def read(self, piece: Piece) -> Iterator["pa.RecordBatch | Json"]:
         """Gives batches of good rows, and each rejected row."""

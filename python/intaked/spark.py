@@ -4,7 +4,6 @@ import json
 import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from datetime import date
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -47,7 +46,7 @@ def cleanse(
     piece_bytes: int = PIECE_BYTES,
 ) -> Cleansed:
     """Checks the files at once. Their rows are read when `good` or `rejected` is used."""
-    cleanser = Cleanser(load(profile), _open, piece_bytes, date.today())
+    cleanser = Cleanser(load(profile), _open, piece_bytes)
     files = [absolute(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
     def plan(path: str) -> Iterator[pa.RecordBatch]:

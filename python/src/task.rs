@@ -7,7 +7,7 @@ use std::sync::mpsc::SyncSender;
 
 use arrow_array::RecordBatch;
 use intaked_engine::report::{Failure, FailureKind};
-use intaked_engine::{Checked, Job, Piece, PieceError, Planned, Profile, Verdict};
+use intaked_engine::{Checked, Job, Piece, PieceError, Planned, Profile};
 use jiff::civil::Date;
 use pyo3::create_exception;
 use pyo3::exceptions::PyOSError;
@@ -48,6 +48,7 @@ pub enum Payload {
     Rows(Rows),
     Bytes(Vec<u8>),
     Text(String),
+    Flag(bool),
 }
 
 /// A kind, and what goes with it. `_native.pyi` lists them.
@@ -72,14 +73,8 @@ impl Outlet<'_> {
             Some(Failure { kind: FailureKind::Io, message, .. }) => return Err(PyOSError::new_err(message.clone())),
             _ => {}
         }
-        let verdict = match verdict {
-            Verdict::Accept => "accept",
-            Verdict::Partial => "partial",
-            Verdict::BadRows => "bad rows",
-            Verdict::Refuse => "refuse",
-        };
         self.send("report", Payload::Text(serde_json::to_string(&report).map_err(io::Error::from)?))?;
-        Ok(self.send("verdict", Payload::Text(verdict.to_owned()))?)
+        Ok(self.send("accepted", Payload::Flag(verdict.is_accepted()))?)
     }
 }
 

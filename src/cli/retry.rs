@@ -130,10 +130,9 @@ fn print_result(report: &Report, json: bool) -> Result<Exit> {
 /// The request for a delivery that is ahead of its turn in a series, if `prefix` starts the id of one.
 fn request_for_waiting(config: &Config, prefix: &str, release: Option<&report::Release>) -> Result<Option<Request>> {
     let mut found = Vec::new();
-    for inbound in config.inbounds.iter().filter(|inbound| !inbound.series.is_empty()) {
-        let is_meant =
-            |entry: &Entry| entry.waits_at.is_some() && entry.id().to_string().starts_with(&prefix.to_uppercase());
-        found.extend(Entry::unfinished(inbound)?.into_iter().filter(is_meant).map(|entry| (inbound, entry)));
+    for inbound in &config.inbounds {
+        let is_meant = |entry: &Entry| entry.id().to_string().starts_with(&prefix.to_uppercase());
+        found.extend(Entry::waiting(inbound)?.into_iter().filter(is_meant).map(|entry| (inbound, entry)));
     }
     let found = operator::only_match(prefix, found, |(_, entry)| (entry.id(), entry.name()))?;
     Ok(found.map(|(inbound, entry)| handover::request_for_waiting(&inbound.name, entry.id(), release.cloned())))

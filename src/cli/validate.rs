@@ -215,8 +215,7 @@ impl ValidateCommand {
         })?;
 
         // A file with bad rows gets an output only together with `--rejected`, so that no row is silently lost.
-        let keeps_output =
-            matches!(verdict, Verdict::Accept | Verdict::Partial) || verdict == Verdict::BadRows && rejected.is_some();
+        let keeps_output = verdict.is_accepted() || verdict == Verdict::BadRows && rejected.is_some();
         if let Some(rejected) = rejected
             && report.status != Status::Error
         {

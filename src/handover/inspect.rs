@@ -13,7 +13,7 @@ use super::folders::{
     require_private, work_folders,
 };
 use super::mounts::check_mounts;
-use crate::config::{Config, Inbound, PACKAGE_ROOT};
+use crate::config::{Config, Inbound, PACKAGE_ROOT, with_timeout};
 use crate::spool::{Dir, PendingSyncs};
 
 /// Lists what keeps the current user from using the inbounds' folders and `state_dir`. It leaves nothing changed.
@@ -95,6 +95,16 @@ pub fn orphans(inbound: &Inbound, all: &[Arc<Inbound>]) -> Vec<(Entry, String)> 
 }
 
 impl Entry {
+    /// The entries that are ahead of their turn in a series.
+    pub fn waiting(inbound: &Arc<Inbound>) -> io::Result<Vec<Self>> {
+        if inbound.series.is_empty() {
+            return Ok(Vec::new());
+        }
+        let inbound = Arc::clone(inbound);
+        let entries = with_timeout(move || Self::unfinished(&inbound))??;
+        Ok(entries.into_iter().filter(|entry| entry.waits_at.is_some()).collect())
+    }
+
     /// Reads the entries in the inbound's work folders. This changes nothing, so it needs no lock.
     pub fn unfinished(inbound: &Inbound) -> io::Result<Vec<Self>> {
         let lists = work_folders(inbound)?.into_iter().map(entries_in).collect::<io::Result<Vec<_>>>()?;

@@ -60,7 +60,7 @@ impl Handover<'_> {
             Ok((checked, _)) if checked.report.file.sha256.as_ref() != Some(&original.sha256) => {
                 ("its original has been changed, or replaced by a later one".to_owned(), None)
             }
-            Ok((checked, Verdict::Accept | Verdict::Partial)) if checked.report.records.total > 0 => {
+            Ok((checked, verdict)) if verdict.is_accepted() && checked.report.records.total > 0 => {
                 return Ok(checked);
             }
             Ok((checked, _)) => ("none of its rejected rows can be filed".to_owned(), Some(checked.report)),

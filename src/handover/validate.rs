@@ -165,8 +165,7 @@ impl Handover<'_> {
         checked.reason = match (&checked.report.error, verdict) {
             (Some(error), _) if !error.kind.is_input_error() => return Err(error.clone().into()),
             (Some(_), _) => Some(Reason::Unreadable),
-            (None, Verdict::Accept | Verdict::Partial) => None,
-            (None, Verdict::BadRows | Verdict::Refuse) => Some(Reason::Invalid),
+            (None, verdict) => (!verdict.is_accepted()).then_some(Reason::Invalid),
         };
         Ok(verdict)
     }

@@ -12,7 +12,6 @@ use serde::Deserialize;
 use super::delivery;
 use super::page::{PageError, PageResult, blocking};
 use super::visit::Visit;
-use crate::config::with_timeout;
 use crate::handover::{self, Entry, RequestError};
 use crate::ledger::Request;
 
@@ -83,11 +82,8 @@ fn submit(visit: &Visit, id: &str, release: Option<Release>) -> PageResult<Resul
 
 fn gap_release(visit: &Visit, id: &str, release: Release) -> Option<Request> {
     let id = id.parse().ok()?;
-    let inbound = visit.inbounds().filter(|inbound| !inbound.series.is_empty()).find(|&inbound| {
-        let inbound = inbound.clone();
-        let entries = with_timeout(move || Entry::unfinished(&inbound)).flatten().unwrap_or_default();
-        entries.iter().any(|entry| entry.id() == id && entry.waits_at.is_some())
-    })?;
+    let has_entry = |inbound| Entry::waiting(inbound).unwrap_or_default().iter().any(|entry| entry.id() == id);
+    let inbound = visit.inbounds().find(|&inbound| has_entry(inbound))?;
     Some(handover::request_for_waiting(&inbound.name, id, Some(release)))
 }
 

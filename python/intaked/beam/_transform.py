@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from datetime import date
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -37,7 +36,7 @@ class Cleanse(beam.PTransform):
 
 
 def make_cleanser(profile: ProfileLike, piece_bytes: int) -> Cleanser:
-    return Cleanser(load(profile), _open, piece_bytes, date.today())
+    return Cleanser(load(profile), _open, piece_bytes)
 
 
 def plan(paths: beam.PCollection, cleanser: Cleanser) -> tuple[beam.PCollection, beam.PCollection]:

@@ -147,6 +147,13 @@ pub enum Verdict {
     Refuse,
 }
 
+impl Verdict {
+    /// Whether the file is accepted, in whole or without its bad rows.
+    pub fn is_accepted(self) -> bool {
+        matches!(self, Self::Accept | Self::Partial)
+    }
+}
+
 /// The result of [`check`](crate::check).
 #[derive(Debug)]
 pub struct Checked {

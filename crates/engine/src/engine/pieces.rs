@@ -74,7 +74,7 @@ pub fn plan(profile: &Profile, file: impl Read + Seek + Send, job: Job<'_>, piec
     let checked = run(profile, Input::Seekable(&mut blocks), job, Part::Planned(&mut cuts));
 
     let Report { records, file, error, .. } = &checked.report;
-    let gives_good_rows = matches!(checked.verdict, Verdict::Accept | Verdict::Partial);
+    let gives_good_rows = checked.verdict.is_accepted();
     let piece = |range, records, digests| Piece {
         name: name.clone(),
         size: file.size,
