@@ -66,10 +66,10 @@ fn trouble_at_every_step_leaves_a_steps_result_only_in_accepted() {
 fn every_step_of_recovery(across_mounts: bool, keys: &str, stride: usize) {
     each_step(stride, |first| {
         let mut crashed = false;
-        for fault in [Fault::Failure, Fault::Crash] {
+        for fault in [Fault::Failure, Fault::CrashAtChange] {
             each_step(1, |second| {
                 let fixture = Fixture::new(across_mounts, keys);
-                crashed = fixture.run_daemon(Some(Fault::Crash(first)), |_| ());
+                crashed = fixture.run_daemon(Some(Fault::CrashAtChange(first)), |_| ());
                 let was_injected = fixture.run_daemon(Some(fault(second)), |_| ());
                 fixture.run_daemon(None, |_| ());
                 fixture.assert_all_filed_once((first, fault(second)));
@@ -82,7 +82,7 @@ fn every_step_of_recovery(across_mounts: bool, keys: &str, stride: usize) {
 
 #[test]
 fn trouble_at_every_step_of_some_recoveries() {
-    every_step_of_recovery(false, RECEIPTS, 41);
+    every_step_of_recovery(false, RECEIPTS, 23);
 }
 
 #[test]

@@ -45,6 +45,15 @@ pub enum Fault {
     Failure(usize),
     /// This step and all later ones fail, and the state in memory is lost.
     Crash(usize),
+    /// Like `Crash`, but counts only the steps that change the disk. A crash at any other step leaves the same.
+    CrashAtChange(usize),
+}
+
+impl Fault {
+    fn step(self) -> usize {
+        let (Self::Failure(at) | Self::Crash(at) | Self::CrashAtChange(at)) = self;
+        at
+    }
 }
 
 impl Fixture {
@@ -106,15 +115,17 @@ impl Fixture {
         CALLBACK.set(Some(Box::new(move |verb| {
             consume(&accepted, &mut taken.borrow_mut(), &unsynced.borrow());
             before_step(verb);
+            let Some(fault) = fault else { return Ok(()) };
+            let only_reads = ["look at", "open", "read", "list"].contains(&verb);
+            if only_reads && matches!(fault, Fault::CrashAtChange(at) if step_counter.get() <= at) {
+                return Ok(());
+            }
             let step = step_counter.replace(step_counter.get() + 1);
-            if verb == "sync" && fault.is_some_and(|(Fault::Failure(at) | Fault::Crash(at))| step == at) {
+            if verb == "sync" && step == fault.step() {
                 unsynced.borrow_mut().extend(awaiting_sync(&inbound));
             }
-            match (fault, step) {
-                (Some(Fault::Failure(at)), step) if step == at => Err(io::Error::other("injected")),
-                (Some(Fault::Crash(at)), step) if step >= at => Err(io::Error::other("injected")),
-                _ => Ok(()),
-            }
+            let fails = step == fault.step() || step > fault.step() && !matches!(fault, Fault::Failure(_));
+            if fails { Err(io::Error::other("injected")) } else { Ok(()) }
         })));
         let open = || Filer::open(Arc::clone(&self.inbound), Arc::clone(&self.ledger), None, Arc::default());
         if let Ok((filer, unfinished)) = open().or_else(|_| open()) {
@@ -122,7 +133,7 @@ impl Fixture {
         }
         CALLBACK.set(None);
         self.consume();
-        fault.is_some_and(|(Fault::Failure(at) | Fault::Crash(at))| at < steps.get())
+        fault.is_some_and(|fault| fault.step() < steps.get())
     }
 
     pub fn consume(&self) {
