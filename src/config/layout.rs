@@ -43,6 +43,19 @@ impl Loader<'_> {
             [accepted, quarantine].into_iter().chain(originals).chain(work).map(|path| (real_path(path), &inbound.name))
         });
         let owners: HashMap<_, _> = kept_folders.collect();
+        // Hosts tell by their paths which inbounds share a destination.
+        let mut first_paths = HashMap::new();
+        for spec in spec.inbound.iter().filter(|_| config.cluster.is_some()) {
+            for setting in [&spec.accepted, &spec.quarantine].into_iter().chain(&spec.originals).chain(&spec.receipts) {
+                let path = self.path(setting);
+                let is_alias = *first_paths.entry(real_path(&path)).or_insert(path.clone()) != path;
+                self.refuse_if(
+                    is_alias,
+                    setting,
+                    "another inbound has this folder under another path; write the same path",
+                );
+            }
+        }
         for spec in &spec.inbound {
             if let Some(receipts) = &spec.receipts
                 && let Some(owner) =

@@ -44,10 +44,13 @@ fn parse_url(url: &str, has_ca_file: bool) -> Result<tokio_postgres::Config, Str
     let parsed = url.parse::<tokio_postgres::Config>().ok().filter(|database| {
         url.starts_with("postgres") && !database.get_hosts().is_empty() && database.get_dbname().is_some()
     });
-    let mut database = parsed.ok_or("write the ledger as \"postgresql://USER@HOST/DATABASE\"")?;
-    if database.get_password().is_some() {
+    if url.to_lowercase().contains("password=")
+        || parsed.as_ref().is_some_and(|database| database.get_password().is_some())
+    {
         return Err("put the password into a file, and name that in ledger_password_file".into());
     }
+    let mut database = parsed
+        .ok_or("write the ledger as \"postgresql://USER@HOST/DATABASE\", and name certificates in ledger_ca_file")?;
     // The library's default would fall back to plain text, at the request of anyone on the way.
     if database.get_ssl_mode() == SslMode::Prefer {
         let is_local =

@@ -6,8 +6,8 @@ use super::runner::RunnerHandle;
 use super::service::Daemon;
 use super::shared::run_blocking;
 use super::{metrics_server, systemd};
-use crate::config::{Config, with_timeout};
-use crate::handover;
+use crate::config::{Config, Inbound, with_timeout};
+use crate::handover::{self, Entry};
 use crate::telemetry::{self, Event};
 use crate::web::Console;
 
@@ -40,11 +40,12 @@ impl Daemon {
         let console_moved = listen(&config) != listen(&self.config);
         let console = if console_moved { Console::start(&config).map_err(|error| error.to_string())? } else { None };
 
+        let busy_elsewhere = self.find_removed_with_entries(&config).await;
         // There is no await between this test and the stop, so no runner can claim a file in between.
-        if let Some(busy) = self.runners.iter().find(|handle| is_removed(handle, &config) && handle.is_busy()) {
+        let busy = self.runners.iter().find(|handle| is_removed(&handle.inbound, &config) && handle.is_busy());
+        if let Some(Inbound { name, .. }) = busy.map(|handle| &*handle.inbound).or(busy_elsewhere.as_deref()) {
             return Err(format!(
-                "the inbound {} has unfinished deliveries, which would be abandoned; see `intaked status`",
-                busy.inbound.name
+                "the inbound {name} has unfinished deliveries, which would be abandoned; see `intaked status`"
             ));
         }
         match &mut self.member {
@@ -68,13 +69,24 @@ impl Daemon {
         Ok(())
     }
 
+    /// On several hosts, another host may have claimed deliveries in an inbound that `config` no longer has.
+    async fn find_removed_with_entries(&self, config: &Config) -> Option<Arc<Inbound>> {
+        self.member.as_ref()?;
+        let removed: Vec<_> = self.config.inbounds.iter().filter(|old| is_removed(old, config)).cloned().collect();
+        let has_entries = |inbound: &Arc<Inbound>| {
+            let inbound = Arc::clone(inbound);
+            with_timeout(move || Entry::unfinished(&inbound)).flatten().is_ok_and(|entries| !entries.is_empty())
+        };
+        run_blocking(move || removed.into_iter().find(has_entries)).await
+    }
+
     /// Stops the runners of the inbounds that `config` no longer has, and starts those of its new ones.
     async fn replace_runners(&mut self, config: &Config) -> Result<(), String> {
         let (kept, new): (Vec<_>, Vec<_>) =
             config.inbounds.iter().cloned().partition(|new| self.runners.iter().any(|old| new.is_same(&old.inbound)));
         let stopping: Vec<_> = self
             .runners
-            .extract_if(.., |handle| is_removed(handle, config))
+            .extract_if(.., |handle| is_removed(&handle.inbound, config))
             .map(|handle| (Arc::clone(&handle.inbound), handle.stop()))
             .collect();
         let mut removed = Vec::new();
@@ -105,6 +117,6 @@ impl Daemon {
     }
 }
 
-fn is_removed(handle: &RunnerHandle, config: &Config) -> bool {
-    !config.inbounds.iter().any(|new| new.is_same(&handle.inbound))
+fn is_removed(old: &Inbound, config: &Config) -> bool {
+    !config.inbounds.iter().any(|new| new.is_same(old))
 }

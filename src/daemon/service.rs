@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use rustix::process::{Resource, Rlimit};
+use tokio::task::JoinSet;
 
 use super::cluster::Member;
 use super::runner::RunnerHandle;
-use super::shared::{RunMode, RunSummary, SHUTDOWN_GRACE, Shared, run_blocking};
+use super::shared::{RunMode, RunSummary, SHUTDOWN_GRACE, Shared, exit_on_panic, run_blocking};
 use super::signals::Signals;
 use super::{hooks, metrics_server, systemd};
 use crate::config::{Config, Inbound, with_timeout};
 use crate::handover::{self, OpenError};
 use crate::http::Server;
-use crate::ledger::{Ledger, LedgerError};
+use crate::ledger::{Ledger, LedgerError, Request};
 use crate::spool::Dir;
 use crate::telemetry::{self, Event, UnfiledDetails};
 use crate::watch::FolderWatcher;
@@ -140,7 +141,7 @@ impl Daemon {
         if let Some(member) = &mut self.member {
             member.join(&mut self.runners).await?;
         }
-        self.pass_on_requests().await;
+        self.pass_on(run_blocking(self.fetch_requests()).await);
         while let Some(runner) = self.runners.last_mut() {
             summary.add(runner.finish().await);
             self.runners.pop();
@@ -159,39 +160,51 @@ impl Daemon {
         // One timer serves the whole loop. Reloads in quick succession would keep restarting a timer made inside it.
         let mut poll = tokio::time::interval(REQUEST_POLL);
         poll.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        // A slow answer from the ledger must hold up neither a reload nor a takeover.
+        let mut fetching = JoinSet::new();
         loop {
+            let may_fetch = fetching.is_empty() && !self.member.as_ref().is_some_and(Member::is_ledger_away);
             let cluster_news = OptionFuture::from(self.member.as_mut().map(Member::wait));
             tokio::select! {
                 () = signals.reload.notified() => self.reload().await,
                 Some(wake) = cluster_news => if let Some(member) = &mut self.member {
                     member.advance(wake, &mut self.runners);
                 },
-                _ = poll.tick() => self.pass_on_requests().await,
+                _ = poll.tick(), if may_fetch => drop(fetching.spawn_blocking(self.fetch_requests())),
+                Some(requests) = fetching.join_next() => self.pass_on(exit_on_panic(requests)),
             }
         }
     }
 
-    /// Passes on what operators' commands have left in the ledger.
-    async fn pass_on_requests(&self) {
-        if self.member.as_ref().is_some_and(Member::is_ledger_away) {
-            return;
-        }
+    /// A job that reads what operators' commands have left in the ledger.
+    fn fetch_requests(&self) -> impl FnOnce() -> Requests + use<> {
         let ledger = Arc::clone(&self.shared.ledger);
         let inbounds: Vec<_> = self.runners.iter().map(|runner| Arc::clone(&runner.inbound)).collect();
         // When `retry` or `release` carries out its own request, its log is the operator's terminal. Dropped
         // hooks are left for the daemon to log.
         let logs_dropped_hooks = self.shared.mode != RunMode::Requests;
-        let (requests, with_dropped_hooks) = run_blocking(move || {
+        move || {
             let is_ours = |name: &str| logs_dropped_hooks && inbounds.iter().any(|inbound| inbound.name == name);
-            (ledger.pending_requests().unwrap_or_default(), hooks::log_dropped(&ledger, is_ours).unwrap_or_default())
-        })
-        .await;
+            Requests {
+                pending: ledger.pending_requests().unwrap_or_default(),
+                with_dropped_hooks: hooks::log_dropped(&ledger, is_ours).unwrap_or_default(),
+            }
+        }
+    }
+
+    fn pass_on(&self, Requests { pending, with_dropped_hooks }: Requests) {
         let handle = |name: &str| self.runners.iter().find(|handle| handle.inbound.name == name);
-        for request in requests {
+        for request in pending {
             if let Some(handle) = handle(&request.inbound) {
                 handle.request(request);
             }
         }
         with_dropped_hooks.iter().filter_map(|name| handle(name)).for_each(RunnerHandle::run_hooks);
     }
+}
+
+struct Requests {
+    pending: Vec<Request>,
+    /// The names of the inbounds in which a hook has been dropped.
+    with_dropped_hooks: Vec<String>,
 }

@@ -23,7 +23,7 @@ const DRAFT_ENDING: &str = ".draft";
 pub(super) struct WorkListing {
     /// The oldest comes first.
     pub entries: Vec<Entry>,
-    /// What a crash left of tickets: those without a complete first line, and lines without a ticket.
+    /// What a crash left of tickets: those without a complete first line, and what belongs to none.
     pub debris: Vec<String>,
 }
 
@@ -74,8 +74,12 @@ impl Entry {
     pub(super) fn discard(&self) -> io::Result<()> {
         let companions = self.ticket.companions.iter().map(|(entry_file, _)| *entry_file);
         let file = (!matches!(self.state, EntryState::Logged)).then_some(EntryFile::File);
-        let names = companions.chain(file).chain([EntryFile::Ticket]).map(|entry_file| self.file_name(entry_file));
-        names.chain(self.line_files.borrow().iter().cloned()).try_for_each(|name| self.work.remove(name))
+        companions.chain(file).try_for_each(|entry_file| self.work.remove(self.file_name(entry_file)))?;
+        // If a later owner has moved the ticket, it needs the lines too.
+        if self.work.remove_if_there(self.file_name(EntryFile::Ticket))? {
+            self.line_files.borrow().iter().try_for_each(|name| self.work.remove(name))?;
+        }
+        Ok(())
     }
 
     /// The entries will write their lines as of `epoch`.
@@ -87,7 +91,9 @@ impl Entry {
             let ending_in = |ending| of_one_id.iter().filter(move |name| name.ends_with(ending)).cloned();
             listing.debris.extend(ending_in(DRAFT_ENDING));
             let Some(ticket) = ending_in(".ticket").next() else {
-                listing.debris.extend(ending_in(LINE_ENDING).chain(ending_in(".marker")));
+                // The last owner removed the ticket while these were being moved. A claimed file is never debris.
+                let endings = [LINE_ENDING, ".marker", ".checksum", ".report"].into_iter().filter(|_| epoch.is_some());
+                listing.debris.extend(endings.flat_map(ending_in));
                 continue;
             };
             match Self::read(work, epoch, &ticket, ending_in(LINE_ENDING).collect()) {

@@ -11,6 +11,7 @@ mod claim;
 mod decide;
 mod entry;
 mod epoch;
+mod fence;
 mod filer;
 mod folders;
 mod inspect;

@@ -23,7 +23,9 @@ pub fn probe_mounts(inbound: &Inbound, network_paths: &[String]) -> io::Result<(
     // The file server itself may be one of the hosts. It sees the hidden folders that the others have made.
     let is_real = |path: &Path| match inbound.paths.destinations().any(|destination| destination == path) {
         true => path.join(STAGING_ROOT).exists(),
-        false => path.exists() && work_folders(inbound).is_ok_and(|found| !found.is_empty()),
+        false => Dir::open(path).is_ok_and(|folder| {
+            work_folders(inbound).unwrap_or_default().iter().any(|work| work.shares_mount(&folder))
+        }),
     };
     for path in configured_folders(&inbound.paths) {
         if !nearest_folder(path)?.has_unseen_writers() && network_paths.contains(&escape::name(path)) && !is_real(path)
@@ -35,11 +37,15 @@ pub fn probe_mounts(inbound: &Inbound, network_paths: &[String]) -> io::Result<(
     Ok(())
 }
 
-/// The inbound's folders that are on network or FUSE mounts.
-pub(super) fn network_paths(inbound: &Inbound) -> io::Result<Vec<String>> {
-    let on_network =
-        |path| Dir::open(path).map(|folder| folder.has_unseen_writers().then(|| escape::name(path))).transpose();
-    configured_folders(&inbound.paths).filter_map(on_network).collect()
+/// The inbound's folders that are on network or FUSE mounts: on this host, or as is `known` of earlier owners.
+pub(super) fn network_paths(inbound: &Inbound, known: &[String]) -> io::Result<Vec<String>> {
+    let mut paths = Vec::new();
+    for path in configured_folders(&inbound.paths) {
+        if known.contains(&escape::name(path)) || Dir::open(path)?.has_unseen_writers() {
+            paths.push(escape::name(path));
+        }
+    }
+    Ok(paths)
 }
 
 /// The folder, or the one in which it would be made.

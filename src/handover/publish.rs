@@ -25,7 +25,8 @@ impl Handover<'_> {
         let mut is_lost = false;
         for part in plan.parts.iter().skip(published_parts.unwrap_or(0)) {
             if !self.folders.is_unchanged(part)? {
-                is_lost = true;
+                // A partner can tamper with its outbox, and must not get a delivery filed twice that way.
+                is_lost |= published_parts.is_some() || part.destination != Destination::Receipts;
             } else if published_parts.is_some() {
                 is_lost |= self.find_staged(entry, part)?.is_none();
             }
@@ -139,8 +140,11 @@ impl Handover<'_> {
                 // A share can report a failure for a rename that it has made, as when its answer was lost. If the
                 // part was there just before, only the disk can then tell whether it is published.
                 let may_misreport = from.is_remote() && from.stat(&staged)?.is_some();
-                from.rename(&staged, &folder, name)
-                    .inspect_err(|_| *published_parts = published_parts.filter(|_| !may_misreport))?;
+                let renamed = from.rename(&staged, &folder, name);
+                if may_misreport && renamed.as_ref().is_err_and(|error| !is_refusal(error)) {
+                    *published_parts = None;
+                }
+                renamed?;
                 *published_parts = published_parts.map(|_| index + 1);
             }
         }
@@ -255,6 +259,15 @@ impl Handover<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether the server has surely not done what it was asked.
+fn is_refusal(error: &io::Error) -> bool {
+    use ErrorKind::*;
+    matches!(
+        error.kind(),
+        AlreadyExists | NotADirectory | PermissionDenied | QuotaExceeded | ReadOnlyFilesystem | StorageFull
+    )
 }
 
 /// Logs the events that were left in the ledger. It fails while the log still cannot be written.

@@ -8,224 +8,105 @@
 //!
 //! `tests/it/model` checks this order, and must change with it.
 
-use std::collections::{BTreeSet, HashMap};
-use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
+use std::collections::{HashMap, hash_map};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
 
-use intaked_engine::report::escape::shown_path;
+use intaked_engine::report::escape;
 
-use super::entry::Entry;
-use super::epoch::{Epoch, STAGING_ROOT, epoch_of, staging_prefix};
-use super::folders::{Folders, OpenError, Origin, WORK_MODE, make_folders, require_private, work_folders};
+use super::epoch::Epoch;
+use super::fence::{Root, drain_all, identity_file};
+use super::folders::OpenError;
 use super::mounts::{check_mounts, network_paths};
-use super::ticket::{Destination, Staged};
+use super::reservation::ReservedNames;
 use crate::config::Inbound;
-use crate::ledger::{Fence, Ledger, Ownership};
-use crate::spool::{Dir, FolderId, InboundFolder, PendingSyncs};
-
-/// How the name of a file starts that gives a destination its identity.
-const IDENTITY_PREFIX: &str = "id-";
-
-/// How long an older folder may refuse to go before the takeover fails.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
+use crate::ledger::{Fence, Ledger, NewEpoch, Ownership};
+use crate::spool::{FolderId, InboundFolder};
 
 /// Takes over inbounds that share destinations, each from the ownership that was last seen. Returns the fenced
 /// ledger and the epoch of each. No name in the destinations is safe to use before all of them are fenced.
-pub fn take_over(
-    inbounds: &[(Arc<Inbound>, Ownership)],
+pub fn take_over<'a>(
+    inbounds: &'a [(Arc<Inbound>, Ownership)],
     ledger: &Ledger,
     host: &str,
     stop: &Arc<AtomicBool>,
 ) -> Result<Vec<(Ledger, Epoch)>, OpenError> {
-    let (mut all_roots, mut changes) = (Vec::new(), Vec::new());
-    for (inbound, seen) in inbounds {
+    let prepare = |(inbound, seen): &'a (Arc<Inbound>, Ownership)| Takeover::prepare(inbound, seen, host, stop);
+    let takeovers = inbounds.iter().map(prepare).collect::<Result<Vec<_>, _>>()?;
+    let oldest_epochs = ledger.start_epochs(&takeovers.iter().map(Takeover::new_epoch).collect::<Vec<_>>())?;
+    let mut common = Common::default();
+    takeovers
+        .into_iter()
+        .zip(oldest_epochs)
+        .map(|(takeover, oldest)| takeover.finish(ledger, oldest, &mut common))
+        .collect()
+}
+
+/// What the inbounds of one group must agree on.
+#[derive(Default)]
+struct Common {
+    reserved_names: Arc<ReservedNames>,
+    /// The identities in each staging root.
+    identities: HashMap<PathBuf, Vec<u64>>,
+}
+
+/// The takeover of one inbound.
+struct Takeover<'a> {
+    inbound: &'a Inbound,
+    seen: &'a Ownership,
+    roots: Vec<Root>,
+    fence: Fence,
+}
+
+impl<'a> Takeover<'a> {
+    /// Does all that can fail without harm to the current owner, and chooses the epoch.
+    fn prepare(
+        inbound: &'a Inbound,
+        seen: &'a Ownership,
+        host: &str,
+        stop: &Arc<AtomicBool>,
+    ) -> Result<Self, OpenError> {
         check_mounts(inbound, &seen.network_paths)?;
-        make_folders(inbound)?;
         let roots = Root::make_all(inbound)?;
-        let mut found = BTreeSet::new();
+        // The folders are ahead of the ledger if that was restored from a backup.
+        let (mut highest, mut keeps_single_host_out) = (seen.epoch, false);
         for root in &roots {
-            found.extend(root.epochs()?);
+            let last = root.epochs()?.into_iter().max();
+            highest = highest.max(last.unwrap_or(0));
+            keeps_single_host_out |= last.is_some() && root.is_work();
         }
-        // The first takeover must not meet a daemon that has a ledger of its own.
-        if found.is_empty() && InboundFolder::open(&inbound.paths.inbound)?.is_locked()? {
+        if !keeps_single_host_out && InboundFolder::open(&inbound.paths.inbound)?.is_locked()? {
             return Err(OpenError::Locked(inbound.paths.inbound.clone()));
         }
-        // The folders are ahead of the ledger if that was restored from a backup.
-        let epoch = seen.epoch.max(found.pop_last().unwrap_or(0)) + 1;
-        changes.push((
-            seen.epoch,
-            Fence { inbound: inbound.name.clone(), epoch, host: host.to_owned(), stop: Arc::clone(stop) },
-        ));
-        all_roots.push(roots);
-    }
-    let oldest_epochs = ledger.start_epochs(&changes)?;
-    let (mut taken, reserved_names) = (Vec::new(), Arc::default());
-    for ((((inbound, _), roots), (_, fence)), oldest) in inbounds.iter().zip(all_roots).zip(changes).zip(oldest_epochs)
-    {
-        let (number, ledger) = (fence.epoch, ledger.fenced(fence));
-        let own_paths = drain_all(&roots, oldest, number, &ledger)?;
-        let mut epoch =
-            Epoch { number, identities: HashMap::new(), own_paths, reserved_names: Arc::clone(&reserved_names) };
-        roots.iter().try_for_each(|root| root.identify(&mut epoch))?;
-        ledger.finish_takeover(&inbound.name, &network_paths(inbound)?)?;
-        taken.push((ledger, epoch));
-    }
-    Ok(taken)
-}
-
-/// Returns the paths of the new epoch's folders.
-fn drain_all(roots: &[Root], oldest: u64, epoch: u64, ledger: &Ledger) -> io::Result<Vec<PathBuf>> {
-    let mut syncs = PendingSyncs::default();
-    let mut own_folders = Vec::new();
-    for root in roots {
-        root.dir.create_folder(&root.name_of(epoch), WORK_MODE)?;
-        let own = root.dir.child(&root.name_of(epoch))?;
-        syncs.add_folder(&root.dir);
-        syncs.add_folder(&own);
-        own_folders.push(own);
-    }
-    // A later owner may have looked for these folders before they were there, and so will never remove them.
-    ledger.confirm_epoch()?;
-    for (root, own) in roots.iter().zip(&own_folders) {
-        root.drain(oldest, epoch, own, ledger)?;
-    }
-    adopt_from_single_host(roots, &own_folders, &mut syncs)?;
-    syncs.run()?;
-    Ok(own_folders.iter().map(|own| own.path().to_owned()).collect())
-}
-
-/// A folder that has a sub-folder for each epoch of an inbound: a work folder, or a destination's staging root.
-struct Root {
-    dir: Arc<Dir>,
-    prefix: String,
-    /// `None` for a work folder.
-    destination: Option<(Destination, Arc<Dir>)>,
-}
-
-impl Root {
-    /// The work folders come first.
-    fn make_all(inbound: &Inbound) -> io::Result<Vec<Self>> {
-        let inbound_dir = Dir::open(&inbound.paths.inbound)?;
-        let (mut folders, mut syncs) = (Folders::new(inbound, &inbound_dir, None), PendingSyncs::default());
-        folders.work(Origin::Inbound, &mut syncs)?;
-        folders.work(Origin::Quarantine, &mut syncs)?;
-        let work_root = |dir| Self { dir, prefix: String::new(), destination: None };
-        let mut roots: Vec<_> = work_folders(inbound)?.into_iter().map(work_root).collect();
-        for destination in Destination::all_of(&inbound.paths) {
-            let folder = folders.get(destination)?;
-            let dir = require_private(folder.make_child(STAGING_ROOT.as_ref(), WORK_MODE, &mut syncs)?)?;
-            roots.push(Self { dir, prefix: staging_prefix(&inbound.name), destination: Some((destination, folder)) });
-        }
-        syncs.run().map(|()| roots)
+        let fence =
+            Fence { inbound: inbound.name.clone(), epoch: highest + 1, host: host.to_owned(), stop: Arc::clone(stop) };
+        Ok(Self { inbound, seen, roots, fence })
     }
 
-    fn name_of(&self, epoch: u64) -> OsString {
-        format!("{}{epoch}", self.prefix).into()
-    }
-
-    fn epochs(&self) -> io::Result<Vec<u64>> {
-        Ok(self.dir.names()?.iter().filter_map(|name| epoch_of(name, &self.prefix)).collect())
-    }
-
-    /// Empties and removes the folders of all epochs before `epoch`. The ledger says which those are, as a
-    /// listing may come from a cache. The listing counts too, as the ledger may have lost commits, and as an SMB
-    /// server reports a folder removed while another client still has it open.
-    fn drain(&self, oldest: u64, epoch: u64, own: &Dir, ledger: &Ledger) -> io::Result<()> {
-        let mut older: BTreeSet<_> = (oldest.max(1)..epoch).collect();
-        let mut first_round_ended = None;
-        loop {
-            older.extend(self.epochs()?.into_iter().filter(|other| *other < epoch));
-            let Some(&stubborn) = older.first() else { return Ok(()) };
-            if first_round_ended.is_some_and(|ended: Instant| ended.elapsed() > DRAIN_TIMEOUT) {
-                let path = shown_path(self.dir.path().join(self.name_of(stubborn)));
-                return Err(io::Error::other(format!(
-                    "cannot remove {path}; an earlier owner may have a file open in it"
-                )));
-            } else if first_round_ended.is_some() {
-                std::thread::sleep(Duration::from_millis(10));
-                ledger.confirm_epoch()?;
-            }
-            for other in std::mem::take(&mut older) {
-                let name = self.name_of(other);
-                unless_gone(self.dir.child(&name).and_then(|old| self.move_all(&old, own)))?;
-                if !self.dir.remove_folder(&name)? {
-                    older.insert(other);
-                }
-            }
-            first_round_ended.get_or_insert_with(Instant::now);
+    fn new_epoch(&self) -> NewEpoch<'_> {
+        NewEpoch {
+            fence: &self.fence,
+            after: self.seen.epoch,
+            folders: self.inbound.paths.all().map(escape::name).collect(),
         }
     }
 
-    fn move_all(&self, old: &Dir, own: &Dir) -> io::Result<()> {
-        old.names()?.iter().try_for_each(|name| unless_gone(self.move_one(old, name, own)))
-    }
-
-    fn move_one(&self, old: &Dir, name: &OsStr, own: &Dir) -> io::Result<()> {
-        // That is how an NFS client renames a file which it has removed, but still has open.
-        if name.as_bytes().starts_with(b".nfs") {
-            return old.remove(name);
+    fn finish(self, ledger: &Ledger, oldest: u64, common: &mut Common) -> Result<(Ledger, Epoch), OpenError> {
+        let (number, ledger) = (self.fence.epoch, ledger.fenced(self.fence));
+        let own_paths = drain_all(&self.roots, oldest, number, &ledger)?;
+        let reserved_names = Arc::clone(&common.reserved_names);
+        let mut epoch = Epoch { number, identities: HashMap::new(), own_paths, reserved_names };
+        for root in &self.roots {
+            let Some((destination, _)) = root.destination else { continue };
+            let numbers = match common.identities.entry(root.dir.path().to_owned()) {
+                hash_map::Entry::Occupied(known) => known.into_mut(),
+                hash_map::Entry::Vacant(unknown) => unknown.insert(root.identities()?),
+            };
+            epoch.own_paths.push(root.dir.path().join(identity_file(numbers[0])));
+            epoch.identities.insert(destination, numbers.iter().copied().map(FolderId::chosen).collect());
         }
-        let Some((_, destination)) = &self.destination else { return old.rename(name, own, name) };
-        // Anything but a staged part is a leftover report or receipt, on its way to a name with an id.
-        let target = if name.as_bytes().starts_with(Staged::PREFIX.as_bytes()) { own } else { destination };
-        match old.rename(name, target, name) {
-            // The old owner has staged the part a second time, so no plan names it.
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => old.remove(name),
-            moved => moved,
-        }
-    }
-
-    /// Reads the destination's identities, or gives it one. Its metadata cannot serve, as two clients may not
-    /// report the same. If two hosts choose one at the same time, both stay valid.
-    fn identify(&self, epoch: &mut Epoch) -> io::Result<()> {
-        let Some((destination, _)) = self.destination else { return Ok(()) };
-        let parse = |name: &OsString| name.to_str()?.strip_prefix(IDENTITY_PREFIX)?.parse().ok();
-        let mut numbers: Vec<u64> = self.dir.names()?.iter().filter_map(parse).collect();
-        if numbers.is_empty() {
-            numbers.push(getrandom::u64().map_err(io::Error::other)?);
-            let mut syncs = PendingSyncs::default();
-            syncs.add_file(&self.dir, self.dir.create(&format!("{IDENTITY_PREFIX}{}", numbers[0]), 0o600)?);
-            syncs.run()?;
-        }
-        numbers.sort_unstable();
-        epoch.own_paths.push(self.dir.path().join(format!("{IDENTITY_PREFIX}{}", numbers[0])));
-        epoch.identities.insert(destination, numbers.into_iter().map(FolderId::chosen).collect());
-        Ok(())
-    }
-}
-
-/// Moves the entries that a daemon with a ledger of its own has left. The tickets go last, as only they show
-/// which staged parts are this inbound's.
-fn adopt_from_single_host(roots: &[Root], own_folders: &[Arc<Dir>], syncs: &mut PendingSyncs) -> io::Result<()> {
-    let pairs = || roots.iter().zip(own_folders);
-    for (work, own_work) in pairs().filter(|(root, _)| root.destination.is_none()) {
-        for entry in Entry::read_all(&work.dir, None)?.entries {
-            for ((_, destination), own) in pairs().filter_map(|(root, own)| Some((root.destination.as_ref()?, own))) {
-                syncs.add_folder(destination);
-                Staged::all_names(entry.id())
-                    .try_for_each(|name| unless_gone(destination.rename(&name, own, &name)))?;
-            }
-        }
-        let mut files = work.dir.names()?.into_iter().filter(|name| epoch_of(name, "").is_none()).peekable();
-        if files.peek().is_some() {
-            syncs.run()?;
-            files.try_for_each(|name| unless_gone(work.dir.rename(&name, own_work, &name)))?;
-            syncs.add_folder(&work.dir);
-            syncs.add_folder(own_work);
-        }
-    }
-    Ok(())
-}
-
-/// An older owner may still be moving files, and a later one may be too.
-fn unless_gone(result: io::Result<()>) -> io::Result<()> {
-    match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle) => Ok(()),
-        other => other,
+        ledger.finish_takeover(&self.inbound.name, &network_paths(self.inbound, &self.seen.network_paths)?)?;
+        Ok((ledger, epoch))
     }
 }

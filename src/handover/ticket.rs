@@ -1,4 +1,4 @@
-//! A work entry's ticket: an append-only file of JSON lines. A claim or a plan is synced before it is acted
+//! A work entry's ticket: JSON lines, which `journal.rs` only ever adds to. A claim or a plan is synced before it is acted
 //! on, so a line that a crash cut short was never acted on, and is skipped.
 //!
 //! Users' disks hold this format between versions. Names are as [`escape::name`] writes them.

@@ -27,6 +27,8 @@ pub enum LedgerError {
     LogIn { ledger: String, cause: String },
     #[error("another host has taken the inbound over")]
     Deposed,
+    #[error("{host} uses one of its folders for the inbound {inbound}; give all hosts the same config")]
+    FolderInUse { host: String, inbound: String },
     #[error("the ledger has {0} already, and only an empty one can be imported into")]
     NotEmpty(String),
     #[error("the ledger holds a value that cannot be read: {0}")]

@@ -59,7 +59,7 @@ pub struct Ownership {
     pub epoch: u64,
     /// The id of the host that took it last, unless that host has given it up.
     pub host: Option<String>,
-    /// The paths that the last owner had on network mounts.
+    /// The paths that some owner has had on network mounts.
     pub network_paths: Vec<String>,
 }
 
@@ -105,7 +105,7 @@ pub struct Service {
     pub host: Option<String>,
     /// The owner's offer, or else one that says why a host cannot serve the inbound.
     pub offer: Offer,
-    /// Whether the hosts' configs differ for the inbound.
+    /// Whether the hosts' configs differ for the inbound, or some lack it.
     pub configs_differ: bool,
 }
 
@@ -118,12 +118,14 @@ impl Ledger {
         let sql = format!(
             "SELECT CASE WHEN is_ready AND owners.host = id THEN name END AS owner, {}
              FROM offers JOIN live_hosts ON host = id LEFT JOIN owners USING (inbound)
-             WHERE inbound = ? ORDER BY owner, unavailable",
+             WHERE inbound = ? ORDER BY owner, unavailable LIMIT 1",
             Offer::COLUMNS
         );
-        let offers = self.rows(&sql, &[&inbound], |row| Ok((row.take()?, Offer::read(row)?)))?;
-        let configs_differ = offers.windows(2).any(|pair| pair[0].1.settings != pair[1].1.settings);
-        let (host, offer) = offers.into_iter().next().unwrap_or_default();
+        let (host, offer) =
+            self.row(&sql, &[&inbound], |row| Ok((row.take()?, Offer::read(row)?)))?.unwrap_or_default();
+        let sql = "SELECT count(DISTINCT coalesce(settings, '')) FROM live_hosts
+                   LEFT JOIN offers ON host = id AND inbound = ? WHERE started_at < now() - lease";
+        let configs_differ = self.count(sql, &[&inbound])? > 1;
         Ok(Some(Service { host, offer, configs_differ }))
     }
 }

@@ -29,6 +29,7 @@ pub use self::history::{DailyCount, DeliverySummary, HistoryFilter};
 pub use self::hooks::{DroppedHook, MissedDeadline, PendingHook};
 pub use self::hosts::{Heartbeat, Host, Offer, Offers, Ownership, Roster, Service};
 pub use self::notes::Note;
+pub use self::owners::NewEpoch;
 pub use self::record::{LineEnd, NewDelivery};
 pub use self::requests::{Request, RequestFailure};
 pub use self::series::SeriesPosition;

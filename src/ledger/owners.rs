@@ -4,26 +4,41 @@ use super::error::{LedgerError, Result};
 use super::store::{Fence, Ledger};
 use super::value::{Params, Row};
 
+/// The start of an epoch.
+pub struct NewEpoch<'a> {
+    pub fence: &'a Fence,
+    /// The epoch that the inbound must still be in.
+    pub after: u64,
+    pub folders: Vec<String>,
+}
+
 impl Ledger {
-    /// Starts each fence's epoch, provided that its inbound is still in the epoch that stands beside it. Either
-    /// all start or none does. Returns for each inbound the oldest epoch that may still have folders.
-    pub fn start_epochs(&self, changes: &[(u64, Fence)]) -> Result<Vec<u64>> {
+    /// Starts all of the epochs, or none. Returns for each inbound the oldest epoch that may still have folders.
+    pub fn start_epochs(&self, epochs: &[NewEpoch<'_>]) -> Result<Vec<u64>> {
         // A host that froze in the middle of a statement is not idle, so no timeout ends its transaction. `xmax` is
         // the transaction that has locked the row.
         let end_blocker =
             "SELECT pg_terminate_backend(pid) FROM owners JOIN pg_stat_activity ON backend_xid = owners.xmax
                            WHERE inbound = ? AND epoch = ? AND xact_start < now() - interval '1 second'";
-        let swap = "INSERT INTO owners (inbound, epoch, host) VALUES (?1, ?2, ?3)
-                    ON CONFLICT (inbound) DO UPDATE SET epoch = ?2, host = ?3 WHERE owners.epoch = ?4
+        let swap = "INSERT INTO owners (inbound, epoch, host, folders) VALUES (?1, ?2, ?3, ?4)
+                    ON CONFLICT (inbound) DO UPDATE SET epoch = ?2, host = ?3, folders = ?4 WHERE owners.epoch = ?5
                     RETURNING oldest_epoch";
+        // A host with another config may know the same folders under another name.
+        let rival = r"SELECT name, inbound FROM owners JOIN offers USING (host, inbound) JOIN live_hosts ON id = host
+                      WHERE is_ready AND host != ? AND string_to_array(folders, E'\n') && string_to_array(?, E'\n')";
         self.transaction(|database| {
             database.execute("SET LOCAL lock_timeout = '2s'", &[])?;
-            let start = |(seen, Fence { inbound, epoch, host, .. }): &(u64, Fence)| {
-                database.execute(end_blocker, &[inbound, seen])?;
-                let values: Params<'_> = &[inbound, epoch, host, seen];
+            let start = |NewEpoch { fence: Fence { inbound, epoch, host, .. }, after, folders }: &NewEpoch<'_>| {
+                database.execute(end_blocker, &[inbound, after])?;
+                let values: Params<'_> = &[inbound, epoch, host, &folders.join("\n"), after];
                 database.row(swap, values, Row::take)?.ok_or(LedgerError::Deposed)
             };
-            changes.iter().map(start).collect()
+            let oldest_epochs = epochs.iter().map(start).collect::<Result<_>>()?;
+            for NewEpoch { fence, folders, .. } in epochs {
+                let refusal = |row: &mut Row| Ok(LedgerError::FolderInUse { host: row.take()?, inbound: row.take()? });
+                database.row(rival, &[&fence.host, &folders.join("\n")], refusal)?.map_or(Ok(()), Err)?;
+            }
+            Ok(oldest_epochs)
         })
     }
 

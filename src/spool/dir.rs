@@ -298,9 +298,14 @@ impl Dir {
 
     /// A name that is gone already is no error.
     pub fn remove(&self, name: impl AsRef<OsStr>) -> io::Result<()> {
+        self.remove_if_there(name).map(drop)
+    }
+
+    /// Returns whether the name was there.
+    pub fn remove_if_there(&self, name: impl AsRef<OsStr>) -> io::Result<bool> {
         self.attempt("remove", name.as_ref(), || match fs::unlinkat(&self.file, name.as_ref(), AtFlags::empty()) {
-            Err(Errno::NOENT) => Ok(()),
-            removed => removed,
+            Err(Errno::NOENT) => Ok(false),
+            removed => removed.map(|()| true),
         })
     }
 }

@@ -186,7 +186,7 @@ impl Event<'_> {
             }
             Self::InboundDiffers { inbound, host } => {
                 let cause = format!("the config or a profile on {host} differs from this host's");
-                let message = format!("{inbound} may be judged differently after a takeover: {cause}");
+                let message = format!("{inbound} may not be served as configured until all hosts agree: {cause}");
                 line(Level::WARN, "inbound.differs", message, LogFields::of_inbound(inbound).with_cause(&cause))
             }
             Self::HookFailed { subject, attempt, cause } => {

@@ -8,13 +8,16 @@ use std::time::{Duration, Instant};
 use super::tenure::Tenure;
 use crate::config::Inbound;
 use crate::handover::{self, OpenError};
-use crate::ledger::{Offer, Ownership, Roster};
+use crate::ledger::{Host, Offer, Ownership, Roster};
 use crate::telemetry::Event;
 use crate::telemetry::metrics::{self, Health};
 use crate::watch::back_off;
 
 /// Hosts race for an inbound, so the ledger may refuse a takeover this often before that counts as a fault.
 const MAX_LOST_RACES: u32 = 3;
+
+/// Hosts that are reloaded one after another differ for a moment.
+const MAX_UNLOGGED_DIFFERENCE: Duration = Duration::from_secs(3);
 
 pub enum Phase {
     /// Only a roster that was asked for after `since` shows what has become of the group.
@@ -36,6 +39,8 @@ impl Phase {
 pub struct Group {
     pub inbounds: Vec<Arc<Inbound>>,
     pub phase: Phase,
+    /// Holds from a start or a reload until some host serves the group. A folder that vanishes later is not made again.
+    pub makes_folders: bool,
     /// When the running probe began.
     probing_since: Option<Instant>,
     /// `None` before the first probe has ended.
@@ -47,6 +52,8 @@ pub struct Group {
     is_acquired: bool,
     is_unavailable: bool,
     differing: HashSet<String>,
+    /// Since when some host has differed from this one.
+    differs_since: Option<Instant>,
 }
 
 impl Group {
@@ -54,6 +61,7 @@ impl Group {
         Self {
             inbounds,
             phase: Phase::standby(now),
+            makes_folders: true,
             probing_since: None,
             probed: None,
             failure: None,
@@ -61,6 +69,7 @@ impl Group {
             is_acquired: false,
             is_unavailable: false,
             differing: HashSet::new(),
+            differs_since: None,
         }
     }
 
@@ -118,7 +127,7 @@ impl Group {
     }
 
     pub fn took_over(&mut self, tenure: Tenure) {
-        (self.failure, self.failures) = (None, 0);
+        (self.makes_folders, self.failure, self.failures) = (false, None, 0);
         self.log_availability();
         if !std::mem::replace(&mut self.is_acquired, true) {
             tenure.epochs().for_each(|(inbound, epoch)| Event::InboundAcquired { inbound, epoch }.emit());
@@ -167,17 +176,22 @@ impl Group {
     }
 
     /// Logs each inbound for which another host has begun to differ from this one.
-    pub fn log_differences(&mut self, roster: &Roster, own_id: &str) {
+    pub fn log_differences(&mut self, roster: &Roster, own_id: &str, now: Instant) {
+        let mut has_difference = false;
+        let has_lasted = self.differs_since.is_some_and(|since| since + MAX_UNLOGGED_DIFFERENCE <= now);
         for Inbound { name: inbound, settings_hash, .. } in self.inbounds.iter().map(Arc::as_ref) {
-            let mut others = roster.hosts.iter().filter(|host| host.id != own_id && host.is_steady);
-            match others.find(|host| host.offers.get(inbound).is_none_or(|offer| offer.settings != *settings_hash)) {
-                Some(host) if self.differing.insert(inbound.clone()) => {
-                    Event::InboundDiffers { inbound, host: &host.name }.emit()
-                }
-                Some(_) => {}
-                None => _ = self.differing.remove(inbound),
+            let differs = |host: &&Host| host.offers.get(inbound).is_none_or(|offer| offer.settings != *settings_hash);
+            let Some(host) = roster.hosts.iter().filter(|host| host.id != own_id && host.is_steady).find(differs)
+            else {
+                self.differing.remove(inbound);
+                continue;
+            };
+            has_difference = true;
+            if has_lasted && self.differing.insert(inbound.clone()) {
+                Event::InboundDiffers { inbound, host: &host.name }.emit();
             }
         }
+        self.differs_since = has_difference.then(|| self.differs_since.unwrap_or(now));
     }
 
     pub fn offers(&self, health: &BTreeMap<String, Health>, now: Instant) -> impl Iterator<Item = (String, Offer)> {

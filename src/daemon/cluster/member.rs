@@ -80,7 +80,7 @@ impl Member {
             let kept = old.extract_if(.., is_same).next();
             self.next_key += 1;
             let (key, mut group) = kept.unwrap_or_else(|| (self.next_key, Group::new(Vec::new(), Instant::now())));
-            group.inbounds = inbounds;
+            (group.inbounds, group.makes_folders) = (inbounds, !matches!(group.phase, Phase::Serving(_)));
             self.groups.push((key, group));
         }
         for (key, mut group) in old {
@@ -181,7 +181,7 @@ impl Member {
             self.review_tenure(index, view.as_deref(), assigned, runners, now);
             if let Some(view) = &view {
                 self.review_standby(index, view, assigned, now);
-                self.groups[index].1.log_differences(&view.roster, &self.id);
+                self.groups[index].1.log_differences(&view.roster, &self.id, now);
             }
             self.groups[index].1.log_availability();
         }
@@ -233,6 +233,8 @@ impl Member {
         let takes_over = match owner {
             Some(owner) if owner.id == self.id => assigned.is_some(),
             Some(owner) => {
+                let is_served_whole = group.names().all(|name| view.roster.owner(name).is_some());
+                group.makes_folders &= !is_served_whole;
                 group.forget_failure(now);
                 return group.log_loss(&format!("{} has taken it over", owner.name), false);
             }
@@ -249,7 +251,10 @@ impl Member {
                 group.log_loss("another host has had it meanwhile", false);
             }
             group.phase = Phase::TakingOver;
-            self.jobs.spawn_blocking(move || (key, JobResult::TookOver(Tenure::begin(&shared, &id, &inbounds))));
+            let makes_folders = group.makes_folders;
+            self.jobs.spawn_blocking(move || {
+                (key, JobResult::TookOver(Tenure::begin(&shared, &id, &inbounds, makes_folders)))
+            });
         }
     }
 

@@ -23,7 +23,11 @@ impl Tenure {
         shared: &Shared,
         host: &str,
         inbounds: &[(Arc<Inbound>, Ownership)],
+        makes_folders: bool,
     ) -> Result<(Self, Vec<OpenResult>), OpenError> {
+        for (inbound, seen) in inbounds.iter().filter(|_| makes_folders) {
+            handover::probe_mounts(inbound, &seen.network_paths).and_then(|()| handover::make_folders(inbound))?;
+        }
         let stop = Arc::<AtomicBool>::default();
         let taken = handover::take_over(inbounds, &shared.ledger, host, &stop).map_err(|error| {
             // Files that vanish are no fault of the folders if a later owner has moved them.

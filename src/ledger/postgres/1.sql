@@ -137,9 +137,11 @@ CREATE TABLE owners (
     inbound TEXT COLLATE "C" PRIMARY KEY,
     epoch BIGINT NOT NULL,
     host TEXT COLLATE "C",
+    -- The paths that the owner reads and publishes in, one to a line.
+    folders TEXT NOT NULL,
     -- The folders of all earlier epochs are gone.
     oldest_epoch BIGINT NOT NULL DEFAULT 0,
-    -- A JSON array of the paths that the last owner had on network mounts.
+    -- A JSON array of the paths that some owner has had on network mounts.
     network_paths TEXT NOT NULL DEFAULT '[]',
     notes TEXT NOT NULL DEFAULT ''
 );

@@ -10,13 +10,13 @@ use std::pin::pin;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use futures_util::future::select_ok;
 use futures_util::{FutureExt, TryStreamExt};
 use intaked_engine::report::escape::printable;
 use regex::{Captures, Regex};
 use scopeguard::ScopeGuard;
 use tokio::runtime::Runtime;
 use tokio_postgres::Client;
-use tokio_postgres::config::TargetSessionAttrs;
 use tokio_postgres::error::{DbError, Severity, SqlState};
 
 use super::login;
@@ -27,6 +27,9 @@ use crate::ledger::value::Row;
 
 /// Searches vary in their conditions, so the prepared statements are forgotten when there are this many.
 const MAX_PREPARED: usize = 200;
+
+/// How much earlier each server in the URL is tried than the next.
+const HEAD_START: Duration = Duration::from_millis(250);
 
 pub struct Connection {
     client: Client,
@@ -42,17 +45,24 @@ pub struct Connection {
 impl Connection {
     pub fn open(cluster: &Cluster, timeout: Duration) -> Result<Self> {
         let ledger = cluster.ledger_name();
-        let (mut settings, tls) = login::credentials(cluster)?;
-        settings
-            .application_name("intaked")
-            .target_session_attrs(TargetSessionAttrs::ReadWrite)
-            .connect_timeout(timeout.min(cluster.lease) / 2)
-            .tcp_user_timeout(cluster.lease)
-            .keepalives_idle(Duration::from_secs(10));
+        let (servers, tls) = login::credentials(cluster)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let runtime = scopeguard::guard(runtime, Runtime::shutdown_background as fn(_));
-        let connected = runtime.block_on(async { tokio::time::timeout(timeout, settings.connect(tls)).await });
-        let (client, socket) = connected.map_err(|_| timed_out(&ledger, timeout))?.map_err(|error| {
+        // The library would try the servers one by one, and wait for ever for one that is frozen.
+        let attempts = (0..).zip(&servers).map(|(position, server)| {
+            let tls = tls.clone();
+            Box::pin(async move {
+                if position > 0 {
+                    tokio::time::sleep(HEAD_START * position).await;
+                }
+                server.connect(tls).await
+            })
+        });
+        let limit = short_timeout(cluster).min(timeout);
+        let first_success =
+            async { tokio::time::timeout(limit, select_ok(attempts)).await.map(|first| first.map(|(first, _)| first)) };
+        let connected = runtime.block_on(first_success);
+        let (client, socket) = connected.map_err(|_| timed_out(&ledger, limit))?.map_err(|error| {
             let (ledger, cause) = (ledger.clone(), describe(&error));
             if may_pass(&error) {
                 LedgerError::Unreachable { ledger, cause }
@@ -80,6 +90,14 @@ impl Connection {
 
     pub fn is_broken(&self) -> bool {
         self.is_broken.get()
+    }
+
+    pub fn answers(&mut self, cluster: &Cluster) -> bool {
+        let timeout = self.timeout;
+        self.timeout = short_timeout(cluster).min(timeout);
+        let answers = self.run_script("").is_ok();
+        self.timeout = timeout;
+        answers
     }
 
     /// Runs statements that have no parameters, and are written for PostgreSQL.
@@ -171,6 +189,11 @@ fn from_sqlite(sql: &str) -> String {
         None => String::new(),
     };
     SQLITE_ONLY.replace_all(sql, replace).into_owned()
+}
+
+/// The time limit for what a healthy server does at once.
+fn short_timeout(cluster: &Cluster) -> Duration {
+    cluster.lease.max(Duration::from_secs(5))
 }
 
 fn timed_out(ledger: &str, timeout: Duration) -> LedgerError {

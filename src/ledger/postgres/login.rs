@@ -1,23 +1,28 @@
-//! The password and the certificates. They are read for each new connection, so either can change while the
+//! Where and how to log in. The password and the certificates are read for each new connection, so either can change while the
 //! daemon runs.
 
 use std::path::Path;
+use std::time::Duration;
 use std::{fs, io};
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
-use tokio_postgres::config::SslMode;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::config::Cluster;
 use crate::spool::with_path_context;
 
-pub fn credentials(cluster: &Cluster) -> io::Result<(tokio_postgres::Config, MakeRustlsConnect)> {
-    let mut database = cluster.database.clone();
+/// The settings for each server in the URL, and for TLS.
+pub fn credentials(cluster: &Cluster) -> io::Result<(Vec<Config>, MakeRustlsConnect)> {
+    let database = &cluster.database;
+    let mut servers: Vec<_> =
+        (0..database.get_hosts().len()).map(|index| one_server(database, index, cluster.lease)).collect();
     if let Some(path) = &cluster.password_file {
         let text = fs::read_to_string(path).map_err(|error| with_path_context("read", path, error))?;
-        database.password(text.lines().next().unwrap_or_default());
+        servers.iter_mut().for_each(|server| _ = server.password(text.lines().next().unwrap_or_default()));
     }
     let mut roots = RootCertStore::empty();
     match &cluster.ca_file {
@@ -31,7 +36,30 @@ pub fn credentials(cluster: &Cluster) -> io::Result<(tokio_postgres::Config, Mak
     )]
     let tls = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
     let tls = tls.with_safe_default_protocol_versions().map_err(io::Error::other)?;
-    Ok((database, MakeRustlsConnect::new(tls.with_root_certificates(roots).with_no_client_auth())))
+    Ok((servers, MakeRustlsConnect::new(tls.with_root_certificates(roots).with_no_client_auth())))
+}
+
+fn one_server(all: &Config, index: usize, lease: Duration) -> Config {
+    let mut server = Config::new();
+    match &all.get_hosts()[index] {
+        Host::Tcp(name) => server.host(name),
+        Host::Unix(folder) => server.host_path(folder),
+    };
+    all.get_hostaddrs().get(index).map(|address| server.hostaddr(*address));
+    all.get_ports().get(index).or(all.get_ports().first()).map(|port| server.port(*port));
+    all.get_user().map(|user| server.user(user));
+    all.get_dbname().map(|name| server.dbname(name));
+    all.get_options().map(|options| server.options(options));
+    server
+        .ssl_mode(all.get_ssl_mode())
+        .channel_binding(all.get_channel_binding())
+        .application_name("intaked")
+        .target_session_attrs(TargetSessionAttrs::ReadWrite)
+        // A name with several addresses has time left for the second.
+        .connect_timeout(lease / 2)
+        .tcp_user_timeout(lease)
+        .keepalives_idle(Duration::from_secs(10));
+    server
 }
 
 fn add_certificates(roots: &mut RootCertStore, path: &Path) -> io::Result<()> {

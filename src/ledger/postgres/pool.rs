@@ -42,7 +42,7 @@ impl Pool {
 
     /// Logs in, and changes nothing.
     pub fn verify(&self) -> Result<()> {
-        schema::verify(&Connection::open(&self.cluster, self.timeout.min(self.cluster.lease))?).map(drop)
+        schema::verify(&Connection::open(&self.cluster, self.timeout)?).map(drop)
     }
 
     pub fn with_connection<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
@@ -51,14 +51,10 @@ impl Pool {
             self.slots.lock().in_use -= 1;
             self.has_free_slot.notify_one();
         });
-        let connection = match idle {
-            Some((connection, used_at))
-                if used_at.elapsed() < MAX_UNTRIED_IDLE || connection.run_script("").is_ok() =>
-            {
-                connection
-            }
-            _ => self.connect()?,
-        };
+        let alive = idle.and_then(|(mut connection, used_at)| {
+            (used_at.elapsed() < MAX_UNTRIED_IDLE || connection.answers(&self.cluster)).then_some(connection)
+        });
+        let connection = alive.map_or_else(|| self.connect(), Ok)?;
         let result = work(&connection);
         let mut slots = self.slots.lock();
         if connection.is_broken() {

@@ -10,8 +10,9 @@ fn a_password_in_the_config_is_refused_and_never_shown() {
     for (keys, advice) in [
         ("ledger = 'postgresql://intaked:hunter2@db/intaked'", "ledger_password_file"),
         ("ledger = 'postgresql://db/intaked?password=hunter2'", "ledger_password_file"),
-        ("ledger = 'postgresql://db/intaked?password=x&hunter2=y'", "postgresql://USER@HOST/DATABASE"),
-        ("ledger = 'host=db password=hunter2'", "postgresql://USER@HOST/DATABASE"),
+        ("ledger = 'postgresql://db/intaked?password=x&hunter2=y'", "ledger_password_file"),
+        ("ledger = 'postgresql://db/intaked&password=hunter2'", "ledger_password_file"),
+        ("ledger = 'host=db pwd=hunter2'", "postgresql://USER@HOST/DATABASE"),
         ("ledger = \"postgresql://intaked:hunter2@db/intaked", "line 2"),
         ("ledger_password = 'hunter2'", "ledger_password_file"),
         ("database = 'postgresql://intaked:hunter2@db/intaked'", "unknown key"),
@@ -89,6 +90,15 @@ fn while_the_database_is_away_nothing_is_filed_and_one_event_says_why() {
         .collect();
     assert_eq!(alarms, ["ledger.unavailable"; 3]);
     assert!(!site.read("log").contains(DATABASE_PASSWORD));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_server_that_never_answers_does_not_keep_the_next_from_being_tried() {
+    let (database, frozen) = (Postgres::start("127.0.0.1"), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let site = Site::on_ledger(&database.keys("2s").replace('@', &format!("@{},", frozen.local_addr().unwrap())), "");
+    site.deliver("a.csv", good_csv(1));
+    assert_eq!((site.once(), history(&site).len()), (0, 1));
 }
 
 #[test]

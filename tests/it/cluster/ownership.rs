@@ -40,6 +40,15 @@ fn inbounds_spread_and_those_with_one_destination_stay_together() {
 }
 
 #[test]
+fn one_destination_under_two_paths_is_refused() {
+    let site = Site::on_ledger("ledger = 'postgresql:///intaked?host=/nowhere'\n", "");
+    fs::create_dir_all(site.path("a/accepted")).unwrap();
+    std::os::unix::fs::symlink("a", site.path("link")).unwrap();
+    site.configure(&[inbound(&site.path(""), "a", "a"), inbound(&site.path(""), "b", "link")].join("[[inbound]]\n"));
+    assert_says(site.run(&["check"]).err, "write the same path");
+}
+
+#[test]
 #[ignore = "needs PostgreSQL"]
 fn a_clean_stop_hands_over_without_waiting_for_the_lease() {
     let database = Postgres::start("127.0.0.1");
@@ -133,12 +142,17 @@ fn a_host_without_the_share_does_not_serve_the_folder_underneath() {
     let mounted = mount();
     assert_eq!(host.once(), 0);
     drop(mounted);
+    // The file server itself serves the folders for a while.
+    fs::rename(host.path("server"), host.path("share")).unwrap();
+    assert_eq!(host.once(), 0);
+    fs::rename(host.path("share"), host.path("server")).unwrap();
+    fs::create_dir(host.path("share")).unwrap();
     let daemon = host.start();
     assert_says(host.await_events("inbound.unavailable", 1), "mount the share");
     wait_until("status to fail", || host.run(&["status"]).code == 1);
     assert_eq!(host.list("share"), [""; 0]);
     let _mounted = mount();
-    host.await_events("inbound.acquired", 2);
+    host.await_events("inbound.acquired", 3);
     daemon.stop();
 }
 
@@ -166,10 +180,56 @@ fn a_host_with_its_own_ledger_and_those_with_a_shared_one_exclude_each_other() {
     let (database, single) = (Postgres::start("127.0.0.1"), Site::on_ledger("", ""));
     let [shared, _] = two_hosts(&database, "1s", "");
     single.configure(&inbound(&shared.path("share"), "a", "a"));
+    assert_eq!(shared.once(), 0);
+    fs::remove_dir(shared.path("share/a/quarantine/.intaked-work-a/1")).unwrap();
     let (alone, _daemon) = (single.start(), shared.start());
     assert_says(shared.await_events("inbound.unavailable", 1), "another intaked is watching it");
     alone.stop();
-    shared.await_events("inbound.acquired", 1);
+    shared.await_events("inbound.acquired", 2);
     assert_eq!(single.once(), 2);
     assert_says(single.read("log"), "hosts with a shared ledger serve it");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_renamed_inbound_is_not_served_beside_its_old_self() {
+    let database = Postgres::start("127.0.0.1");
+    let hosts = two_hosts(&database, "2s", "series = [{ number = { name = 's(.)' } }]");
+    let first = hosts[0].start();
+    hosts[0].await_events("inbound.acquired", 1);
+    let second = hosts[1].start();
+    send(&hosts, "s1.csv", good_csv(1));
+    hosts[0].await_events("delivery.accepted", 1);
+    send(&hosts, "s3.csv", good_csv(3));
+    hosts[1].await_status("waits for number 2");
+    let rename =
+        |host: &Site| host.write("intaked.toml", host.read("intaked.toml").replace("name = 'a'", "name = 'new'"));
+    rename(&hosts[1]);
+    second.signal(Signal::HUP);
+    assert_says(hosts[1].await_events("daemon.reload_failed", 1), "unfinished");
+
+    send(&hosts, "s2.csv", good_csv(2));
+    hosts[0].await_events("delivery.accepted", 3);
+    wait_until("a reload that is taken", || {
+        second.signal(Signal::HUP);
+        !hosts[1].events("daemon.reloaded").is_empty()
+    });
+    assert_says(hosts[1].await_events("inbound.unavailable", 1), "uses one of its folders for the inbound a");
+    hosts[0].await_status("configs or profiles differ");
+    first.stop();
+    assert_eq!(hosts[1].await_events("inbound.acquired", 1)["inbound"], "new");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_destination_that_vanishes_is_not_made_again_and_a_new_one_is_used() {
+    let database = Postgres::start("127.0.0.1");
+    let site = Site::on_ledger(&database.keys("2s"), "");
+    let _daemon = site.start();
+    site.pass_one("first.csv");
+    fs::rename(site.path("accepted"), site.path("rotated")).unwrap();
+    assert_says(site.await_events("inbound.unavailable", 1), "accepted");
+    fs::create_dir(site.path("accepted")).unwrap();
+    site.pass_one("second.csv");
+    assert_eq!(site.list("accepted"), ["second.csv", "second.csv.report.json"]);
 }

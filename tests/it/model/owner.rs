@@ -1,4 +1,4 @@
-//! What one owner does, in the order of `handover`'s `takeover.rs`, `recover.rs`, `claim.rs` and `steps.rs`.
+//! What one owner does, in the order of `handover`'s `takeover.rs`, `fence.rs`, `recover.rs`, `claim.rs` and `steps.rs`.
 
 use super::world::{Item, Kind, Name, World};
 
@@ -305,14 +305,12 @@ impl Step {
                 world.is_recorded = true;
                 Discard(Item::Marker)
             }
-            Discard(item) => {
-                world.remove(me, item);
-                match item {
-                    Item::Marker => Discard(Item::File),
-                    Item::File => Discard(Item::Ticket),
-                    _ => DiscardPlans,
-                }
-            }
+            Discard(item) => match (item, world.remove(me, item)) {
+                (Item::Marker, _) => Discard(Item::File),
+                (Item::File, _) => Discard(Item::Ticket),
+                (_, true) => DiscardPlans,
+                (_, false) => Scan,
+            },
             DiscardPlans => {
                 let debris = world.list(me, Kind::Work).find(|item| matches!(item, Item::Plan(..) | Item::Marker));
                 if debris.is_some_and(|item| world.remove(me, item)) { self } else { Scan }
