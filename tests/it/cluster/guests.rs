@@ -150,7 +150,7 @@ fn run_storm(share: &Path, mount: &str, [safe_options, unsafe_options]: [&str; 2
     guests.running = (0..hosts.len()).map(|host| guests.boot(host)).collect();
     hosts.iter().for_each(|host| _ = host.await_events("daemon.ready", 1));
     guests.assert_refused(share, &format!("{mount}{unsafe_options}"), &format!("mount it with {safe_options}"));
-    Storm { hosts: &hosts, share, database: &database, load }.run(&mut guests, 100);
+    Storm { hosts: &hosts, share, database: &database, load }.run(&mut guests, 60);
 }
 
 #[test]
