@@ -147,6 +147,8 @@ impl Entry {
             match line {
                 TicketLine::Checking => crashes += 1,
                 TicketLine::Checked => crashes = 0,
+                // Each crash leads to a takeover, so one more attempt at each would bring down host after host.
+                TicketLine::CrashLoop if self.epoch.is_some() => crashes = MAX_CRASHES,
                 TicketLine::CrashLoop => crashes = MAX_CRASHES - 1,
                 TicketLine::Claim(ticket) => self.ticket = ticket,
                 TicketLine::Syncing(sha256) => self.sync_attempt = Some(SyncAttempt { sha256 }),

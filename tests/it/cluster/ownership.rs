@@ -233,3 +233,27 @@ fn a_destination_that_vanishes_is_not_made_again_and_a_new_one_is_used() {
     site.pass_one("second.csv");
     assert_eq!(site.list("accepted"), ["second.csv", "second.csv.report.json"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_file_that_has_crashed_three_owners_is_not_tried_at_each_takeover() {
+    let database = Postgres::start("127.0.0.1");
+    let site = Site::on_ledger(&database.keys("2s"), "series = [{ number = { name = 's(.)' } }]");
+    for (name, code) in [("s1.csv", 0), ("s3.csv", 2)] {
+        site.deliver(name, good_csv(name));
+        assert_eq!(site.once(), code);
+    }
+    let ticket = files_under(&site.path("quarantine"))
+        .into_iter()
+        .find(|path| path.extension() == Some("ticket".as_ref()))
+        .unwrap();
+    site.write(&ticket, site.read(&ticket) + &"\"checking\"\n".repeat(3));
+    assert_eq!([site.once(), site.once()], [2, 2]);
+    assert_eq!(site.events("delivery.deferred").len(), 2);
+
+    let daemon = site.start();
+    assert_says(site.await_events("delivery.deferred", 3), "three times");
+    daemon.signal(Signal::HUP);
+    site.deliver("s2.csv", good_csv(2));
+    site.await_events("delivery.accepted", 3);
+}
