@@ -81,7 +81,7 @@ fn a_tried_file_gets_its_receipt_and_is_not_kept() {
     let viewer = Client::log_in(port, "viewer");
     assert_says(viewer.upload("acme", "a.csv", good_csv(1)).text, "a.csv has no problems.");
     assert_says(viewer.upload("acme", "a.csv", bad_csv("KEPT")).text, "<mark>three</mark>");
-    let bomb = gzip(good_csv(1).repeat(20_000)).repeat(130);
+    let bomb = gzip(good_csv("1".repeat(2000)).repeat(500)).repeat(130);
     assert_says(viewer.upload("acme", "a.csv.gz", bomb).text, "would refuse");
     assert_eq!(viewer.upload("acme", "a.csv", vec![b'a'; (100 << 20) + (20 << 10)]).status, 413);
     assert_eq!(site.run(&["history", "--json"]).json(), json!([]));
