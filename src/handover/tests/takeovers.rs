@@ -54,6 +54,7 @@ struct Rig {
     ledger: Arc<Ledger>,
     heartbeat: Heartbeat,
     random: fastrand::Rng,
+    _password_file: tempfile::NamedTempFile,
 }
 
 impl Rig {
@@ -61,15 +62,18 @@ impl Rig {
         let variable = |name| std::env::var(name).expect("run this test under pg_virtualenv");
         let mut database = tokio_postgres::Config::new();
         database.host("localhost").port(variable("PGPORT").parse().unwrap()).dbname("postgres");
-        database
-            .user(variable("PGUSER"))
-            .password(variable("PGPASSWORD"))
-            .ssl_mode(tokio_postgres::config::SslMode::Disable);
-        let cluster =
-            Cluster { database, password_file: None, ca_file: None, lease: std::time::Duration::from_mins(1) };
+        database.user(variable("PGUSER")).ssl_mode(tokio_postgres::config::SslMode::Disable);
+        let password_file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&password_file, variable("PGPASSWORD")).unwrap();
+        let cluster = Cluster {
+            database,
+            password_file: Some(password_file.path().to_owned()),
+            ca_file: None,
+            lease: std::time::Duration::from_mins(1),
+        };
         let heartbeat = Heartbeat::new(&cluster, "rig".into(), "rig".into());
         let ledger = Arc::new(Ledger::open(&Config { cluster: Some(cluster), ..Config::for_test("") }).unwrap());
-        Self { ledger, heartbeat, random: fastrand::Rng::with_seed(1) }
+        Self { ledger, heartbeat, random: fastrand::Rng::with_seed(1), _password_file: password_file }
     }
 
     /// The first owner takes `first_steps` before the second starts. `act` is called before every step. Returns
