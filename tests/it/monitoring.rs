@@ -79,7 +79,8 @@ fn prometheus_scrapes_the_daemon_and_promtool_approves() {
     let (rules, metrics) = (fs::read_to_string(rules).unwrap(), site.read("metrics.txt"));
     rules
         .split(|c: char| !c.is_alphanumeric() && c != '_')
-        .filter(|word| word.starts_with("intaked_"))
+        // Only several hosts have that one, and `cluster::database` looks for it.
+        .filter(|word| word.starts_with("intaked_") && *word != "intaked_ledger_up")
         .for_each(|name| assert_says(&metrics, &format!("\n{name}")));
 }
 
