@@ -187,6 +187,13 @@ fn what_is_no_sound_workbook_is_named() {
 }
 
 #[test]
+fn a_value_under_a_merged_range_is_read_from_an_ods_file_too() {
+    let cover = |xml: String| xml.replace("table:table-cell", "table:covered-table-cell");
+    let covered = convert(&prices(), edited("prices.libreoffice.ods", "content.xml", cover));
+    assert_eq!(covered.has(&[]).rows(), convert(&prices(), workbook("prices.csv")).rows());
+}
+
+#[test]
 fn a_small_workbook_cannot_ask_for_much() {
     let sheet = |edit: fn(String) -> String| edited("prices.xlsxwriter.xlsx", "xl/worksheets/sheet1.xml", edit);
     let far = sheet(|xml| xml.replace("<c r=\"I5\"", "<c r=\"I99999999\""));

@@ -115,11 +115,11 @@ impl Ods {
         let (depth, mut column, mut cells) = (xml.depth, 0_u32, Vec::new());
         while xml.depth >= depth {
             let Node::Open(tag) = xml.next()? else { continue };
-            // What a merged cell covers is not seen.
-            let (is_covered, tag) = (tag.name() != "table-cell", CellTag::of(&tag)?);
+            // A cell that a merged range covers is read like any other, as in the other formats.
+            let tag = CellTag::of(&tag)?;
             let shown = shown_text(xml)?;
             let end = column.saturating_add(tag.repeats);
-            if !is_covered && let Some(value) = self.value(&tag, shown.as_deref())? {
+            if let Some(value) = self.value(&tag, shown.as_deref())? {
                 self.make_room(cells.len() + tag.repeats as usize)?;
                 cells.extend((column..end).map(|column| (column, value.clone())));
             }
