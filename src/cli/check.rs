@@ -11,7 +11,7 @@ use super::operator;
 use super::terminal::{Exit, print};
 use crate::config::Config;
 use crate::handover;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Owners};
 use intaked_engine::Problems;
 use intaked_engine::report::counted;
 use intaked_engine::report::escape::shown_path;
@@ -22,8 +22,9 @@ pub(super) fn run(path: &Path) -> Result<Exit> {
     // Under sudo, what counts is what the service can read and write.
     operator::become_service_user(&config)?;
     let mut problems = Config::load(path).and_then(|config| try_steps(&config)).err().unwrap_or_default();
-    problems.add(handover::inspect(&config));
-    if let Err(error) = Ledger::open_or_empty(&config).and_then(|ledger| ledger.verify()) {
+    let owners = Ledger::open_or_empty(&config).and_then(|ledger| ledger.verify().and_then(|()| ledger.owners()));
+    problems.add(handover::inspect(&config, owners.as_ref().unwrap_or(&Owners::new())));
+    if let Err(error) = owners {
         problems.add(Problems::of_file(if config.cluster.is_some() { path } else { &config.state_dir }, error));
     }
     problems.or(())?;

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use intaked_engine::report::counted;
 use intaked_engine::report::escape::{quoted, shown_path};
 
 use super::operator;
 use super::terminal::{Exit, print};
 use crate::monitor::unfiled;
-use crate::spool::InboundFolder;
 
 #[derive(clap::Subcommand)]
 pub enum LedgerCommand {
@@ -29,12 +29,11 @@ impl LedgerCommand {
         ensure!(ledger.is_shared(), "{} has no ledger key, which names the database", shown_path(&config.path));
         std::fs::File::open(&file).with_context(|| format!("cannot read {}", shown_path(&file)))?;
         for inbound in &config.inbounds {
-            let is_locked = InboundFolder::open(&inbound.paths.inbound).and_then(|folder| folder.is_locked());
-            let is_watched = is_locked.unwrap_or(false) || unfiled::is_watched(inbound, &ledger)?;
+            // A daemon that still has the old config holds the lock, and one with the new config a lease.
+            let is_watched = unfiled::is_locked(inbound).unwrap_or(false) || unfiled::is_watched(inbound, &ledger)?;
             ensure!(!is_watched, "a daemon is watching the inbound {}; stop it first", quoted(&inbound.name));
         }
-        let count = ledger.import(&file)?;
-        print(format_args!("imported a ledger with {count} {}\n", if count == 1 { "delivery" } else { "deliveries" }))?;
+        print(format_args!("imported a ledger with {}\n", counted(ledger.import(&file)?, "delivery")))?;
         Ok(Exit::Good)
     }
 }

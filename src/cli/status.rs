@@ -30,11 +30,12 @@ impl StatusCommand {
     pub(super) fn run(self, config: &Path) -> Result<Exit> {
         let (config, ledger) = operator::open_ledger(config)?;
         let now = Timestamp::now();
-        let inbounds = config
-            .inbounds
-            .iter()
-            .map(|inbound| status::of_inbound(inbound, &ledger, unfiled::list(inbound, &ledger, now), now))
-            .collect::<Result<Vec<_>, _>>()?;
+        let mut inbounds = Vec::new();
+        for inbound in &config.inbounds {
+            let service = ledger.service(&inbound.name)?;
+            let listing = unfiled::list(inbound, &ledger, service.as_ref().map(|service| service.host.is_some()), now);
+            inbounds.push(status::of_inbound(inbound, &ledger, service, listing, now)?);
+        }
         let exit = if inbounds.iter().any(InboundStatus::has_fault) { Exit::Refused } else { Exit::Good };
         if self.json {
             print_json(&serde_json::json!({ "inbounds": inbounds }))?;

@@ -8,8 +8,8 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use toml::Spanned;
 
-use super::load_cluster::{settings_hash, without_passwords};
-use super::loader::{Loader, normalized, resolved};
+use super::load_cluster::settings_hash;
+use super::loader::{Loader, normalized, problem_at, resolved};
 use super::names::{Glob, NameRules, Template};
 use super::series::{NamePattern, Series, parse_percent};
 use super::spec::{ConfigSpec, DurationSpec, ExpectSpec, InboundSpec, SeriesSpec, WebSpec};
@@ -39,17 +39,18 @@ impl Config {
             )
         };
         let text = decode(&std::fs::read(path).map_err(unreadable)?).map_err(|why| Problems::of_file(path, why))?;
-        let quotable_text = without_passwords(&text);
         let syntax = |error: toml::de::Error| {
-            Problems::at(path, &quotable_text, error.span().map_or(0, |span| span.start), error.message())
+            problem_at(path, &text, error.span().map_or(0, |span| span.start), error.message())
         };
         let spec: ConfigSpec = toml::from_str(&text).map_err(syntax)?;
-        let tables: toml::Table = toml::from_str(&text).map_err(syntax)?;
-        let tables = tables.get("inbound").and_then(toml::Value::as_array).into_iter().flatten();
+        // Only several hosts compare their settings.
+        let document =
+            spec.ledger.as_ref().map(|_| toml::from_str::<toml::Table>(&text)).transpose().map_err(syntax)?;
+        let table_of = |index: usize| document.as_ref()?.get("inbound")?.get(index);
         let folder = resolved(&std::path::absolute(path).map_err(unreadable)?.with_file_name(""));
         let mut loader = Loader {
             path,
-            text: &quotable_text,
+            text: &text,
             folder,
             with_profiles,
             profiles: HashMap::new(),
@@ -65,8 +66,8 @@ impl Config {
             inbounds: spec
                 .inbound
                 .iter()
-                .zip(tables)
-                .map(|(inbound, table)| Arc::new(loader.inbound(inbound, table)))
+                .enumerate()
+                .map(|(index, inbound)| Arc::new(loader.inbound(inbound, table_of(index))))
                 .collect(),
         };
         if with_profiles {
@@ -96,7 +97,7 @@ impl Loader<'_> {
         self.profiles.entry(key).or_insert_with_key(load).clone()
     }
 
-    fn inbound(&mut self, spec: &InboundSpec, table: &toml::Value) -> Inbound {
+    fn inbound(&mut self, spec: &InboundSpec, table: Option<&toml::Value>) -> Inbound {
         let name = spec.name.get_ref();
         let is_valid_name =
             (1..=64).contains(&name.len()) && !name.contains(|c: char| c.is_control() || "/\\\"".contains(c));
@@ -143,7 +144,9 @@ impl Loader<'_> {
                 receipts: spec.receipts.as_ref().map(|path| self.path(path)),
                 work: spec.work.as_ref().map(|path| self.path(path)),
             },
-            settings_hash: settings_hash(table, routes.iter().map(|route| route.profile.files_sha256())),
+            settings_hash: table
+                .map(|table| settings_hash(table, routes.iter().map(|route| route.profile.files_sha256())))
+                .unwrap_or_default(),
             series: self.all_series(spec, &routes),
             routes,
             expectations: spec.expect.iter().filter_map(|expect| self.expectation(expect)).collect(),

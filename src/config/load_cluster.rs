@@ -1,11 +1,9 @@
 //! Checks the keys for several hosts, without ever quoting a password.
 
-use std::borrow::Cow;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use intaked_engine::report::hex;
-use regex::{Captures, Regex};
 use sha2::{Digest, Sha256};
 use tokio_postgres::config::{Host, SslMode};
 
@@ -65,19 +63,6 @@ fn is_local(host: &Host) -> bool {
         Host::Tcp(name) => name == "localhost" || name.parse().as_ref().is_ok_and(IpAddr::is_loopback),
         Host::Unix(_) => true,
     }
-}
-
-/// The config's text as problems quote it: with stars for each value in which somebody may have written a
-/// password. Every other byte keeps its offset.
-pub fn without_passwords(text: &str) -> Cow<'_, str> {
-    let secret = Regex::new(
-        r#"(?im)^([ \t]*["']?(?:ledger|\w*pass(?:word|phrase))["']?[ \t]*=)([^\r\n]*)|(postgres(?:ql)?://)(\S*)"#,
-    );
-    secret.expect("it is valid").replace_all(text, |found: &Captures<'_>| {
-        let (_, [start, value]) = found.extract();
-        let stars = |(at, _)| if at == 0 && value.starts_with(' ') { ' ' } else { '*' };
-        start.chars().chain(value.bytes().enumerate().map(stars)).collect::<String>()
-    })
 }
 
 /// A hash of an inbound's table and of its profiles' hashes. Comments, spaces and the order of keys don't count.

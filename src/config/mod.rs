@@ -7,6 +7,7 @@ mod load;
 mod load_cluster;
 mod loader;
 pub mod names;
+mod paths;
 mod series;
 mod spec;
 mod steps;
@@ -24,6 +25,7 @@ use serde::Deserialize;
 pub use self::cluster::Cluster;
 pub use self::expect::Expectation;
 use self::names::{Glob, NameRules};
+pub use self::paths::{Destination, Paths};
 pub use self::series::Series;
 pub use self::timeout::with_timeout;
 pub use self::web::{Address, Web};
@@ -99,17 +101,6 @@ pub enum Truncated {
     Accept,
 }
 
-/// Where an inbound keeps things. All paths are absolute.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Paths {
-    pub inbound: PathBuf,
-    pub accepted: PathBuf,
-    pub quarantine: PathBuf,
-    pub originals: Option<PathBuf>,
-    pub receipts: Option<PathBuf>,
-    pub work: Option<PathBuf>,
-}
-
 #[derive(Clone, Debug)]
 pub struct Inbound {
     pub name: String,
@@ -156,26 +147,6 @@ pub struct Hooks {
 impl Config {
     pub fn inbound(&self, name: &str) -> Option<&Arc<Inbound>> {
         self.inbounds.iter().find(|inbound| inbound.name == name)
-    }
-}
-
-impl Paths {
-    pub fn all(&self) -> impl Iterator<Item = &std::path::Path> {
-        std::iter::once(&*self.inbound).chain(self.destinations()).chain(self.work.as_deref())
-    }
-
-    /// The folders that deliveries are published in.
-    pub fn destinations(&self) -> impl Iterator<Item = &std::path::Path> {
-        [&self.accepted, &self.quarantine]
-            .into_iter()
-            .chain(&self.originals)
-            .chain(&self.receipts)
-            .map(PathBuf::as_path)
-    }
-
-    /// The folder that holds a delivery with this outcome, and its report.
-    pub fn for_outcome(&self, outcome: Outcome) -> &std::path::Path {
-        if outcome == Outcome::Quarantined { &self.quarantine } else { &self.accepted }
     }
 }
 

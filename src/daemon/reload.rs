@@ -73,10 +73,8 @@ impl Daemon {
     async fn find_removed_with_entries(&self, config: &Config) -> Option<Arc<Inbound>> {
         self.member.as_ref()?;
         let removed: Vec<_> = self.config.inbounds.iter().filter(|old| is_removed(old, config)).cloned().collect();
-        let has_entries = |inbound: &Arc<Inbound>| {
-            let inbound = Arc::clone(inbound);
-            with_timeout(move || Entry::unfinished(&inbound)).flatten().is_ok_and(|entries| !entries.is_empty())
-        };
+        let has_entries =
+            |inbound: &_| Entry::unfinished_with_timeout(inbound).is_ok_and(|entries| !entries.is_empty());
         run_blocking(move || removed.into_iter().find(has_entries)).await
     }
 
@@ -84,16 +82,9 @@ impl Daemon {
     async fn replace_runners(&mut self, config: &Config) -> Result<(), String> {
         let (kept, new): (Vec<_>, Vec<_>) =
             config.inbounds.iter().cloned().partition(|new| self.runners.iter().any(|old| new.is_same(&old.inbound)));
-        let stopping: Vec<_> = self
-            .runners
-            .extract_if(.., |handle| is_removed(&handle.inbound, config))
-            .map(|handle| (Arc::clone(&handle.inbound), handle.stop()))
-            .collect();
-        let mut removed = Vec::new();
-        for (inbound, task) in stopping {
-            let _ = task.await;
-            removed.push(inbound);
-        }
+        let stopping: Vec<_> = self.runners.extract_if(.., |handle| is_removed(&handle.inbound, config)).collect();
+        let removed: Vec<_> = stopping.iter().map(|handle| Arc::clone(&handle.inbound)).collect();
+        RunnerHandle::stop_all(stopping).await;
 
         let shared = self.shared.clone();
         let opened = run_blocking(move || {

@@ -117,15 +117,11 @@ impl Daemon {
             () = signals.stop.notified() => Ok(RunSummary { has_unfiled: true, has_refused: false }),
         };
         self.member.iter().for_each(Member::stop);
-        let stopping: Vec<_> = self.runners.into_iter().map(RunnerHandle::stop).collect();
+        let all_stopped = RunnerHandle::stop_all(self.runners);
         if is_serving {
             systemd::stopping();
         }
-        let all_stopped = async {
-            for task in stopping {
-                let _ = task.await;
-            }
-        };
+
         let _ = tokio::time::timeout(SHUTDOWN_GRACE, all_stopped).await;
         if let Some(member) = self.member {
             let _ = tokio::time::timeout(CLUSTER_WAIT, member.leave()).await;

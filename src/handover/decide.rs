@@ -1,7 +1,6 @@
 //! Decides whether a delivery is a duplicate, and finds free names for its parts. The delivery's hash and
 //! names are reserved in memory from here until the delivery is in the ledger.
 
-use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 
 use intaked_engine::report::{DeliveryId, Outcome, Report, escape};
@@ -11,9 +10,9 @@ use super::entry::Entry;
 use super::names::{PartNames, delivery_of_receipt, delivery_of_report};
 use super::reservation::{InFlightDelivery, Reservation};
 use super::task::Handover;
-use super::ticket::{Destination, PartKind, Plan, Ticket};
-use crate::config::Duplicates;
-use crate::spool::{Dir, FileKind};
+use super::ticket::{PartKind, Plan, Ticket};
+use crate::config::{Destination, Duplicates};
+use crate::spool::FileKind;
 
 /// An earlier delivery with the same bytes.
 #[derive(Clone, Copy)]
@@ -150,26 +149,13 @@ impl Handover<'_> {
         };
         let Some(earlier) = earlier else { return Ok(false) };
         for (kind, folder, name) in leftovers {
-            match self.move_aside(parts[0].1, &folder, &name, &naming.clone().flat().with_id(earlier).path(kind)) {
+            let new_name = naming.clone().flat().with_id(earlier).path(kind);
+            match self.folders.rename_published(parts[0].1, &folder, &name, &new_name) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
                 _ => {}
             }
         }
         Ok(true)
-    }
-
-    /// Renames a file within `folder`. On several hosts it goes by way of the staging folder, or a deposed owner
-    /// could rename a newer file of that name.
-    fn move_aside(&mut self, destination: Destination, folder: &Dir, name: &OsStr, new_name: &OsStr) -> io::Result<()> {
-        if self.filer.epoch.is_none() {
-            return folder.rename(name, folder, new_name);
-        } else if folder.stat(new_name)?.is_some() {
-            return Err(ErrorKind::AlreadyExists.into());
-        }
-        let staging = self.folders.staging(destination)?;
-        let moved_in = folder.rename(name, &staging, new_name);
-        // A share can report a failure for a rename that it has made.
-        staging.rename(new_name, folder, new_name).or_else(|error| moved_in.and(Err(error)))
     }
 }

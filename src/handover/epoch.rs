@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::reservation::ReservedNames;
-use super::ticket::Destination;
+use crate::config::Destination;
 use crate::spool::FolderId;
 
 /// The folder in each destination that holds the epochs' staging folders.

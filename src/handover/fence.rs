@@ -13,8 +13,8 @@ use intaked_engine::report::escape::shown_path;
 use super::entry::Entry;
 use super::epoch::{STAGING_ROOT, epoch_of, staging_prefix};
 use super::folders::{Folders, Origin, WORK_MODE, require_private, work_folders};
-use super::ticket::{Destination, Staged};
-use crate::config::Inbound;
+use super::ticket::Staged;
+use crate::config::{Destination, Inbound};
 use crate::ledger::Ledger;
 use crate::spool::{Dir, PendingSyncs};
 

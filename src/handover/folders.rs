@@ -1,15 +1,15 @@
 //! An inbound's folders. Each task opens them again, so that a replaced folder is noticed.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::epoch::{Epoch, STAGING_ROOT, epoch_of, staging_prefix};
-use super::ticket::{Destination, Part, Ticket};
-use crate::config::{Inbound, Paths};
+use super::ticket::{Part, Ticket};
+use crate::config::{Destination, Inbound, Paths};
 use crate::spool::{Dir, FolderId, InboundFolder, PendingSyncs, Stat};
 use intaked_engine::report::escape::shown_path;
 
@@ -166,6 +166,44 @@ impl<'a> Folders<'a> {
         let folder = root.child(format!("{}{}", staging_prefix(&self.inbound.name), epoch.number).as_ref())?;
         self.staging.insert(destination, Arc::clone(&folder));
         Ok(folder)
+    }
+
+    /// Renames a published file within `folder`. On several hosts it goes by way of the staging folder, or a
+    /// deposed owner could rename a newer file of that name.
+    pub fn rename_published(
+        &mut self,
+        destination: Destination,
+        folder: &Dir,
+        name: &OsStr,
+        new_name: &OsStr,
+    ) -> io::Result<()> {
+        if self.epoch.is_none() {
+            return folder.rename(name, folder, new_name);
+        } else if folder.stat(new_name)?.is_some() {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        let staging = self.staging(destination)?;
+        let moved_in = folder.rename(name, &staging, new_name);
+        // A share can report a failure for a rename that it has made.
+        staging.rename(new_name, folder, new_name).or_else(|error| moved_in.and(Err(error)))
+    }
+
+    /// Removes a published file. On several hosts it is first moved to the staging folder, as `staged`, for the
+    /// same reason.
+    pub fn remove_published(
+        &mut self,
+        destination: Destination,
+        folder: &Dir,
+        name: &OsStr,
+        staged: &str,
+    ) -> io::Result<()> {
+        if self.epoch.is_none() {
+            return folder.remove(name);
+        }
+        let staging = self.staging(destination)?;
+        staging.remove(staged)?;
+        folder.rename(name, &staging, staged)?;
+        staging.remove(staged)
     }
 
     fn shared_identities(&self, destination: Destination) -> &[FolderId] {

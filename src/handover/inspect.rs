@@ -14,10 +14,11 @@ use super::folders::{
 };
 use super::mounts::check_mounts;
 use crate::config::{Config, Inbound, PACKAGE_ROOT, with_timeout};
+use crate::ledger::Owners;
 use crate::spool::{Dir, PendingSyncs};
 
 /// Lists what keeps the current user from using the inbounds' folders and `state_dir`. It leaves nothing changed.
-pub fn inspect(Config { inbounds, state_dir, cluster, .. }: &Config) -> Problems {
+pub fn inspect(Config { inbounds, state_dir, cluster, .. }: &Config, owners: &Owners) -> Problems {
     let mut problems = Problems::default();
     for path in inbounds.iter().flat_map(|inbound| configured_folders(&inbound.paths)).chain([&**state_dir]) {
         let nearest = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
@@ -40,7 +41,8 @@ pub fn inspect(Config { inbounds, state_dir, cluster, .. }: &Config) -> Problems
         for (entry, cause) in orphans(inbound, inbounds) {
             problems.add(Problems::of_file(entry.name().as_ref(), cause));
         }
-        if let Some(Err(error)) = cluster.as_ref().map(|_| check_mounts(inbound, &[])) {
+        let network_paths = owners.get(&inbound.name).map_or(&[][..], |owner| &owner.network_paths);
+        if let Some(Err(error)) = cluster.as_ref().map(|_| check_mounts(inbound, network_paths)) {
             problems.add(Problems::of_file(&inbound.paths.inbound, error));
         }
         let Ok(folder) = Dir::open(&inbound.paths.inbound) else { continue };
@@ -100,9 +102,13 @@ impl Entry {
         if inbound.series.is_empty() {
             return Ok(Vec::new());
         }
+        Ok(Self::unfinished_with_timeout(inbound)?.into_iter().filter(|entry| entry.waits_at.is_some()).collect())
+    }
+
+    /// Like [`Self::unfinished`], but fails rather than hang on a dead mount.
+    pub fn unfinished_with_timeout(inbound: &Arc<Inbound>) -> io::Result<Vec<Self>> {
         let inbound = Arc::clone(inbound);
-        let entries = with_timeout(move || Self::unfinished(&inbound))??;
-        Ok(entries.into_iter().filter(|entry| entry.waits_at.is_some()).collect())
+        with_timeout(move || Self::unfinished(&inbound))?
     }
 
     /// Reads the entries in the inbound's work folders. This changes nothing, so it needs no lock.

@@ -5,7 +5,8 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use super::ticket::{Destination, PartKind};
+use super::ticket::PartKind;
+use crate::config::Destination;
 use crate::config::names::{Template, split};
 use crate::receipt;
 use crate::spool::{Dir, FileKind};

@@ -7,8 +7,8 @@ use super::entry::Entry;
 use super::names::{PartNames, delivery_of_report, report_name};
 use super::state::{Decision, Durability, EntryState, OutOfOrder};
 use super::task::Handover;
-use super::ticket::{Destination, EntryFile, Part, PartKind, Plan, Staged, TicketLine};
-use crate::config::Inbound;
+use super::ticket::{EntryFile, Part, PartKind, Plan, Staged, TicketLine};
+use crate::config::{Destination, Inbound};
 use crate::ledger::{Ledger, NewDelivery};
 use crate::spool::{Dir, Stat};
 use crate::telemetry::{self, FiledDelivery, metrics};
@@ -50,15 +50,8 @@ impl Handover<'_> {
         if let Ok((folder, name)) = self.folders.get(destination)?.parent_of(&path)
             && delivery_of_report(&folder, name)?.is_some_and(|delivery| delivery.id == entry.id())
         {
-            if self.filer.epoch.is_none() {
-                return folder.remove(name);
-            }
-            // It goes by way of the staging folder, or a deposed owner could remove what the next has published.
-            let (staging, doomed) =
-                (self.folders.staging(destination)?, Staged::Numbered(Staged::REMOVED_REPORT).name(entry.id()));
-            staging.remove(&doomed)?;
-            folder.rename(name, &staging, &doomed)?;
-            staging.remove(&doomed)?;
+            let staged = Staged::Numbered(Staged::REMOVED_REPORT).name(entry.id());
+            self.folders.remove_published(destination, &folder, name, &staged)?;
         }
         Ok(())
     }

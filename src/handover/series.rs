@@ -10,7 +10,7 @@ use intaked_engine::report::{Finding, Reason, SeriesPlace, counted, escape};
 
 use super::entry::{Delay, Entry};
 use super::task::Handover;
-use super::ticket::TicketLine;
+use super::ticket::{SeriesRuling, TicketLine};
 use super::validate::CheckedFile;
 use crate::config::Series;
 use crate::ledger::SeriesPosition;
@@ -49,26 +49,20 @@ impl<'a> Handover<'a> {
         let position = self.filer.ledger.series_position(&self.filer.inbound.name, &place.glob);
         let position = position.map_err(io::Error::from)?;
         self.filer.series.set_next(&place.glob, position.map(|position| position.next));
-        let released_from = entry.ticket.released_from();
-        if released_from == Some(Reason::Volume) {
+        match entry.ticket.series_ruling() {
+            None => {
+                if let (Some(number), None) = (number, &complaint) {
+                    complaint = entry.judge_turn(number, position, &place)?;
+                }
+            }
+            Some(SeriesRuling::SkipGap) => {}
+            Some(SeriesRuling::GiveUp) => {
+                complaint = Some("it was ahead of its turn, and an operator has ended its wait".to_owned());
+            }
+            Some(SeriesRuling::AnyNumber) => complaint = None,
             // If another file has taken its number meanwhile, the series stays where it is.
-            place.number = number.filter(|number| position.is_none_or(|position| *number >= position.next));
-        } else if entry.ticket.is_given_up {
-            complaint = Some("it was ahead of its turn, and an operator has ended its wait".to_owned());
-        } else if released_from == Some(Reason::Series) {
-            complaint = None;
-        } else if let (Some(number), None, None) = (number, &complaint, &entry.ticket.gap_release) {
-            match position {
-                Some(SeriesPosition { resumes_at, .. }) if resumes_at == Some(number) => {}
-                Some(SeriesPosition { next, .. }) if number < next => {
-                    complaint = Some(format!("the series is past number {number}; the next that is due is {next}"));
-                }
-                Some(SeriesPosition { next, went_back_at, .. }) if number == next => {
-                    let is_stale = entry.waits_at.is_some() && went_back_at > Some(entry.ticket.received_at);
-                    complaint = is_stale.then(|| "it was waiting when its series started a new count".to_owned());
-                }
-                None if entry.may_start_series => {}
-                _ => return Err(entry.wait_for_turn(place)),
+            Some(SeriesRuling::AnyVolume) => {
+                place.number = number.filter(|number| position.is_none_or(|position| *number >= position.next));
             }
         }
         let records = checked.report.records.total;
@@ -89,6 +83,27 @@ impl<'a> Handover<'a> {
 }
 
 impl Entry {
+    /// What is wrong with `number` at this `position` of the series. Fails if it is ahead of its turn.
+    fn judge_turn(
+        &mut self,
+        number: u64,
+        position: Option<SeriesPosition>,
+        place: &SeriesPlace,
+    ) -> Result<Option<String>, Delay> {
+        match position {
+            Some(SeriesPosition { resumes_at, .. }) if resumes_at == Some(number) => Ok(None),
+            Some(SeriesPosition { next, .. }) if number < next => {
+                Ok(Some(format!("the series is past number {number}; the next that is due is {next}")))
+            }
+            Some(SeriesPosition { next, went_back_at, .. }) if number == next => {
+                let is_stale = self.waits_at.is_some() && went_back_at > Some(self.ticket.received_at);
+                Ok(is_stale.then(|| "it was waiting when its series started a new count".to_owned()))
+            }
+            None if self.may_start_series => Ok(None),
+            _ => Err(self.wait_for_turn(place.clone())),
+        }
+    }
+
     fn wait_for_turn(&mut self, place: SeriesPlace) -> Delay {
         // The line only informs `status` and `release`, so a full disk doesn't matter.
         if self.waits_at.as_ref() != Some(&place) && self.append_and_sync(&TicketLine::Waiting(place.clone())).is_ok() {

@@ -5,14 +5,11 @@
 //!
 //! [`escape::name`]: intaked_engine::report::escape::name
 
-use std::path::Path;
-
 use intaked_engine::OutputFormat;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use strum::VariantArray;
 
-use crate::config::Paths;
+use crate::config::Destination;
 use crate::ledger::LineEnd;
 use crate::spool::{FileStamp, FolderId};
 use intaked_engine::report::{DeliveryId, Excerpt, Reason, Release, Report, SeriesPlace};
@@ -95,6 +92,19 @@ pub struct Original {
     pub sha256: String,
 }
 
+/// What an operator has decided about a delivery's place in its series.
+#[derive(Clone, Copy, Debug)]
+pub enum SeriesRuling {
+    /// It was waiting for earlier numbers, and is released.
+    SkipGap,
+    /// It was waiting for earlier numbers, and goes to quarantine.
+    GiveUp,
+    /// It was quarantined as `series`, and is released.
+    AnyNumber,
+    /// It was quarantined as `volume`, and is released.
+    AnyVolume,
+}
+
 impl Ticket {
     pub fn is_release(&self) -> bool {
         self.retry.as_ref().is_some_and(|retry| retry.release.is_some())
@@ -105,9 +115,13 @@ impl Ticket {
         self.retry.is_some() || self.gap_release.is_some() || self.is_given_up
     }
 
-    /// For a release, why the file was quarantined.
-    pub fn released_from(&self) -> Option<Reason> {
-        self.retry.as_ref().filter(|retry| retry.release.is_some())?.reason
+    pub fn series_ruling(&self) -> Option<SeriesRuling> {
+        match self.retry.as_ref().filter(|_| self.is_release()).and_then(|retry| retry.reason) {
+            Some(Reason::Volume) => Some(SeriesRuling::AnyVolume),
+            _ if self.is_given_up => Some(SeriesRuling::GiveUp),
+            Some(Reason::Series) => Some(SeriesRuling::AnyNumber),
+            _ => self.gap_release.as_ref().map(|_| SeriesRuling::SkipGap),
+        }
     }
 
     /// For a retry of rejected rows: the partial delivery, and its original.
@@ -180,32 +194,6 @@ pub enum PartKind {
     Receipt,
     /// The receipt's `problems.csv`.
     Problems,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::VariantArray)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Destination {
-    Accepted,
-    Quarantine,
-    Originals,
-    Receipts,
-}
-
-impl Destination {
-    pub fn path(self, paths: &Paths) -> Option<&Path> {
-        match self {
-            Self::Accepted => Some(&paths.accepted),
-            Self::Quarantine => Some(&paths.quarantine),
-            Self::Originals => paths.originals.as_deref(),
-            Self::Receipts => paths.receipts.as_deref(),
-        }
-    }
-
-    /// Those that an inbound has.
-    pub fn all_of(paths: &Paths) -> impl Iterator<Item = Self> {
-        Self::VARIANTS.iter().copied().filter(|destination| destination.path(paths).is_some())
-    }
 }
 
 impl<T, P> TicketLine<T, P> {

@@ -9,8 +9,8 @@ use intaked_engine::{FirstValue, Job, Output, OutputFormat, RejectedRows, Verdic
 
 use super::entry::Entry;
 use super::task::Handover;
-use super::ticket::{Destination, PartKind, Staged};
-use crate::config::Route;
+use super::ticket::{PartKind, Staged};
+use crate::config::{Destination, Route};
 use crate::ledger::LineEnd;
 use crate::spool::{Stat, WriterStatus};
 use crate::steps::{Context, StepsResult};

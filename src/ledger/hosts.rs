@@ -1,7 +1,6 @@
 //! The hosts that share a ledger: their beats, and which inbounds each could serve.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use super::database::{Database, Statement};
 use super::error::Result;
@@ -63,11 +62,21 @@ pub struct Ownership {
     pub network_paths: Vec<String>,
 }
 
+/// By the inbound's name.
+pub type Owners = BTreeMap<String, Ownership>;
+
+fn read_owners(database: &dyn Database) -> Result<Owners> {
+    let owners = database.rows("SELECT inbound, epoch, host, network_paths FROM owners", &[], |row| {
+        Ok((row.take()?, Ownership { epoch: row.take()?, host: row.take()?, network_paths: row.take()? }))
+    })?;
+    Ok(owners.into_iter().collect())
+}
+
 /// The live hosts, and who owns what.
 #[derive(Clone, Debug, Default)]
 pub struct Roster {
     pub hosts: Vec<Host>,
-    pub owners: BTreeMap<String, Ownership>,
+    pub owners: Owners,
 }
 
 impl Roster {
@@ -79,9 +88,7 @@ impl Roster {
 
     /// The owners are read first. A host beats before it takes anything, so no new owner looks dead.
     fn read(database: &dyn Database) -> Result<Self> {
-        let owners = database.rows("SELECT inbound, epoch, host, network_paths FROM owners", &[], |row| {
-            Ok((row.take()?, Ownership { epoch: row.take()?, host: row.take()?, network_paths: row.take()? }))
-        })?;
+        let owners = read_owners(database)?;
         let sql = format!(
             "SELECT id, name, started_at < now() - lease, inbound, {} FROM live_hosts JOIN offers ON host = id ORDER BY id",
             Offer::COLUMNS
@@ -94,7 +101,7 @@ impl Roster {
         for (host, inbound, offer) in database.rows(&sql, &[], read)? {
             hosts.entry(host.id.clone()).or_insert(host).offers.insert(inbound, offer);
         }
-        Ok(Self { hosts: hosts.into_values().collect(), owners: owners.into_iter().collect() })
+        Ok(Self { hosts: hosts.into_values().collect(), owners })
     }
 }
 
@@ -110,6 +117,11 @@ pub struct Service {
 }
 
 impl Ledger {
+    /// Empty unless the ledger is shared.
+    pub fn owners(&self) -> Result<Owners> {
+        if self.is_shared() { self.transaction(read_owners) } else { Ok(Owners::new()) }
+    }
+
     /// `None` unless the ledger is shared.
     pub fn service(&self, inbound: &str) -> Result<Option<Service>> {
         if !self.is_shared() {
@@ -153,7 +165,7 @@ impl Heartbeat {
                 let is_known = database.execute("UPDATE hosts SET beat_at = now() WHERE id = ?", &[&self.id])? == 1;
                 let published = match published.filter(|_| is_known) {
                     Some(published) => published,
-                    None => self.join(database, self.pool.cluster.lease).map(|()| Offers::new())?,
+                    None => self.join(database).map(|()| Offers::new())?,
                 };
                 database.execute_all(&self.changes(&published, &offers))
             })?;
@@ -164,13 +176,13 @@ impl Heartbeat {
     }
 
     /// Enters this host anew, and forgets hosts that are long dead.
-    fn join(&self, database: &dyn Database, lease: Duration) -> Result<()> {
+    fn join(&self, database: &dyn Database) -> Result<()> {
         let sql = "DELETE FROM hosts WHERE id IN (
                        SELECT id FROM hosts WHERE id = ? OR beat_at < now() - interval '1 day' FOR UPDATE SKIP LOCKED
                    )";
         database.execute(sql, &[&self.id])?;
         let sql = "INSERT INTO hosts (id, name, lease) VALUES (?, ?, CAST(? AS BIGINT) * interval '1 millisecond')";
-        database.execute(sql, &[&self.id, &self.name, &(lease.as_millis() as u64)]).map(drop)
+        database.execute(sql, &[&self.id, &self.name, &(self.pool.cluster.lease.as_millis() as u64)]).map(drop)
     }
 
     fn changes(&self, old: &Offers, new: &Offers) -> Vec<Statement<'static>> {

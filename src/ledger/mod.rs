@@ -27,7 +27,7 @@ pub use self::error::LedgerError;
 pub use self::expectations::DeadlineCursor;
 pub use self::history::{DailyCount, DeliverySummary, HistoryFilter};
 pub use self::hooks::{DroppedHook, MissedDeadline, PendingHook};
-pub use self::hosts::{Heartbeat, Host, Offer, Offers, Ownership, Roster, Service};
+pub use self::hosts::{Heartbeat, Host, Offer, Offers, Owners, Ownership, Roster, Service};
 pub use self::notes::Note;
 pub use self::owners::NewEpoch;
 pub use self::record::{LineEnd, NewDelivery};

@@ -97,6 +97,7 @@ impl InboundStatus {
 pub fn of_inbound(
     inbound: &Inbound,
     ledger: &Ledger,
+    service: Option<Service>,
     UnfiledListing { is_watched, unavailable, mut files }: UnfiledListing,
     now: Timestamp,
 ) -> io::Result<InboundStatus> {
@@ -110,7 +111,7 @@ pub fn of_inbound(
             check.advance(expectation, ledger.deadline_cursor(&inbound.name, &expectation.key())?, &mut |_| ())?;
         overdue.extend(cursor.overdue_since.map(|due| Overdue { glob: expectation.glob.source().to_owned(), due }));
     }
-    let Service { host, offer, configs_differ } = ledger.service(&inbound.name)?.unwrap_or_default();
+    let Service { host, offer, configs_differ } = service.unwrap_or_default();
     Ok(InboundStatus {
         name: inbound.name.clone(),
         watched: is_watched,

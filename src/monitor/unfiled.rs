@@ -56,12 +56,13 @@ pub struct UnfiledListing {
     pub files: Vec<UnfiledFile>,
 }
 
-pub fn list(inbound: &Arc<Inbound>, ledger: &Ledger, now: Timestamp) -> UnfiledListing {
-    let (job_inbound, job_ledger) = (Arc::clone(inbound), ledger.clone());
+/// Unless the caller knows whether the inbound `is_watched`, the lock on its folder tells.
+pub fn list(inbound: &Arc<Inbound>, ledger: &Ledger, is_watched: Option<bool>, now: Timestamp) -> UnfiledListing {
+    let job_inbound = Arc::clone(inbound);
     let read_folders = move || {
         let mut listing = UnfiledListing::default();
         // A file moves from the inbound to the work folder, so reading them in this order misses no file.
-        let results = [listing.add_waiting(&job_inbound, &job_ledger, now), listing.add_claimed(&job_inbound, now)];
+        let results = [listing.add_waiting(&job_inbound, is_watched, now), listing.add_claimed(&job_inbound, now)];
         UnfiledListing {
             unavailable: results.into_iter().find_map(Result::err).map(|error| error.to_string()),
             ..listing
@@ -132,8 +133,8 @@ impl UnfiledFile {
 impl UnfiledListing {
     /// Gives a new tracker one listing and one probe of each file, which brings it to the same state as the
     /// daemon's tracker.
-    fn add_waiting(&mut self, inbound: &Arc<Inbound>, ledger: &Ledger, now: Timestamp) -> io::Result<()> {
-        self.is_watched = is_watched(inbound, ledger)?;
+    fn add_waiting(&mut self, inbound: &Arc<Inbound>, is_watched: Option<bool>, now: Timestamp) -> io::Result<()> {
+        self.is_watched = is_watched.map_or_else(|| is_locked(inbound), Ok)?;
         let folder = InboundFolder::open(&inbound.paths.inbound)?;
         let mut tracker = Tracker::new(Arc::clone(inbound));
         let start = Instant::now();
@@ -167,8 +168,9 @@ impl UnfiledListing {
 }
 
 pub fn is_watched(inbound: &Inbound, ledger: &Ledger) -> io::Result<bool> {
-    match ledger.service(&inbound.name)? {
-        Some(service) => Ok(service.host.is_some()),
-        None => InboundFolder::open(&inbound.paths.inbound)?.is_locked(),
-    }
+    ledger.service(&inbound.name)?.map_or_else(|| is_locked(inbound), |service| Ok(service.host.is_some()))
+}
+
+pub fn is_locked(inbound: &Inbound) -> io::Result<bool> {
+    InboundFolder::open(&inbound.paths.inbound)?.is_locked()
 }

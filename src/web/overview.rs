@@ -62,11 +62,10 @@ pub async fn page(Extension(visit): Extension<Visit>) -> PageResult {
         let (now, today, mut health) = (Timestamp::now(), jiff::ZonedDateTime::now().date(), metrics::health());
         let (mut inbounds, mut concerns) = (Vec::new(), Vec::new());
         for inbound in visit.inbounds() {
-            let health = match visit.ledger.service(&inbound.name)? {
-                Some(service) => health_of(service),
-                None => health.remove(&inbound.name).unwrap_or_default(),
-            };
-            let status = status::of_inbound(inbound, &visit.ledger, listing(&visit, inbound, &health, now), now)?;
+            let service = visit.ledger.service(&inbound.name)?;
+            let health = service.as_ref().map(health_of).or_else(|| health.remove(&inbound.name)).unwrap_or_default();
+            let listing = listing(&visit, inbound, &health, now);
+            let status = status::of_inbound(inbound, &visit.ledger, service, listing, now)?;
             concerns.extend(concerns_of(&status, &health, now, visit.frame.user.is_operator()));
             inbounds.push(InboundRow::new(inbound, &status, &health, now));
         }
@@ -85,8 +84,8 @@ pub async fn page(Extension(visit): Extension<Visit>) -> PageResult {
 }
 
 /// On several hosts, an inbound's health is what its owner has last published.
-fn health_of(Service { host, offer, .. }: Service) -> Health {
-    let unavailable = offer.unavailable.or(host.is_none().then(|| "no host serves it just now".into()));
+fn health_of(Service { host, offer, .. }: &Service) -> Health {
+    let unavailable = offer.unavailable.clone().or(host.is_none().then(|| "no host serves it just now".into()));
     Health { unavailable, backlog: offer.backlog as usize, stuck: offer.stuck as usize, ..Health::default() }
 }
 
@@ -96,7 +95,7 @@ fn listing(visit: &Visit, inbound: &Arc<Inbound>, health: &Health, now: Timestam
         Health { unavailable: Some(_), .. } | Health { backlog: 0, .. } => {
             UnfiledListing { is_watched: true, unavailable: health.unavailable.clone(), files: Vec::new() }
         }
-        Health { backlog: ..=MAX_LISTED_BACKLOG, .. } => unfiled::list(inbound, &visit.ledger, now),
+        Health { backlog: ..=MAX_LISTED_BACKLOG, .. } => unfiled::list(inbound, &visit.ledger, Some(true), now),
         _ => unfiled::noted(&inbound.name, &visit.ledger, now),
     }
 }

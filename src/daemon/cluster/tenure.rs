@@ -83,11 +83,9 @@ impl Tenure {
     pub fn end(self, runners: &mut Vec<RunnerHandle>, gives_up: bool) -> impl Future<Output = ()> + use<> {
         self.stop();
         let is_ours = |runner: &mut RunnerHandle| self.inbounds.iter().any(|(name, _)| *name == runner.inbound.name);
-        let stopping: Vec<_> = runners.extract_if(.., is_ours).map(RunnerHandle::stop).collect();
+        let all_stopped = RunnerHandle::stop_all(runners.extract_if(.., is_ours).collect());
         async move {
-            for task in stopping {
-                let _ = task.await;
-            }
+            all_stopped.await;
             if gives_up {
                 // After a failure the inbound is still this host's, which then takes it again.
                 let _ = run_blocking(move || {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures_util::future::join_all;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
@@ -50,10 +51,10 @@ impl RunnerHandle {
         exit_on_panic((&mut self.task).await)
     }
 
-    /// Tells the runner to start no more jobs. The returned task ends once the running steps have ended.
-    pub fn stop(self) -> JoinHandle<RunSummary> {
-        self.send(RunnerCommand::Stop);
-        self.task
+    /// Tells the runners at once to start no more jobs. The future waits until their running steps have ended.
+    pub fn stop_all(runners: Vec<Self>) -> impl Future {
+        runners.iter().for_each(|runner| runner.send(RunnerCommand::Stop));
+        join_all(runners.into_iter().map(|runner| runner.task))
     }
 
     fn send(&self, command: RunnerCommand) {

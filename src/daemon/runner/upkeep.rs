@@ -90,12 +90,8 @@ impl DeadlineWatch {
         context.jobs.spawn_blocking(move || {
             let now = Timestamp::now();
             // A single run checks deadlines last, when it has filed all that it can.
-            let files =
-                LazyCell::new(
-                    || {
-                        if is_serving { unfiled::list(&inbound, &shared.ledger, now).files } else { Vec::new() }
-                    },
-                );
+            let list = || unfiled::list(&inbound, &shared.ledger, Some(true), now).files;
+            let files = LazyCell::new(|| if is_serving { list() } else { Vec::new() });
             let check = DeadlineCheck { inbound: &inbound, ledger: &shared.ledger, now, unfiled: &|| &files };
             JobResult::CheckedDeadlines(check.check_all(&mut |event| event.emit()))
         });

@@ -147,6 +147,7 @@ fn a_host_without_the_share_does_not_serve_the_folder_underneath() {
     assert_eq!(host.once(), 0);
     fs::rename(host.path("share"), host.path("server")).unwrap();
     fs::create_dir(host.path("share")).unwrap();
+    assert_says(host.run(&["check"]).err, "mount the share");
     let daemon = host.start();
     assert_says(host.await_events("inbound.unavailable", 1), "mount the share");
     wait_until("status to fail", || host.run(&["status"]).code == 1);

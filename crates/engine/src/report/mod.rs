@@ -310,8 +310,11 @@ pub fn hex(digest: &[u8]) -> String {
     base16ct::lower::encode_string(digest)
 }
 
-/// `1 record`, `2 records`.
+/// `1 record`, `2 records`, `2 deliveries`.
 pub fn counted<N: std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
-    let ending = if count == N::from(1) { "" } else { "s" };
-    format!("{count} {noun}{ending}")
+    match noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
+        _ if count == N::from(1) => format!("1 {noun}"),
+        Some(stem) => format!("{count} {stem}ies"),
+        None => format!("{count} {noun}s"),
+    }
 }
