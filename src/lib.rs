@@ -47,6 +47,8 @@ mod config;
 
 mod steps;
 
+mod timeout;
+
 #[doc(hidden)]
 pub use cli::main;
 pub use intaked_engine::{Checked, Format, Job, Output, OutputFormat, Problems, Profile, Verdict, check, report};

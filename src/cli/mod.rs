@@ -1,4 +1,4 @@
-//! The command line, with one file for each command: arguments in, text and an exit code out.
+//! The command line, with a file for each command or family of commands: arguments in, text and an exit code out.
 
 mod check;
 mod generate;
@@ -13,6 +13,7 @@ mod profile;
 mod replay;
 mod retry;
 mod run;
+mod show;
 mod status;
 mod terminal;
 mod user;
@@ -54,7 +55,7 @@ enum Command {
     Init(init::InitCommand),
     Status(status::StatusCommand),
     History(history::HistoryCommand),
-    Show(history::ShowCommand),
+    Show(show::ShowCommand),
     Retry(retry::RetryCommand),
     Release(retry::ReleaseCommand),
     Quarantine(retry::QuarantineCommand),

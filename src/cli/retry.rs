@@ -37,7 +37,7 @@ pub struct RetryCommand {
     json: bool,
 }
 
-/// Accept a quarantined delivery on your recorded word
+/// Accept a quarantined delivery as an exception
 ///
 /// Its report keeps the findings, and gains your name and reason. Where the profile writes an
 /// output, only a file that the profile itself does not refuse can be released. A delivery that

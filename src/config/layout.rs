@@ -1,11 +1,12 @@
-//! Checks how the configured folders lie to one another.
+//! Checks for configured folders that coincide or are nested.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::loader::{Loader, resolved};
 use super::spec::ConfigSpec;
-use super::{Config, Inbound, Paths, with_timeout};
+use super::{Config, Inbound, Paths};
+use crate::timeout::with_timeout;
 
 impl Loader<'_> {
     /// Refuses a layout in which the daemon's own files could be taken for deliveries, or be reached by a partner.

@@ -11,7 +11,6 @@ mod paths;
 mod series;
 mod spec;
 mod steps;
-mod timeout;
 mod web;
 
 use std::ffi::OsStr;
@@ -27,7 +26,6 @@ pub use self::expect::Expectation;
 use self::names::{Glob, NameRules};
 pub use self::paths::{Destination, Paths};
 pub use self::series::Series;
-pub use self::timeout::with_timeout;
 pub use self::web::{Address, Web};
 use crate::steps::Steps;
 use intaked_engine::Profile;

@@ -1,4 +1,4 @@
-//! Where the console listens, and whom it believes.
+//! The console's address, and the proxy header that names the user.
 
 use std::fmt;
 use std::net::SocketAddr;

@@ -4,6 +4,7 @@
 //! blocking threads, so one inbound's dead mount holds up no other.
 
 mod cluster;
+mod delayed;
 mod hooks;
 mod metrics_server;
 mod reload;
@@ -12,7 +13,6 @@ mod service;
 mod shared;
 mod signals;
 mod systemd;
-mod unfinished;
 
 pub use self::service::run;
 pub use self::shared::{RunMode, RunSummary};

@@ -6,9 +6,10 @@ use super::runner::RunnerHandle;
 use super::service::Daemon;
 use super::shared::run_blocking;
 use super::{metrics_server, systemd};
-use crate::config::{Config, Inbound, with_timeout};
+use crate::config::{Config, Inbound};
 use crate::handover::{self, Entry};
 use crate::telemetry::{self, Event};
+use crate::timeout::with_timeout;
 use crate::web::Console;
 
 impl Daemon {

@@ -12,12 +12,13 @@ use super::runner::RunnerHandle;
 use super::shared::{RunMode, RunSummary, SHUTDOWN_GRACE, Shared, exit_on_panic, run_blocking};
 use super::signals::Signals;
 use super::{hooks, metrics_server, systemd};
-use crate::config::{Config, Inbound, with_timeout};
+use crate::config::{Config, Inbound};
 use crate::handover::{self, OpenError};
 use crate::http::Server;
 use crate::ledger::{Ledger, LedgerError, Request};
 use crate::spool::Dir;
 use crate::telemetry::{self, Event, UnfiledDetails};
+use crate::timeout::with_timeout;
 use crate::watch::FolderWatcher;
 use crate::web::Console;
 

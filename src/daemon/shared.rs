@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use crate::config::{Inbound, with_timeout};
+use crate::config::Inbound;
 use crate::handover::{self, Entry, Epoch, Filer, OpenError};
 use crate::ledger::Ledger;
+use crate::timeout::with_timeout;
 use crate::watch::FolderWatcher;
 
 /// How long running steps get to end at a shutdown. Whatever takes longer is resumed at the next start.

@@ -13,9 +13,10 @@ use super::folders::{
     require_private, work_folders,
 };
 use super::mounts::check_mounts;
-use crate::config::{Config, Inbound, PACKAGE_ROOT, with_timeout};
+use crate::config::{Config, Inbound, PACKAGE_ROOT};
 use crate::ledger::Owners;
 use crate::spool::{Dir, PendingSyncs};
+use crate::timeout::with_timeout;
 
 /// Lists what keeps the current user from using the inbounds' folders and `state_dir`. It leaves nothing changed.
 pub fn inspect(Config { inbounds, state_dir, cluster, .. }: &Config, owners: &Owners) -> Problems {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::entry::Entry;
 use super::folders::Origin;
 use super::names::{delivery_of_report, report_name};
-use super::refusal::RequestError;
+use super::request_error::RequestError;
 use super::task::Handover;
 use super::ticket::{EntryFile, Retry, SourceFile, Ticket, TicketLine, VERSION};
 use crate::config::Destination;

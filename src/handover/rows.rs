@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind};
 
 use super::entry::{Delay, Entry};
 use super::names::PartNames;
-use super::refusal::RequestError;
+use super::request_error::RequestError;
 use super::task::Handover;
 use super::ticket::{EntryFile, Original, PartKind, SourceFile};
 use super::validate::{CheckedFile, Validation};

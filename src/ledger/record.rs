@@ -101,7 +101,8 @@ impl NewDelivery<'_> {
     }
 }
 
-/// Moves the streaks of line ends on, with one statement for each run of like deliveries.
+/// Updates each profile's count of consecutive files that ended with a line end. Neighbours that agree share a
+/// statement.
 fn line_ends<'a>(new: &'a [&NewDelivery<'_>]) -> impl Iterator<Item = Statement<'static>> + 'a {
     new.chunk_by(|a, b| a.line_end == b.line_end).filter_map(|run| {
         let LineEnd { profile, is_present } = run[0].line_end?;

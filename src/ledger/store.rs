@@ -85,7 +85,7 @@ impl Ledger {
     }
 
     pub(super) fn read<T>(&self, work: impl FnOnce(&dyn Database) -> Result<T>) -> Result<T> {
-        // Each small file costs a few queries, and looking at SQLite's files takes longer than they do.
+        // SQLite's files are checked at most every 2 ms, because that check costs more than a query.
         self.with_database(Duration::from_millis(2), work)
     }
 

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::config::{Inbound, with_timeout};
+use crate::config::Inbound;
 use crate::handover::Entry;
 use crate::ledger::{Ledger, Note};
 use crate::spool::InboundFolder;
+use crate::timeout::with_timeout;
 use crate::watch::{Tracker, scan};
 use intaked_engine::report::{DeliveryId, SeriesPlace, escape};
 

@@ -1,9 +1,9 @@
 //! A report as its sender reads it. The page that is mailed and the console's view are one rendering.
 
 mod grid;
+mod headline;
 mod problem;
 mod problems_csv;
-mod verdict;
 mod view;
 mod wording;
 

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::grid::{self, Grid};
+use super::headline::Headline;
 use super::problem::{self, Problem};
 use super::problems_csv;
-use super::verdict::Verdict;
 use super::wording::{for_sender, grouped};
 
 /// A receipt names its delivery within so many bytes of its start.
@@ -21,7 +21,7 @@ pub const HEAD_BYTES: u64 = 512;
 #[template(path = "receipt/body.html")]
 pub struct Receipt<'a> {
     report: &'a Report,
-    verdict: Verdict,
+    headline: Headline,
     problems: Vec<Problem<'a>>,
     warnings: Vec<Problem<'a>>,
     pub grids: Vec<Grid>,
@@ -37,7 +37,7 @@ impl<'a> Receipt<'a> {
     pub fn new(report: &'a Report) -> Self {
         let problems = problem::of_findings(report);
         let grids = grid::all(&report.excerpt, &problems);
-        Self { report, verdict: Verdict::of(report), problems, warnings: problem::of_warnings(report), grids }
+        Self { report, headline: Headline::of(report), problems, warnings: problem::of_warnings(report), grids }
     }
 
     /// One page that needs nothing else.

@@ -1,4 +1,5 @@
-//! Every step that changes the disk passes here first, so that tests can fail each in turn.
+//! Each step that creates, copies, renames, removes or syncs a delivery's file passes here first, so that tests
+//! can fail each in turn.
 
 use std::io;
 

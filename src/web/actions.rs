@@ -73,14 +73,14 @@ fn submit(visit: &Visit, id: &str, release: Option<Release>) -> PageResult<Resul
     let request = match (visit.find_delivery(id)?, release) {
         (Some(old), _) if visit.config.inbound(&old.inbound).is_none() => Err(RequestError::InboundRemoved),
         (Some(old), release) => handover::request_for(old, release),
-        (None, Some(release)) => Ok(gap_release(visit, id, release).ok_or_else(PageError::not_found)?),
+        (None, Some(release)) => Ok(release_waiting(visit, id, release).ok_or_else(PageError::not_found)?),
         (None, None) => return Err(PageError::not_found()),
     };
     request.iter().try_for_each(|request| visit.ledger.add_request(request))?;
     Ok(request)
 }
 
-fn gap_release(visit: &Visit, id: &str, release: Release) -> Option<Request> {
+fn release_waiting(visit: &Visit, id: &str, release: Release) -> Option<Request> {
     let id = id.parse().ok()?;
     let has_entry = |inbound| Entry::waiting(inbound).unwrap_or_default().iter().any(|entry| entry.id() == id);
     let inbound = visit.inbounds().find(|&inbound| has_entry(inbound))?;

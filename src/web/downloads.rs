@@ -16,9 +16,9 @@ use tokio_util::io::ReaderStream;
 use super::page::{PageError, PageResult, blocking};
 use super::site::Site;
 use super::visit::Visit;
-use crate::config::with_timeout;
 use crate::handover::{StoredFile, open_stored};
 use crate::receipt::Receipt;
+use crate::timeout::with_timeout;
 
 #[derive(Clone, Copy, strum::Display, strum::EnumString, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]

@@ -21,18 +21,18 @@ struct InboundPage<'a> {
     frame: &'a Frame,
     name: &'a str,
     chart: Chart,
-    parts: Vec<Part>,
+    parts: Vec<Section>,
 }
 
 #[derive(Template)]
 #[template(path = "specification_page.html")]
 struct SpecificationPage<'a> {
     name: &'a str,
-    parts: Vec<Part>,
+    parts: Vec<Section>,
 }
 
 /// One kind of file.
-struct Part {
+struct Section {
     title: String,
     /// What the inbound demands, besides the profile.
     inbound_rules: Vec<String>,
@@ -54,8 +54,8 @@ pub async fn download(Extension(visit): Extension<Visit>, Path(name): Path<Strin
     Ok(attachment(&format!("{name}.specification.html"), page.to_string()))
 }
 
-fn parts(inbound: &Inbound) -> Vec<Part> {
-    let mut parts = vec![Part {
+fn parts(inbound: &Inbound) -> Vec<Section> {
+    let mut parts = vec![Section {
         title: "Sending".into(),
         inbound_rules: sending_rules(inbound),
         specification: Default::default(),
@@ -68,8 +68,8 @@ fn parts(inbound: &Inbound) -> Vec<Part> {
         };
         let mut specification = route.profile.specification();
         let members = std::mem::take(&mut specification.members);
-        parts.push(Part { title, inbound_rules: step_rules(route), specification });
-        let member = |(glob, specification)| Part {
+        parts.push(Section { title, inbound_rules: step_rules(route), specification });
+        let member = |(glob, specification)| Section {
             title: format!("In that archive: {glob}"),
             inbound_rules: Vec::new(),
             specification,

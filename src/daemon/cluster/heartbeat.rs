@@ -13,7 +13,7 @@ use crate::ledger::{Heartbeat, Offers, Roster};
 use crate::telemetry::{Event, metrics};
 
 /// What one beat has read.
-pub struct View {
+pub struct Snapshot {
     pub roster: Roster,
     /// The roster shows everything that was committed before this.
     pub asked_at: Instant,
@@ -22,10 +22,10 @@ pub struct View {
 }
 
 /// `None` before the first beat, and an error while the database is away.
-type LastBeat = Option<Result<Arc<View>, ()>>;
+type LastBeat = Option<Result<Arc<Snapshot>, ()>>;
 
 pub struct HeartbeatTask {
-    pub view: watch::Receiver<LastBeat>,
+    pub snapshot: watch::Receiver<LastBeat>,
     offers: Arc<Mutex<Offers>>,
     beat_now: Arc<Notify>,
     heartbeat: Arc<Mutex<Option<Heartbeat>>>,
@@ -41,7 +41,7 @@ impl HeartbeatTask {
     pub fn start(cluster: &Cluster, id: String, name: String) -> Self {
         let heartbeat = Arc::new(Mutex::new(Some(Heartbeat::new(cluster, id, name))));
         let (offers, beat_now) = (Arc::<Mutex<Offers>>::default(), Arc::<Notify>::default());
-        let (sender, view) = watch::channel(None);
+        let (sender, snapshot) = watch::channel(None);
         let beats = beat_forever(
             Arc::clone(&heartbeat),
             Arc::clone(&offers),
@@ -49,11 +49,11 @@ impl HeartbeatTask {
             interval(cluster.lease),
             sender,
         );
-        Self { view, offers, beat_now, heartbeat, task: tokio::spawn(beats) }
+        Self { snapshot, offers, beat_now, heartbeat, task: tokio::spawn(beats) }
     }
 
     pub fn is_away(&self) -> bool {
-        matches!(*self.view.borrow(), Some(Err(())))
+        matches!(*self.snapshot.borrow(), Some(Err(())))
     }
 
     /// A change in what this host can serve is published at once, and any other with the next beat.
@@ -93,7 +93,9 @@ async fn beat_forever(
         }
         is_away = roster.is_err();
         metrics::set_ledger_up(!is_away);
-        sender.send_replace(Some(roster.map(|roster| Arc::new(View { roster, asked_at, recovered_at })).map_err(drop)));
+        sender.send_replace(Some(
+            roster.map(|roster| Arc::new(Snapshot { roster, asked_at, recovered_at })).map_err(drop),
+        ));
         let _ = tokio::time::timeout(interval, beat_now.notified()).await;
     }
 }

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Interval, MissedTickBehavior};
 
 use super::group::{Group, Phase};
-use super::heartbeat::{self, HeartbeatTask, View};
+use super::heartbeat::{self, HeartbeatTask, Snapshot};
 use super::placement;
 use super::tenure::Tenure;
 use crate::config::{Cluster, Inbound};
@@ -22,7 +22,7 @@ use crate::telemetry::metrics;
 
 /// How long a free group is left to the host that should take it, which may have died too. After an outage of
 /// the database, it is also the time that the other hosts get to beat again.
-const COURTESY: Duration = Duration::from_millis(1500);
+const TAKEOVER_GRACE: Duration = Duration::from_millis(1500);
 
 /// What [`Member::advance`] reacts to.
 pub struct Wake(Option<(GroupKey, JobResult)>);
@@ -96,9 +96,12 @@ impl Member {
         loop {
             let wake = self.wait().await;
             self.advance(wake, runners);
-            let view = self.view();
+            let snapshot = self.snapshot();
             let is_elsewhere = |name: &str| {
-                view.as_ref().and_then(|view| view.roster.owner(name)).is_some_and(|host| host.id != self.id)
+                snapshot
+                    .as_ref()
+                    .and_then(|snapshot| snapshot.roster.owner(name))
+                    .is_some_and(|host| host.id != self.id)
             };
             let mut inbounds = self.groups.iter().flat_map(|(_, group)| &group.inbounds);
             if let Some(inbound) =
@@ -120,8 +123,8 @@ impl Member {
         self.groups.iter().all(|(_, group)| matches!(&group.phase, Phase::Serving(tenure) if !tenure.is_over(None)))
     }
 
-    fn view(&self) -> Option<Arc<View>> {
-        self.heartbeat.view.borrow().clone()?.ok()
+    fn snapshot(&self) -> Option<Arc<Snapshot>> {
+        self.heartbeat.snapshot.borrow().clone()?.ok()
     }
 
     pub fn is_ledger_away(&self) -> bool {
@@ -133,17 +136,17 @@ impl Member {
         tokio::select! {
             biased;
             Some(result) = self.jobs.join_next() => return Wake(Some(exit_on_panic(result))),
-            _ = self.heartbeat.view.changed() => {}
+            _ = self.heartbeat.snapshot.changed() => {}
             _ = self.probe_timer.tick() => self.start_probes(),
         }
         Wake(None)
     }
 
     fn start_probes(&mut self) {
-        let (view, now) = (self.view(), Instant::now());
+        let (snapshot, now) = (self.snapshot(), Instant::now());
         for &mut (key, ref mut group) in &mut self.groups {
             group.time_out_probe(self.lease, now);
-            if let Some(probe) = group.start_probe(view.as_ref().map(|view| &view.roster), now) {
+            if let Some(probe) = group.start_probe(snapshot.as_ref().map(|snapshot| &snapshot.roster), now) {
                 self.jobs.spawn_blocking(move || (key, JobResult::Probed(probe())));
             }
         }
@@ -173,15 +176,16 @@ impl Member {
 
     /// Compares each group with the roster, and publishes what this host can serve.
     fn review(&mut self, runners: &mut Vec<RunnerHandle>, now: Instant) {
-        let view = self.view();
+        let snapshot = self.snapshot();
         let names: Vec<Vec<_>> = self.groups.iter().map(|(_, group)| group.names().collect()).collect();
-        let assigned = view.as_ref().map(|view| placement::assign(&view.roster, &names)).unwrap_or_default();
+        let assigned =
+            snapshot.as_ref().map(|snapshot| placement::assign(&snapshot.roster, &names)).unwrap_or_default();
         for index in 0..self.groups.len() {
             let assigned = assigned.get(index).copied().flatten();
-            self.review_tenure(index, view.as_deref(), assigned, runners, now);
-            if let Some(view) = &view {
-                self.review_standby(index, view, assigned, now);
-                self.groups[index].1.log_differences(&view.roster, &self.id, now);
+            self.review_tenure(index, snapshot.as_deref(), assigned, runners, now);
+            if let Some(snapshot) = &snapshot {
+                self.review_standby(index, snapshot, assigned, now);
+                self.groups[index].1.log_differences(&snapshot.roster, &self.id, now);
             }
             self.groups[index].1.log_availability();
         }
@@ -192,14 +196,14 @@ impl Member {
     fn review_tenure(
         &mut self,
         index: usize,
-        view: Option<&View>,
+        snapshot: Option<&Snapshot>,
         assigned: Option<&Host>,
         runners: &mut Vec<RunnerHandle>,
         now: Instant,
     ) {
         let (key, group) = &mut self.groups[index];
         let Phase::Serving(tenure) = &group.phase else { return };
-        let roster = view.map(|view| &view.roster);
+        let roster = snapshot.map(|snapshot| &snapshot.roster);
         let is_listed_as_ours = group
             .names()
             .all(|name| roster.and_then(|roster| roster.owner(name)).is_some_and(|host| host.id == self.id));
@@ -219,34 +223,37 @@ impl Member {
         end_tenure(&mut self.jobs, *key, group, runners, gives_up);
     }
 
-    fn review_standby(&mut self, index: usize, view: &View, assigned: Option<&Host>, now: Instant) {
+    fn review_standby(&mut self, index: usize, snapshot: &Snapshot, assigned: Option<&Host>, now: Instant) {
         let &mut (key, ref mut group) = &mut self.groups[index];
-        let owner = group.names().find_map(|name| view.roster.owner(name));
-        let is_offered =
-            view.roster.hosts.iter().any(|host| host.id == self.id && group.names().all(|name| host.can_serve(name)));
+        let owner = group.names().find_map(|name| snapshot.roster.owner(name));
+        let is_offered = snapshot
+            .roster
+            .hosts
+            .iter()
+            .any(|host| host.id == self.id && group.names().all(|name| host.can_serve(name)));
         let is_ready = is_offered && group.is_ready(now);
         let Phase::Standby { since, free_since } = &mut group.phase else { return };
-        if view.asked_at < *since {
+        if snapshot.asked_at < *since {
             return;
         }
         *free_since = owner.is_none().then(|| free_since.unwrap_or(now));
         let takes_over = match owner {
             Some(owner) if owner.id == self.id => assigned.is_some(),
             Some(owner) => {
-                let is_served_whole = group.names().all(|name| view.roster.owner(name).is_some());
+                let is_served_whole = group.names().all(|name| snapshot.roster.owner(name).is_some());
                 group.makes_folders &= !is_served_whole;
                 group.forget_failure(now);
                 return group.log_loss(&format!("{} has taken it over", owner.name), false);
             }
-            None if view.recovered_at.is_some_and(|at| now < at + COURTESY) => false,
+            None if snapshot.recovered_at.is_some_and(|at| now < at + TAKEOVER_GRACE) => false,
             None => {
                 assigned.is_some_and(|host| host.id == self.id)
-                    || free_since.is_some_and(|since| since + COURTESY <= now)
+                    || free_since.is_some_and(|since| since + TAKEOVER_GRACE <= now)
             }
         };
         if takes_over && is_ready {
             let (shared, id, inbounds) =
-                (self.shared.clone(), self.id.clone(), group.with_ownerships(Some(&view.roster)));
+                (self.shared.clone(), self.id.clone(), group.with_ownerships(Some(&snapshot.roster)));
             if inbounds.iter().any(|(_, last)| last.host.as_ref() != Some(&id)) {
                 group.log_loss("another host has had it meanwhile", false);
             }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use intaked_engine::report::DeliveryId;
 
 use super::context::{FilingResult, JobResult, RunnerContext};
-use crate::daemon::unfinished::DelayedEntries;
+use crate::daemon::delayed::DelayedEntries;
 use crate::handover::{Entry, Filer, Task};
 use crate::ledger::Request;
 use crate::watch::{Lane, Tracker};

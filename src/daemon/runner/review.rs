@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::context::{JobResult, RunnerContext};
-use crate::daemon::unfinished::{DelayedEntries, DelayedEntry};
+use crate::daemon::delayed::{DelayedEntries, DelayedEntry};
 use crate::ledger::Note;
 use crate::spool::FileStamp;
 use crate::telemetry::{Event, UnfiledDetails, metrics};

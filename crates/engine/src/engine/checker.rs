@@ -3,7 +3,7 @@
 use std::iter;
 use std::ops::Range;
 
-use super::plan::{Plan, TypePlan};
+use super::setup::{Setup, TypeSetup};
 use crate::format::parallel::Halt;
 use crate::format::source::ReadError;
 use crate::profile::table::FieldLayout;
@@ -48,7 +48,7 @@ pub struct ChunkFacts {
 }
 
 pub struct Checker<'a> {
-    pub plan: &'a Plan<'a>,
+    pub setup: &'a Setup<'a>,
     pub checked: &'a mut CheckedBatch,
     /// The chunk's text.
     input: &'a str,
@@ -63,22 +63,22 @@ pub struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     pub fn new(
-        plan: &'a Plan<'a>,
+        setup: &'a Setup<'a>,
         input: &'a str,
         first_line: u64,
         checked: &'a mut CheckedBatch,
         deliver: &'a mut dyn FnMut(&mut CheckedBatch) -> Result<(), Halt>,
     ) -> Self {
         checked.chunk = ChunkFacts::default();
-        let mut checker = Self { plan, checked, input, first_line, line: 0, cells: 0, deliver, result: Ok(()) };
+        let mut checker = Self { setup, checked, input, first_line, line: 0, cells: 0, deliver, result: Ok(()) };
         checker.start_batch();
         checker
     }
 
     fn start_batch(&mut self) {
         let CheckedBatch { batch, faults, total, skipped, .. } = self.checked;
-        batch.reset(self.plan.table.types.iter().map(|layout| layout.fields.len()));
-        faults.reset(self.plan.budget());
+        batch.reset(self.setup.table.types.iter().map(|layout| layout.fields.len()));
+        faults.reset(self.setup.budget());
         *total = 0;
         *skipped = 0;
         self.cells = 0;
@@ -91,12 +91,12 @@ impl<'a> Checker<'a> {
         self.result
     }
 
-    /// Moves to `line` of the chunk. Returns false if the plan's selection leaves that line out.
+    /// Moves to `line` of the chunk. Returns false if the setup's selection leaves that line out.
     #[inline(always)]
     pub fn begin_line(&mut self, line: u32, has_line_end: bool) -> bool {
         self.line = line;
         self.checked.chunk.ends_with_line_end = Some(has_line_end);
-        self.plan.selection.is_none_or(|selection| selection.contains(self.first_line + u64::from(line)))
+        self.setup.selection.is_none_or(|selection| selection.contains(self.first_line + u64::from(line)))
     }
 
     /// Counts a record that has passed its screens and has a line end. It is not added to the batch.
@@ -126,7 +126,7 @@ impl<'a> Checker<'a> {
     }
 
     pub fn add_blank(&mut self, raw: Range<usize>) {
-        match self.plan.table.blank_rule {
+        match self.setup.table.blank_rule {
             Some(rule) => self.add_unreadable(None, raw, rule, || "the row is blank".to_owned()),
             None => self.count_skipped(),
         }
@@ -158,7 +158,7 @@ impl<'a> Checker<'a> {
         let CheckedBatch { batch, faults, .. } = self.checked;
         let read = |column, writer: CellWriter<'_>| read(column, writer, faults, place);
         batch.push_row(record_type, place, raw, screened, columns.enumerate(), read);
-        self.count_record(self.plan.types[record_type].uses.len());
+        self.count_record(self.setup.types[record_type].uses.len());
     }
 
     /// Adds a record that has passed its screens. `span` finds a screened field by where it starts, and `read`
@@ -171,10 +171,10 @@ impl<'a> Checker<'a> {
         span: impl Fn(usize) -> Range<usize>,
         read: impl FnMut(&'a FieldLayout, CellWriter<'_>) -> Cell,
     ) {
-        let (place, plan) = (self.place(), &self.plan.types[record_type]);
-        let screened = plan.screened_and_read.iter().map(|&(index, start)| (index, span(start)));
-        self.checked.batch.push_row(record_type, place, raw, Some(screened), plan.unscreened.iter().copied(), read);
-        self.count_record(plan.uses.len());
+        let (place, setup) = (self.place(), &self.setup.types[record_type]);
+        let screened = setup.screened_and_read.iter().map(|&(index, start)| (index, span(start)));
+        self.checked.batch.push_row(record_type, place, raw, Some(screened), setup.unscreened.iter().copied(), read);
+        self.count_record(setup.uses.len());
     }
 
     #[inline(always)]
@@ -197,10 +197,10 @@ impl<'a> Checker<'a> {
     }
 
     fn run_rules(&mut self) {
-        let Plan { table, today, types, target_keys, utf8_evidence, .. } = self.plan;
+        let Setup { table, today, types, target_keys, utf8_evidence, .. } = self.setup;
         let input = self.input;
         let CheckedBatch { batch: Batch { grids, written, .. }, faults, scratch, .. } = self.checked;
-        for ((layout, grid), TypePlan { uses, .. }) in table.types.iter().zip(grids).zip(types) {
+        for ((layout, grid), TypeSetup { uses, .. }) in table.types.iter().zip(grids).zip(types) {
             let record = &layout.record;
             let texts = Texts { input, written };
             if grid.len() == 0 {
@@ -229,9 +229,9 @@ impl<'a> Checker<'a> {
         let CheckedBatch { batch, keys, .. } = &mut *self.checked;
         let mut scratch = Vec::new();
         keys.clear();
-        if self.plan.table.has_keys() {
+        if self.setup.table.has_keys() {
             keys.extend(batch.records.iter().map(|record| {
-                let record_type = &self.plan.table.types[usize::from(record.record_type?)].record;
+                let record_type = &self.setup.table.types[usize::from(record.record_type?)].record;
                 let key = record_type.key.as_ref()?;
                 key.hash(&record_type.columns, batch.row(self.input, record)?, key.rule.index.into(), &mut scratch)
             }));

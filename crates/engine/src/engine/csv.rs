@@ -108,11 +108,11 @@ impl RecordReader for CsvReader<'_> {
         let mut tokenizer = Tokenizer::new(text.as_bytes(), &self.dialect, ending);
         let (mut fields, table) = (Vec::new(), &*self.table);
         // In a file with one record type, a row that passes all its screens needs no further checks.
-        let plan = checker.plan;
+        let setup = checker.setup;
         let padding = self.width.padding(table.types[0].width, 0);
         let has_fast_path =
-            plan.needs_only_screens() && self.sheet.is_none() && self.header_prefix.is_none() && padding.is_empty();
-        let screens = &plan.types[0].screens[..];
+            setup.needs_only_screens() && self.sheet.is_none() && self.header_prefix.is_none() && padding.is_empty();
+        let screens = &setup.types[0].screens[..];
         while let Some(record) = tokenizer.next(&mut fields)? {
             if has_fast_path
                 && fields.len() == padding.end
@@ -154,7 +154,7 @@ impl RecordReader for CsvReader<'_> {
                         checker.mark_misshapen(record_type);
                     }
                     let cell = |column: &FieldLayout, writer: CellWriter<'_>| self.cell(column, text, &fields, writer);
-                    if !has_fast_path && pass_screens(&plan.types[record_type].screens, &fields, text) {
+                    if !has_fast_path && pass_screens(&setup.types[record_type].screens, &fields, text) {
                         checker.add_screened_row(record_type, record.span, |index| fields[index].span(), cell);
                     } else {
                         let columns = layout.fields.iter();

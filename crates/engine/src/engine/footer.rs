@@ -5,8 +5,8 @@ use std::cell::LazyCell;
 use std::ops::Range;
 
 use super::checker::{CheckedBatch, Checker};
-use super::plan::Plan;
 use super::reader::{Decoded, RecordReader};
+use super::setup::Setup;
 use crate::format::footer::{FooterLimit, is_footer_line, is_padded_note, is_total_row, unstated_start};
 use crate::format::nul;
 use crate::format::source::{Chunk, Ending, ReadError};
@@ -43,9 +43,9 @@ impl FooterReader<'_> {
             Footer::From(pattern) => self.first_match(pattern, bytes),
             _ => None,
         };
-        let plan = trial_plan(checker);
+        let setup = trial_setup(checker);
         let body_end = stated_start.unwrap_or(bytes.len());
-        let is_record = |line: Range<usize>| line.start < body_end && self.is_good_record(&plan, &bytes[line]);
+        let is_record = |line: Range<usize>| line.start < body_end && self.is_good_record(&setup, &bytes[line]);
         let searched = match self.table.footer {
             _ if !is_last || !self.reader.has_lines() => &[],
             Footer::None => &[],
@@ -91,12 +91,12 @@ impl FooterReader<'_> {
         found.find(|start| starts.binary_search(start).is_ok())
     }
 
-    fn is_good_record(&self, plan: &Plan<'_>, bytes: &[u8]) -> bool {
+    fn is_good_record(&self, setup: &Setup<'_>, bytes: &[u8]) -> bool {
         let mut buffer = Vec::new();
         let mut checked = CheckedBatch::default();
         let (text, ending) = self.reader.decode(bytes, &Ending::End, &mut buffer);
         let mut ignore = |_: &mut CheckedBatch| Ok(());
-        let mut checker = Checker::new(plan, text, 0, &mut checked, &mut ignore);
+        let mut checker = Checker::new(setup, text, 0, &mut checked, &mut ignore);
         let lines = self.reader.read(&Decoded { bytes, text, ending, offset: 0 }, &mut checker);
         let is_read = lines.is_ok() && checker.finish(lines).is_ok() && checked.faults.past_limit.is_none();
         is_read && u64::from(checked.total) > checked.faults.invalid_records()
@@ -134,9 +134,9 @@ impl FooterReader<'_> {
         mut line_number: u32,
         checker: &mut Checker<'_>,
     ) -> Result<u32, ReadError> {
-        let (bytes, plan) = (chunk.bytes(), trial_plan(checker));
+        let (bytes, setup) = (chunk.bytes(), trial_setup(checker));
         for (line, has_line_end) in self.reader.line_ends().ranges(bytes, start) {
-            let is_record = || self.is_good_record(&plan, &bytes[line.clone()]);
+            let is_record = || self.is_good_record(&setup, &bytes[line.clone()]);
             // A final Ctrl-Z is no line.
             if (has_line_end || !self.reader.is_blank(&bytes[line.clone()]))
                 && checker.begin_line(line_number, has_line_end)
@@ -167,8 +167,8 @@ impl FooterReader<'_> {
     }
 }
 
-/// A plan for testing whether a line reads as a record. It is built lazily, because most chunks have no footer.
-fn trial_plan<'a>(checker: &Checker<'a>) -> LazyCell<Plan<'a>, impl FnOnce() -> Plan<'a> + use<'a>> {
-    let Plan { table, today, .. } = *checker.plan;
-    LazyCell::new(move || Plan::new(table, today, false, None))
+/// A setup for testing whether a line reads as a record. It is built lazily, because most chunks have no footer.
+fn trial_setup<'a>(checker: &Checker<'a>) -> LazyCell<Setup<'a>, impl FnOnce() -> Setup<'a> + use<'a>> {
+    let Setup { table, today, .. } = *checker.setup;
+    LazyCell::new(move || Setup::new(table, today, false, None))
 }

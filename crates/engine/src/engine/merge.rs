@@ -9,10 +9,10 @@ use super::collector::{Collector, RecordPath};
 use super::excerpt::ExcerptWriter;
 use super::job::Verdict;
 use super::part::Cut;
-use super::plan::Plan;
 use super::preamble::Preamble;
 use super::reader::{Decoded, RecordReader};
 use super::rejected::{RejectedRow, RejectedWriter, Selection};
+use super::setup::Setup;
 use super::sink;
 use crate::format::parallel::Halt;
 use crate::format::source::{ReadError, Source};
@@ -25,7 +25,7 @@ use crate::rules::running_totals::{HeaderFault, RecordView, RunningTotals};
 use crate::rules::unique::SeenKeys;
 
 pub struct Merger<'a> {
-    plan: &'a Plan<'a>,
+    setup: &'a Setup<'a>,
     reader: &'a dyn RecordReader,
     collector: Collector<'a>,
     excerpt: ExcerptWriter<'a>,
@@ -47,17 +47,18 @@ impl<'a> Merger<'a> {
     /// Also returns the preamble's source, which now stands at the first record.
     pub fn new<'s>(
         Preamble { source, report, line, has_header, ends_with_line_end }: Preamble<'a, 's>,
-        plan: &'a Plan<'a>,
+        setup: &'a Setup<'a>,
         reader: &'a dyn RecordReader,
         keys: &'a mut SeenKeys,
         rejected: Option<RejectedWriter<'a>>,
     ) -> (Self, Source<'s>) {
-        let numbers_rows = reader.has_multi_line_rows() && plan.selection.is_none();
-        let excerpt = ExcerptWriter::new(plan.table, reader, numbers_rows.then_some(has_header.into()), report.records);
-        let mut collector = Collector::new(report, &plan.budget, RecordPath::Under(reader.path_segment()), line);
+        let numbers_rows = reader.has_multi_line_rows() && setup.selection.is_none();
+        let excerpt =
+            ExcerptWriter::new(setup.table, reader, numbers_rows.then_some(has_header.into()), report.records);
+        let mut collector = Collector::new(report, &setup.budget, RecordPath::Under(reader.path_segment()), line);
         collector.cells = reader.cell_names();
         let merger = Self {
-            plan,
+            setup,
             reader,
             collector,
             excerpt,
@@ -67,7 +68,7 @@ impl<'a> Merger<'a> {
             first_value: None,
             keys,
             repeats: Vec::new(),
-            running_totals: RunningTotals::new(&plan.table.totals),
+            running_totals: RunningTotals::new(&setup.table.totals),
             sequence_state: 0,
             rejected,
         };
@@ -95,12 +96,12 @@ impl<'a> Merger<'a> {
             self.collector.report.add(finding);
             return Err(Halt::Settled);
         }
-        if let Some(selection) = self.plan.selection {
+        if let Some(selection) = self.setup.selection {
             for record in &checked.batch.records {
                 selection.verify(self.collector.locate(record.place).line, || self.raw_text(chunk, record))?;
             }
         }
-        if self.plan.table.has_ordered_rules() {
+        if self.setup.table.has_ordered_rules() {
             self.find_repeated_keys(checked);
             self.run_ordered_rules(chunk.text, checked);
         }
@@ -109,7 +110,7 @@ impl<'a> Merger<'a> {
         }
         self.write_rejected(chunk, checked)?;
         self.excerpt.add(chunk, checked, &mut self.collector);
-        self.collector.add(&self.plan.table.book, &mut checked.faults, checked.total.into(), checked.skipped);
+        self.collector.add(&self.setup.table.book, &mut checked.faults, checked.total.into(), checked.skipped);
         self.collect_header_faults();
 
         let Some(lines) = checked.chunk.end.take() else { return Ok(()) };
@@ -121,17 +122,17 @@ impl<'a> Merger<'a> {
     }
 
     fn find_first_value(&self, input: &str, CheckedBatch { batch, faults, .. }: &CheckedBatch) -> Option<String> {
-        let (record_type, index) = self.plan.first_value_column?;
+        let (record_type, index) = self.setup.first_value_column?;
         let mut rows = batch.grids[record_type].rows(Texts { input, written: &batch.written });
         let row = rows.find(|row| !faults.is_invalid(row.place()))?;
-        let column = &self.plan.table.types[record_type].record.columns[index];
-        sink::spell(column, row, index, self.plan.today, &mut String::new()).map(String::from)
+        let column = &self.setup.table.types[record_type].record.columns[index];
+        sink::spell(column, row, index, self.setup.today, &mut String::new()).map(String::from)
     }
 
     fn find_repeated_keys(&mut self, CheckedBatch { batch, faults, keys, .. }: &CheckedBatch) {
         // A rejected row does not claim its key, so that a corrected row further down can use it.
         let rejects_rows =
-            self.plan.table.max_invalid.is_some() && !matches!(self.plan.selection, Some(Selection::AllBut(_)));
+            self.setup.table.max_invalid.is_some() && !matches!(self.setup.selection, Some(Selection::AllBut(_)));
         let line = |index: usize| {
             let place = batch.records[index].place;
             (!(rejects_rows && faults.is_invalid(place))).then(|| self.collector.locate(place).line)
@@ -140,7 +141,7 @@ impl<'a> Merger<'a> {
     }
 
     fn run_ordered_rules(&mut self, input: &str, CheckedBatch { batch, faults, .. }: &mut CheckedBatch) {
-        let table = self.plan.table;
+        let table = self.setup.table;
         let mut repeats = self.repeats.iter().peekable();
         if table.sequence.is_none() && table.totals.is_empty() && repeats.peek().is_none() {
             return;
@@ -187,13 +188,13 @@ impl<'a> Merger<'a> {
             let Some(record) = records.find(|record| record.place.record == faults[0].place.record) else { break };
             let place = self.collector.locate(record.place);
             let finding = |fault: &Fault| {
-                self.collector.finding(place, self.plan.table.book.get(fault.rule), &fault.detail, true)
+                self.collector.finding(place, self.setup.table.book.get(fault.rule), &fault.detail, true)
             };
             let findings = faults.iter().map(finding).collect();
             let raw = (!writer.omits_text).then(|| self.raw_text(chunk, record));
             writer.write(&RejectedRow { line: place.line, raw, findings })?;
             if writer.is_full() {
-                self.plan.writes_rejected.store(false, Ordering::Relaxed);
+                self.setup.writes_rejected.store(false, Ordering::Relaxed);
                 return writer.flush();
             }
         }
@@ -207,7 +208,7 @@ impl<'a> Merger<'a> {
     fn collect_header_faults(&mut self) {
         for HeaderFault { place, rule, message, invalidates } in self.running_totals.header_faults.drain(..) {
             self.collector.report.records.invalid += u64::from(invalidates);
-            self.collector.add_late(place, self.plan.table.book.get(rule), message);
+            self.collector.add_late(place, self.setup.table.book.get(rule), message);
         }
     }
 
@@ -217,7 +218,7 @@ impl<'a> Merger<'a> {
         self.collect_header_faults();
         let line = self.collector.line;
         let had_initial_finding = self.collector.had_initial_finding();
-        let table = self.plan.table;
+        let table = self.setup.table;
         let report = self.collector.finish();
         let report::Records { total, invalid, .. } = report.records;
         if total == 0 && !self.has_header {
@@ -225,7 +226,7 @@ impl<'a> Merger<'a> {
             return (report, None);
         }
         let findings_on_records = report.finding_count;
-        let is_whole_file = self.plan.selection.is_none();
+        let is_whole_file = self.setup.selection.is_none();
         if table.final_newline && !self.ends_with_line_end {
             report.add(
                 Finding::on_file("finalNewline", "the last line has no line end; the file may be cut off")

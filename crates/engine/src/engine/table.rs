@@ -13,10 +13,10 @@ use super::header;
 use super::job::{Job, Verdict};
 use super::merge::Merger;
 use super::part::{Cuts, Part};
-use super::plan::Plan;
 use super::preamble::Preamble;
 use super::reader::{Decoded, RecordReader};
 use super::rejected::{RejectedWriter, Selection};
+use super::setup::Setup;
 use super::sink::{self, Encoder, OutputFile, Rows, Sink};
 use crate::format::container::Member;
 use crate::format::csv::terminator::TerminatedRecords;
@@ -101,12 +101,12 @@ pub fn check_records(
     utf8_evidence: &Utf8Evidence,
 ) -> Result<Option<Verdict>, Failure> {
     let first_value_column = job.first_value.as_ref().and_then(|wanted| table.find_column(wanted.column));
-    let plan = Plan {
+    let setup = Setup {
         selection,
         target_keys,
         utf8_evidence: table.mends_utf8().then_some(utf8_evidence),
         writes_rejected: job.rejected.is_some().into(),
-        ..Plan::new(
+        ..Setup::new(
             table,
             job.today,
             job.output.is_some() || job.batches.is_some() || table.output.is_typed(),
@@ -131,14 +131,14 @@ pub fn check_records(
     };
     let cuts = if let Part::Planned(cuts) = part { Some(cuts) } else { None };
     let sink = match (&mut job.batches, &output) {
-        (Some(batches), _) => Some(sink::open_batches(table, plan.today, *batches, job.string_views, cuts.is_none())?),
-        (None, Some((format, file))) => Some(sink::open(*format, table, plan.today, reader.delimiter(), file)?),
+        (Some(batches), _) => Some(sink::open_batches(table, setup.today, *batches, job.string_views, cuts.is_none())?),
+        (None, Some((format, file))) => Some(sink::open(*format, table, setup.today, reader.delimiter(), file)?),
         (None, None) => None,
     };
 
-    let (merger, source) = Merger::new(preamble, &plan, reader, keys, rejected);
+    let (merger, source) = Merger::new(preamble, &setup, reader, keys, rejected);
     let pass = TablePass {
-        plan: &plan,
+        setup: &setup,
         reader: FooterReader { table, reader },
         merger: Mutex::new(merger),
         sink: sink.as_deref(),
@@ -165,7 +165,7 @@ pub fn check_records(
 }
 
 struct TablePass<'a, 'm> {
-    plan: &'a Plan<'a>,
+    setup: &'a Setup<'a>,
     reader: FooterReader<'a>,
     merger: Mutex<Merger<'m>>,
     sink: Option<&'a (dyn Sink + 'a)>,
@@ -185,7 +185,7 @@ impl ChunkWork for TablePass<'_, '_> {
         move |chunk, turn| {
             let (text, ending) = self.reader.reader.decode(chunk.bytes(), &chunk.ending, &mut buffer);
             let decoded = Decoded { bytes: chunk.bytes(), text, ending, offset: chunk.offset };
-            let first_line = self.plan.selection.map_or(0, |_| self.merger.lock().next_line());
+            let first_line = self.setup.selection.map_or(0, |_| self.merger.lock().next_line());
             // No thread can know that a footer began in an earlier chunk until its turn has come.
             let mut is_in_footer = false;
             let mut deliver = |checked: &mut CheckedBatch| {
@@ -199,14 +199,14 @@ impl ChunkWork for TablePass<'_, '_> {
                 }
                 self.deliver(&decoded, checked, encoder.as_deref_mut(), turn)
             };
-            let mut checker = Checker::new(self.plan, text, first_line, &mut checked, &mut deliver);
+            let mut checker = Checker::new(self.setup, text, first_line, &mut checked, &mut deliver);
             let lines = self.reader.read(chunk, &decoded, &mut checker);
             let result = checker.finish(lines);
             if !is_in_footer {
                 return result;
             }
             let mut deliver = |checked: &mut CheckedBatch| self.deliver(&decoded, checked, None, turn);
-            let mut checker = Checker::new(self.plan, text, first_line, &mut checked, &mut deliver);
+            let mut checker = Checker::new(self.setup, text, first_line, &mut checked, &mut deliver);
             let lines = self.reader.read_within_footer(chunk, &mut checker);
             checker.finish(lines)
         }

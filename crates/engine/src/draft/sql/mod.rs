@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
 
-use self::script::{Clause, Database, Script};
+use self::script::{Clause, Script, Vendor};
 use self::types::SqlType;
 use super::model::{Draft, JsonObject};
 use super::options::Import;
@@ -20,11 +20,11 @@ const NOTED_OPTIONS: [&str; 7] = ["DEFAULT", "REFERENCES", "IDENTITY", "AUTO_INC
 const CARRIED_OPTIONS: [&str; 7] = ["NOT NULL", "NULL", "PRIMARY KEY", "UNIQUE", "CHECK", "CONSTRAINT", "COMMENT"];
 
 pub fn import(text: &str, import: &Import) -> Result<Draft, String> {
-    let database = Database::of(text);
-    let script = Script::new(text, database);
+    let vendor = Vendor::of(text);
+    let script = Script::new(text, vendor);
     let mut table = TableBuilder {
         draft: Draft::new("csv", Some("SQL"), import.encoding),
-        database,
+        vendor,
         enums: script.statements().filter_map(enum_type).collect(),
         columns: Vec::new(),
         keys: Vec::new(),
@@ -112,7 +112,7 @@ struct UniqueConstraint {
 
 struct TableBuilder<'a> {
     draft: Draft,
-    database: Database,
+    vendor: Vendor,
     enums: HashMap<String, Clause<'a>>,
     columns: Vec<JsonObject>,
     keys: Vec<UniqueConstraint>,
@@ -120,7 +120,7 @@ struct TableBuilder<'a> {
 
 impl TableBuilder<'_> {
     fn finish(self) -> Draft {
-        let Self { mut draft, columns, mut keys, database, .. } = self;
+        let Self { mut draft, columns, mut keys, vendor, .. } = self;
         keys.sort_by_key(|key| !key.is_primary);
         draft.profile.set("uniqueBy", keys.first().map(|key| key.names.clone()));
         for UniqueConstraint { names, line, .. } in keys.iter().filter(|key| key.names != keys[0].names) {
@@ -129,7 +129,7 @@ impl TableBuilder<'_> {
                 format_args!("a profile has one uniqueBy, so UNIQUE ({}) is not carried over", names.join(", ")),
             );
         }
-        if database == Database::Postgres && columns.iter().any(|column| column.text("type") == "boolean") {
+        if vendor == Vendor::Postgres && columns.iter().any(|column| column.text("type") == "boolean") {
             draft.notes.push("booleans are assumed to be t and f, as COPY writes them; see their format".to_owned());
         }
         draft.profile.set("columns", columns);
@@ -202,7 +202,7 @@ impl TableBuilder<'_> {
         let type_clause = rest.taken_since(start);
         let typed_column = self
             .sql_type(type_clause)
-            .and_then(|sql_type| sql_type.add_rules_to(JsonObject::named(&name), self.database));
+            .and_then(|sql_type| sql_type.add_rules_to(JsonObject::named(&name), self.vendor));
         if typed_column.is_none() && !type_clause.is_empty() {
             self.draft.note(
                 definition.line(),

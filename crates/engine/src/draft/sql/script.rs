@@ -10,7 +10,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 /// The database that a script was written for. Some type names mean different things in different databases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Database {
+pub enum Vendor {
     Oracle,
     SqlServer,
     MySql,
@@ -19,7 +19,7 @@ pub enum Database {
     Other,
 }
 
-impl Database {
+impl Vendor {
     pub fn of(script: &str) -> Self {
         let clues = [
             (Self::Postgres, r"pg_catalog\.|PostgreSQL database dump"),
@@ -28,7 +28,7 @@ impl Database {
             (Self::Oracle, r"(?i)\bn?varchar2\b|\bnumber\s*\("),
         ];
         let is_in_script = |pattern| Regex::new(pattern).is_ok_and(|clue| clue.is_match(script));
-        clues.into_iter().find(|(_, clue)| is_in_script(clue)).map_or(Self::Other, |(database, _)| database)
+        clues.into_iter().find(|(_, clue)| is_in_script(clue)).map_or(Self::Other, |(vendor, _)| vendor)
     }
 
     fn dialect(self) -> &'static dyn Dialect {
@@ -49,7 +49,7 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn new(text: &str, database: Database) -> Self {
+    pub fn new(text: &str, vendor: Vendor) -> Self {
         static DEFINITION: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(?im)^[ \t]*(create|alter)\s").expect("the pattern is valid"));
         // The rows of a dump and psql's backslash commands are not SQL. Their line ends are kept, so that notes
@@ -60,7 +60,7 @@ impl Script {
         let text =
             &*NOT_SQL.replace_all(text, |found: &regex::Captures<'_>| "\n".repeat(found[0].matches('\n').count()));
         let mut script = Self { tokens: Vec::new(), starts: Vec::new(), unreadable_lines: Vec::new() };
-        script.add(text, 0, database);
+        script.add(text, 0, vendor);
         if !script.unreadable_lines.is_empty() {
             // One stray quote swaps quoted and unquoted text from there on, so each definition is tokenized separately.
             (script.tokens, script.starts, script.unreadable_lines) = Default::default();
@@ -68,16 +68,16 @@ impl Script {
             for end in DEFINITION.find_iter(text).map(|found| found.start()).chain([text.len()]) {
                 let piece = &text[start..end];
                 start = end;
-                script.add(piece, lines, database);
+                script.add(piece, lines, vendor);
                 lines += piece.matches('\n').count() as u64;
             }
         }
         script
     }
 
-    fn add(&mut self, text: &str, lines_above: u64, database: Database) {
+    fn add(&mut self, text: &str, lines_above: u64, vendor: Vendor) {
         let mut tokens = Vec::new();
-        let error = Tokenizer::new(database.dialect(), text).tokenize_with_location_into_buf(&mut tokens).err();
+        let error = Tokenizer::new(vendor.dialect(), text).tokenize_with_location_into_buf(&mut tokens).err();
         self.unreadable_lines.extend(error.map(|error| (lines_above + error.location.line) as usize));
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
         self.starts.push(self.tokens.len());

@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::Token;
 
-use super::script::{Clause, Database};
+use super::script::{Clause, Vendor};
 use crate::draft::model::JsonObject;
 use crate::rules::decimal::MAX_DIGITS;
 
@@ -20,19 +20,19 @@ impl SqlType<'_> {
     }
 
     /// Adds this type's rules to `column`. Returns `None` if profiles have no such type.
-    pub fn add_rules_to(&self, column: JsonObject, database: Database) -> Option<JsonObject> {
+    pub fn add_rules_to(&self, column: JsonObject, vendor: Vendor) -> Option<JsonObject> {
         let size = self.numeric_argument(0);
-        Some(match (self.name.as_str(), database) {
+        Some(match (self.name.as_str(), vendor) {
             (
                 "CHAR" | "CHARACTER" | "VARCHAR" | "VARCHAR2" | "NCHAR" | "NVARCHAR" | "NVARCHAR2" | "NATIONAL"
                 | "TEXT" | "NTEXT" | "TINYTEXT" | "MEDIUMTEXT" | "LONGTEXT" | "CITEXT" | "CLOB" | "NCLOB" | "STRING",
                 _,
             ) => column.with("maxLength", size),
             // In SQL Server, TIMESTAMP is a binary row version and not a time.
-            ("TIMESTAMP", Database::SqlServer) => return None,
-            ("TINYINT", Database::SqlServer) => column.with("type", "integer").with("minimum", 0).with("maximum", 255),
+            ("TIMESTAMP", Vendor::SqlServer) => return None,
+            ("TINYINT", Vendor::SqlServer) => column.with("type", "integer").with("minimum", 0).with("maximum", 255),
             // The ranges of these types differ between databases, so no bounds are stated.
-            ("TINYINT" | "MEDIUMINT", _) | ("SMALLINT" | "INT" | "INTEGER", Database::Oracle) => {
+            ("TINYINT" | "MEDIUMINT", _) | ("SMALLINT" | "INT" | "INTEGER", Vendor::Oracle) => {
                 column.with("type", "integer")
             }
             ("SMALLINT" | "INT2" | "SMALLSERIAL", _) => self.integer(column, 16),
@@ -44,10 +44,10 @@ impl SqlType<'_> {
                 | "BINARY_FLOAT" | "BINARY_DOUBLE",
                 _,
             ) => column.with("type", "decimal"),
-            ("BOOLEAN" | "BOOL", Database::Postgres) => column.with("type", "boolean").with("format", vec!["t", "f"]),
+            ("BOOLEAN" | "BOOL", Vendor::Postgres) => column.with("type", "boolean").with("format", vec!["t", "f"]),
             ("BOOLEAN" | "BOOL" | "BIT", _) if size.is_none_or(|size| size == 1) => column.with("type", "boolean"),
             // Oracle's DATE includes a time of day, which an export may leave out.
-            ("DATE", Database::Oracle) => {
+            ("DATE", Vendor::Oracle) => {
                 column.with("type", "datetime").with("format", vec!["yyyy-MM-dd[ HH:mm:ss]", "yyyy-MM-dd'T'HH:mm:ss"])
             }
             ("DATE", _) => column.with("type", "date"),

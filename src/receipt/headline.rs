@@ -8,32 +8,32 @@ use super::wording::{grouped, so_many};
 const ALL_DONE: &str = "There is nothing more for you to do.";
 const SEND_AGAIN: &str = "Nothing in it has been used. Please correct it, and send the whole file again.";
 
-pub struct Verdict {
+pub struct Headline {
     /// The outcome whose colour it has.
     pub tone: Outcome,
     pub sentence: String,
     pub advice: String,
 }
 
-impl Verdict {
+impl Headline {
     pub fn of(report: &Report) -> Self {
         let name = printable(&report.file.name);
         let (total, invalid) = (report.records.total, report.records.invalid);
-        let verdict = |tone, sentence, advice: &str| Self { tone, sentence, advice: advice.to_owned() };
+        let headline = |tone, sentence, advice: &str| Self { tone, sentence, advice: advice.to_owned() };
         let Some(delivery) = &report.delivery else {
             let (tone, result) = match report.status {
                 Status::Valid => (Outcome::Accepted, "has no problems".to_owned()),
                 Status::Invalid => (Outcome::Quarantined, format!("has {}", so_many(report.finding_count, "problem"))),
                 Status::Error => (Outcome::Quarantined, "could not be read".to_owned()),
             };
-            return verdict(
+            return headline(
                 tone,
                 format!("{name} {result}."),
                 "This was only a check. The file has not been delivered.",
             );
         };
         match delivery.outcome {
-            tone @ (Outcome::Accepted | Outcome::Partial) if delivery.rows_only => verdict(
+            tone @ (Outcome::Accepted | Outcome::Partial) if delivery.rows_only => headline(
                 tone,
                 format!(
                     "We checked again the {} that we had left out of {name}, and accepted {}.",
@@ -43,13 +43,13 @@ impl Verdict {
                 if invalid == 0 { ALL_DONE } else { "Please correct the rest, and send them in a new file." },
             ),
             tone @ Outcome::Accepted if delivery.released.is_some() => {
-                verdict(tone, format!("We accepted {name} as an exception."), "You need not send it again.")
+                headline(tone, format!("We accepted {name} as an exception."), "You need not send it again.")
             }
             tone @ Outcome::Accepted => {
                 let records = if total > 0 { format!(", with {}", so_many(total, "record")) } else { String::new() };
-                verdict(tone, format!("We accepted {name}{records}."), ALL_DONE)
+                headline(tone, format!("We accepted {name}{records}."), ALL_DONE)
             }
-            tone @ Outcome::Partial => verdict(
+            tone @ Outcome::Partial => headline(
                 tone,
                 format!("We accepted {} of the {} in {name}.", grouped(total - invalid), so_many(total, "row")),
                 &format!(
@@ -59,7 +59,7 @@ impl Verdict {
             ),
             tone @ Outcome::Quarantined => {
                 let (cause, advice) = refusal(delivery.reason.unwrap_or(Reason::Invalid), report);
-                verdict(tone, format!("We could not accept {name}, because {cause}."), advice)
+                headline(tone, format!("We could not accept {name}, because {cause}."), advice)
             }
         }
     }

@@ -14,7 +14,7 @@ use crate::rules::reference::TargetKeys;
 use crate::rules::screen::Screen;
 use crate::rules::value::ValueType;
 
-pub struct Plan<'a> {
+pub struct Setup<'a> {
     pub table: &'a Table,
     pub today: Date,
     pub selection: Option<Selection<'a>>,
@@ -28,11 +28,11 @@ pub struct Plan<'a> {
     /// While rejected rows are being written, every finding needs its message, even beyond the report's limit.
     pub writes_rejected: AtomicBool,
     /// One for each record type.
-    pub types: Vec<TypePlan<'a>>,
+    pub types: Vec<TypeSetup<'a>>,
 }
 
 /// A reader can test a row's screens as it finds the row, and leave out the cells that nothing else reads.
-pub struct TypePlan<'a> {
+pub struct TypeSetup<'a> {
     /// One for each column.
     pub uses: Vec<ColumnUse>,
     /// For each column that has a screen and no actions: where its field starts, and the screen.
@@ -43,13 +43,13 @@ pub struct TypePlan<'a> {
     pub unscreened: Vec<(usize, &'a FieldLayout)>,
 }
 
-impl<'a> Plan<'a> {
-    /// A plan that checks every record, and writes no rejected rows.
+impl<'a> Setup<'a> {
+    /// A setup that checks every record, and writes no rejected rows.
     pub fn new(table: &'a Table, today: Date, has_output: bool, first_value_column: Option<(usize, usize)>) -> Self {
         let needs_all_cells = has_output || table.mends_utf8();
         let type_plan = |(index, layout)| {
             let wanted = first_value_column.filter(|(record_type, _)| *record_type == index);
-            TypePlan::new(layout, needs_all_cells, wanted.map(|(_, column)| column))
+            TypeSetup::new(layout, needs_all_cells, wanted.map(|(_, column)| column))
         };
         Self {
             table,
@@ -71,13 +71,13 @@ impl<'a> Plan<'a> {
 
     /// Whether a record needs no more work once each of its values has passed its screen.
     pub fn needs_only_screens(&self) -> bool {
-        let TypePlan { screened_and_read, unscreened, .. } = &self.types[0];
+        let TypeSetup { screened_and_read, unscreened, .. } = &self.types[0];
         let has_only_screens = !self.table.has_record_types && screened_and_read.is_empty() && unscreened.is_empty();
         has_only_screens && self.selection.is_none() && !self.table.has_ordered_rules()
     }
 }
 
-impl<'a> TypePlan<'a> {
+impl<'a> TypeSetup<'a> {
     fn new(
         TypeLayout { record, roles, fields, .. }: &'a TypeLayout,
         needs_all_cells: bool,
@@ -94,24 +94,24 @@ impl<'a> TypePlan<'a> {
             .chain(wanted_column);
         read_columns.for_each(|index| readers[index] += 1);
 
-        let mut plan =
+        let mut setup =
             Self { uses: Vec::new(), screens: Vec::new(), screened_and_read: Vec::new(), unscreened: Vec::new() };
         for (index, field) in fields.iter().enumerate() {
             let (rules, screen) = (&record.columns[index].rules, &record.screens[index]);
             let is_screened = screen.can_pass() && record.actions[index].is_empty() && !field.span.is_empty();
             if is_screened {
-                plan.screens.push((field.span.start, screen));
+                setup.screens.push((field.span.start, screen));
                 if needs_all_cells || readers[index] > 0 || rules.sensitive {
-                    plan.screened_and_read.push((index, field.span.start));
+                    setup.screened_and_read.push((index, field.span.start));
                 }
             } else {
-                plan.unscreened.push((index, field));
+                setup.unscreened.push((index, field));
             }
             // A screen passes a value without parsing it.
             let parses = readers[index] + usize::from(!screen.can_pass());
             let keeps_values = parses > 1 && !matches!(rules.value_type, ValueType::String);
-            plan.uses.push(ColumnUse { is_screened, keeps_values });
+            setup.uses.push(ColumnUse { is_screened, keeps_values });
         }
-        plan
+        setup
     }
 }
