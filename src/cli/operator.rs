@@ -105,5 +105,5 @@ pub fn table<'a>(
 }
 
 pub fn local_time(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
+    crate::receipt::local_time(time, "%F %T")
 }

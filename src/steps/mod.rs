@@ -11,5 +11,5 @@ mod verdict;
 pub use self::keyring::KeyFiles;
 pub use self::pgp::Pgp;
 pub use self::pipeline::{Context, StepCommand, Steps};
-pub use self::process::StepFault;
+pub use self::process::{SYSTEMD_VARIABLES, StepFault};
 pub use self::verdict::StepsResult;

@@ -14,6 +14,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 use sha2::{Digest, Sha256};
 
+/// What systemd tells the daemon alone. No program that the daemon starts inherits these.
+pub const SYSTEMD_VARIABLES: [&str; 4] = ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "JOURNAL_STREAM"];
+
 /// How much of the start of standard error is kept.
 const KEPT_BYTES: usize = 1 << 20;
 
@@ -62,7 +65,7 @@ pub fn run(
     let name = command.get_program().to_string_lossy().into_owned();
     let rewind = |file: Option<&File>| file.map_or(Ok(()), |mut file| file.rewind());
     rewind(input)?;
-    for systemd_variable in ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "JOURNAL_STREAM"] {
+    for systemd_variable in SYSTEMD_VARIABLES {
         command.env_remove(systemd_variable);
     }
     command.stdin(input.map(File::try_clone).transpose()?.map_or(Stdio::null(), Stdio::from));

@@ -35,7 +35,7 @@ pub async fn run(
     let mut command =
         Command::new(if program.contains('/') { inbound.hooks.working_dir.join(program) } else { program.into() });
     command.args(arguments).envs(variables).current_dir(&inbound.hooks.working_dir).process_group(0);
-    for systemd_variable in ["NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "JOURNAL_STREAM"] {
+    for systemd_variable in crate::steps::SYSTEMD_VARIABLES {
         command.env_remove(systemd_variable);
     }
     let runtime = tokio::runtime::Handle::current();

@@ -9,7 +9,9 @@ use super::number::{NumberFormat, Rounded, SPELLINGS};
 use super::value::ValueType;
 use crate::report::escape::is_invisible;
 
-const PLACEHOLDERS: [&str; 10] = ["null", "n/a", "na", "nan", "none", "nil", "-", "--", r"\n", "(null)"];
+/// What programs write for no value.
+pub const PLACEHOLDERS: [&str; 16] =
+    ["NULL", "null", "(null)", "None", "nil", "N/A", "n/a", "NA", "NaN", "#N/A", "-", "--", "–", "$-", "$ -", r"\N"];
 
 pub fn for_type(value_type: &ValueType, text: &str, numbers: &NumberFormat) -> Option<String> {
     if PLACEHOLDERS.iter().any(|word| word.eq_ignore_ascii_case(text)) {

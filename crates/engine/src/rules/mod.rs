@@ -10,7 +10,7 @@ pub mod constraint;
 pub mod date;
 pub mod decimal;
 pub mod fault;
-mod hint;
+pub mod hint;
 mod identifier;
 pub mod masking;
 pub mod number;

@@ -6,14 +6,14 @@ use std::sync::LazyLock;
 use crate::draft::model::JsonObject;
 use crate::rules::amount::{is_amount, is_currency_sign};
 use crate::rules::date::{DateFormat, Temporal, common_patterns};
+use crate::rules::hint::PLACEHOLDERS;
 use crate::rules::number::{NumberFormat, SPELLINGS};
 use crate::rules::value::{TypeName, ValueType};
 
 /// Longer runs of digits are identifiers; spreadsheets and many programs would round them.
 const MAX_NUMBER_DIGITS: usize = 15;
 
-const PLACEHOLDERS: [&str; 13] =
-    ["NULL", "null", "N/A", "n/a", "NA", "NaN", "#N/A", "-", "--", "–", "$-", "$ -", r"\N"];
+const MAX_PLACEHOLDER_BYTES: usize = "(null)".len();
 
 /// Words in a column's name that suggest a code rather than a number, an amount of money, or a date.
 const CODE_WORDS: [&str; 12] =
@@ -142,7 +142,7 @@ impl Evidence {
         if text.is_empty() || self.candidates.is_empty() {
             return;
         }
-        if text.len() <= 4
+        if text.len() <= MAX_PLACEHOLDER_BYTES
             && let Some(placeholder) = PLACEHOLDERS.iter().find(|word| **word == text)
         {
             self.placeholders.insert(placeholder);
