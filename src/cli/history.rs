@@ -24,7 +24,7 @@ pub struct HistoryCommand {
     #[arg(long, value_parser = one_of::<Reason>(), ignore_case = true)]
     reason: Option<Reason>,
     /// Only those whose name matches this glob, in any letter case
-    #[arg(long, alias = "name", value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB")]
     file: Option<String>,
     /// Only those with this hash
     #[arg(long, value_name = "HASH")]

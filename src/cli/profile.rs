@@ -60,17 +60,14 @@ pub enum ProfileCommand {
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LanguageArg {
     /// A COBOL copybook: .cpy, .cob, .cbl
-    #[value(alias = "cobol")]
     Copybook,
     /// The DDS of an IBM i physical file: .pf, .dds
     Dds,
     /// A free-form RPG data structure: .rpgle, .rpgleinc
     Rpg,
     /// CREATE TABLE: .sql, .ddl
-    #[value(alias = "ddl")]
     Sql,
     /// A Frictionless Table Schema or data package: .json
-    #[value(alias = "tableschema", alias = "frictionless")]
     TableSchema,
 }
 

@@ -66,7 +66,7 @@ pub struct ValidateCommand {
 enum InputFormat {
     Auto,
     Csv,
-    #[value(alias = "fixed_width")]
+
     FixedWidth,
     Json,
     Jsonl,
