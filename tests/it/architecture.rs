@@ -74,6 +74,27 @@ fn no_files_import_one_another_in_a_ring() {
 }
 
 #[test]
+fn each_module_imports_only_those_that_the_manual_lists_after_it() {
+    let manual = fs::read_to_string(project("docs/architecture.md")).unwrap();
+    for root in ["src", "crates/engine/src"] {
+        let table = manual.split_once(&format!("| Module in `{root}`")).unwrap().1.lines().skip(2);
+        let order: Vec<_> = table.map_while(|row| row.split('`').nth(1)).collect();
+        let rank = |module: &Module| {
+            module
+                .first()
+                .map(|top| order.iter().position(|listed| listed == top).expect("the manual lists each module"))
+        };
+        let mut modules = BTreeMap::new();
+        read_modules(&project(root), &Module::new(), &mut modules);
+        for module in modules.keys() {
+            for imported in imports(module, &modules).iter().filter(|imported| !imported.is_empty()) {
+                assert!(rank(module) <= rank(imported), "{module:?} imports {imported:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn the_engine_needs_nothing_of_the_daemon() {
     let arguments = ["tree", "--offline", "--package", "intaked-engine", "--edges", "normal", "--prefix", "none"];
     let tree = run(Command::new(env!("CARGO")).args(arguments).current_dir(project(""))).ok().out;
