@@ -202,6 +202,38 @@ fn a_small_workbook_cannot_ask_for_much() {
     let repeat =
         |xml: String| xml.replace("<table:table-row ", "<table:table-row table:number-rows-repeated=\"3000000\" ");
     check(&prices(), edited("prices.libreoffice.ods", "content.xml", repeat)).has(&["limit error"]);
+    let never = |xml: String| xml.replace("<table:table-row ", "<table:table-row table:number-rows-repeated=\"0\" ");
+    check(&prices(), edited("prices.libreoffice.ods", "content.xml", never)).says("number-rows-repeated is 0");
+
+    let long_tag = sheet(|xml| xml.replace("<sheetData>", &format!("<{}/><sheetData>", "a".repeat(1025))));
+    check(&prices(), long_tag).says("1,024 bytes for a name");
+    let list = |sheets: String| {
+        edited("prices.xlsxwriter.xlsx", "xl/workbook.xml", |xml| xml.replace("<sheets>", &format!("<sheets>{sheets}")))
+    };
+    check(&prices(), list(format!("<sheet name=\"{}\"/>", "a".repeat(1025)))).says("1,024 bytes for a name");
+    check(&prices(), list("<sheet name=\"a\"/>".repeat(10_000))).says("10,000 sheets");
+}
+
+#[test]
+fn repeated_texts_and_empty_rows_count_as_unpacked() {
+    let with_row = |row: String| {
+        let add = |xml: String| xml.replace("</table:table>", &format!("{row}</table:table>"));
+        edited("prices.libreoffice.ods", "content.xml", add)
+    };
+    let text = format!("<text:p>{}</text:p>", "x".repeat(30_000));
+    let cells =
+        |count| format!("<table-cell value-type='string' number-columns-repeated='{count}'>{text}</table-cell>");
+    check(&prices(), with_row(format!("<table-row>{}</table-row>", cells(16_000)))).says("16 MiB for one row");
+
+    let site = Site::new("profile = 'prices.json'\nmax_size = '1MiB'");
+    site.write("prices.json", prices().to_string());
+    site.deliver("long.ods", with_row(format!("<table-row number-rows-repeated='40'>{}</table-row>", cells(1))));
+    let far = format!("<table-row number-rows-repeated='2000000'/><table-row>{}</table-row>", cells(1));
+    site.deliver("far.ods", with_row(far));
+    site.once();
+    for name in ["long.ods", "far.ods"] {
+        assert_says(&site.report(&format!("quarantine/{name}"))["error"], "max_size");
+    }
 }
 
 #[test]

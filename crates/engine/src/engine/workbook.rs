@@ -14,7 +14,7 @@ use crate::format::lines::LineEnds;
 use crate::format::mislabel::Utf8Evidence;
 use crate::format::text::TextFile;
 use crate::format::workbook::sheet_text::Extent;
-use crate::format::workbook::{self, Book, SheetInfo};
+use crate::format::workbook::{self, SheetInfo, Workbook};
 use crate::profile::SheetSpec;
 use crate::profile::table::{CsvOptions, Header, Table, TableFormat};
 use crate::report::escape::{listed, quoted};
@@ -46,13 +46,13 @@ pub fn check(
     };
     let pass = WorkbookPass { table, options, stated_delimiter: &stated.dialect.delimiter, wanted };
     if matches!(member, Member::Whole) && container.can_reopen() {
-        return pass.check(&mut *workbook::open(container, start)?, job, scope, report);
+        return pass.check(&mut workbook::open(container, start)?, job, scope, report);
     }
     let limit = container.share_limit();
     let mut bytes = Cursor::new(workbook::load(container.open_hashed(member)?)?);
     let mut loaded = Container::new(Input::Seekable(&mut bytes), None, job.max_size, job.control());
     loaded.shared_limit = Some(limit);
-    pass.check(&mut *workbook::open(&mut loaded, start)?, job, scope, report)
+    pass.check(&mut workbook::open(&mut loaded, start)?, job, scope, report)
 }
 
 struct WorkbookPass<'a> {
@@ -65,7 +65,7 @@ struct WorkbookPass<'a> {
 impl WorkbookPass<'_> {
     fn check(
         &self,
-        book: &mut dyn Book,
+        book: &mut Workbook<'_>,
         job: &mut Job<'_>,
         scope: Scope<'_>,
         report: &mut Report,
@@ -98,21 +98,25 @@ impl WorkbookPass<'_> {
 
     fn preamble<'r, 'b, 'j: 'b>(
         &self,
-        book: &'b mut dyn Book,
+        book: &'b mut Workbook<'_>,
         index: usize,
         extent: Extent,
         job: &Job<'j>,
         report: &'r mut Report,
     ) -> Result<Preamble<'r, 'b>, Failure> {
-        let source = workbook::read_sheet(book, index, extent, job.chunk_bytes, job.control())?;
+        let source = book.read_sheet(index, extent, job.chunk_bytes, job.control())?;
         let mut preamble = Preamble::new(source, report);
         preamble.skip_lines(self.table.skip_lines, Encoding::UTF8, LineEnds::ASCII)?;
         Ok(preamble)
     }
 
     /// The sheet's index and the columns of its table, or else the finding that says why there is none.
-    fn choose_sheet(&self, book: &mut dyn Book, job: &Job<'_>) -> Result<Result<(usize, Extent), Finding>, Failure> {
-        let names = |book: &dyn Book, indexes: &[(usize, Extent)]| {
+    fn choose_sheet(
+        &self,
+        book: &mut Workbook<'_>,
+        job: &Job<'_>,
+    ) -> Result<Result<(usize, Extent), Finding>, Failure> {
+        let names = |book: &Workbook<'_>, indexes: &[(usize, Extent)]| {
             listed(indexes.iter().map(|(index, _)| &book.sheets()[*index].name))
         };
         let refuse = |message: String| Ok(Err(Finding::on_file("sheet", message)));
@@ -122,7 +126,7 @@ impl WorkbookPass<'_> {
         };
         let mut filled = Vec::new();
         for index in candidates {
-            filled.extend(workbook::survey(book, index)?.map(|extent| (index, extent)));
+            filled.extend(book.survey(index, job.control())?.map(|extent| (index, extent)));
         }
         let mut fitting = Vec::new();
         for &(index, extent) in filled.iter().filter(|_| filled.len() > 1) {

@@ -75,6 +75,14 @@ impl UnpackLimit {
         self.left.load(Ordering::Relaxed)
     }
 
+    /// Counts so many more unpacked bytes.
+    pub(crate) fn charge(&self, bytes: usize) -> Result<(), Failure> {
+        let exceeded = || format!("the archive unpacks to more than the limit of {}", self.name);
+        let left = self.bytes_left().checked_sub(bytes as u64);
+        self.left.store(left.ok_or_else(|| Failure::new(FailureKind::Limit, exceeded()))?, Ordering::Relaxed);
+        Ok(())
+    }
+
     pub(crate) fn apply<R>(self, inner: R) -> LimitedReader<R> {
         LimitedReader { inner, limit: self }
     }
@@ -203,16 +211,9 @@ pub struct LimitedReader<R> {
 impl<R: Read> Read for LimitedReader<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         // Exactly the bytes within the limit pass, however the caller sizes its reads.
-        let left = self.limit.bytes_left();
-        let wanted = out.len().min(usize::try_from(left.max(1)).unwrap_or(usize::MAX));
+        let wanted = out.len().min(usize::try_from(self.limit.bytes_left().max(1)).unwrap_or(usize::MAX));
         let length = self.inner.read(&mut out[..wanted]).map_err(to_failure)?;
-        let left = left.checked_sub(length as u64).ok_or_else(|| {
-            Failure::new(
-                FailureKind::Limit,
-                format!("the archive unpacks to more than the limit of {}", self.limit.name),
-            )
-        })?;
-        self.limit.left.store(left, Ordering::Relaxed);
+        self.limit.charge(length)?;
         Ok(length)
     }
 }

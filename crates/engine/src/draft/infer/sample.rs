@@ -21,7 +21,7 @@ use crate::format::lines;
 use crate::format::parallel::{self, ChunkWork, Halt, Stage, Turn};
 use crate::format::source::{Chunk, Ending, ReadError, Source};
 use crate::format::text::{CHUNK_BYTES, ReadAs, TextFile};
-use crate::format::workbook::{self, Book};
+use crate::format::workbook::{self, Workbook};
 use crate::report::escape::listed;
 use crate::report::{Failure, FailureKind};
 
@@ -50,7 +50,7 @@ impl Sample {
         let member = container.only_member(Archive::split(path.as_os_str().as_bytes()).0)?;
         let start = container.peek(&member, workbook::SIGNATURE_BYTES)?;
         if workbook::has_signature(&start) && matches!(member, Member::Whole) {
-            return Self::read_workbook(&mut *workbook::open(container, &start)?, sheet);
+            return Self::read_workbook(&mut workbook::open(container, &start)?, sheet);
         }
         let stated_encoding = encoding;
         let utf8_evidence = Default::default();
@@ -59,12 +59,12 @@ impl Sample {
     }
 
     /// Without a `wanted` name, it takes the visible sheet that has the most columns.
-    fn read_workbook(book: &mut dyn Book, wanted: Option<&str>) -> Result<Self, Failure> {
+    fn read_workbook(book: &mut Workbook<'_>, wanted: Option<&str>) -> Result<Self, Failure> {
         let sheets = book.sheets().to_vec();
         let mut filled = Vec::new();
         for (index, sheet) in sheets.iter().enumerate().filter(|(_, sheet)| sheet.has_cells) {
             if wanted.map_or(sheet.is_visible, |name| sheet.name.to_lowercase() == name.to_lowercase()) {
-                filled.extend(workbook::survey(book, index)?.map(|extent| (index, extent)));
+                filled.extend(book.survey(index, Control::default())?.map(|extent| (index, extent)));
             }
         }
         let Some(&(index, extent)) = filled.iter().min_by_key(|(_, extent)| Reverse(extent.filled)) else {
@@ -74,7 +74,7 @@ impl Sample {
                 format!("name a sheet that has values with --sheet: {names}"),
             ));
         };
-        let source = workbook::read_sheet(book, index, extent, CHUNK_BYTES, Control::default())?;
+        let source = book.read_sheet(index, extent, CHUNK_BYTES, Control::default())?;
         let sample = Self::read_text(source, |window| CsvLayout::with_dialect(window, Dialect::of_sheet(None)))?;
         Ok(Self { sheet: (filled.len() > 1 || wanted.is_some()).then(|| sheets[index].name.clone()), ..sample })
     }

@@ -1,8 +1,10 @@
 //! What every kind of workbook offers.
 
-use super::failure::damaged;
+use super::failure::{check_name, damaged, past_limit};
 use super::sheet_text::SheetText;
 use crate::report::Failure;
+
+pub const MAX_SHEETS: usize = 10_000;
 
 #[derive(Clone, Debug)]
 pub struct SheetInfo {
@@ -10,6 +12,14 @@ pub struct SheetInfo {
     pub is_visible: bool,
     /// False for a chart, a macro sheet or a dialog.
     pub has_cells: bool,
+}
+
+impl SheetInfo {
+    pub fn add_to(self, sheets: &mut Vec<Self>) -> Result<(), Failure> {
+        check_name(&self.name)?;
+        sheets.push(self);
+        if sheets.len() > MAX_SHEETS { Err(past_limit("10,000 sheets")) } else { Ok(()) }
+    }
 }
 
 pub trait Book {

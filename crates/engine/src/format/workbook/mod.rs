@@ -21,6 +21,6 @@ mod xlsx;
 mod xlsx_cells;
 mod xml;
 
-pub use self::book::{Book, SheetInfo};
+pub use self::book::SheetInfo;
 pub use self::open::{SIGNATURE_BYTES, has_signature, load, not_a_workbook, open};
-pub use self::sheet::{read_sheet, survey};
+pub use self::sheet::Workbook;

@@ -21,6 +21,9 @@ pub enum NumberStyle {
 /// It is not `0`, which a code may have as a literal.
 pub const DIGIT: char = '\0';
 
+/// Excel allows 255 characters.
+const MAX_FORMAT_BYTES: usize = 1024;
+
 impl NumberStyle {
     /// The formats that a workbook need not spell out (ECMA-376, 18.8.30).
     fn built_in(id: u32) -> Self {
@@ -100,7 +103,8 @@ pub struct Styles {
 impl Styles {
     /// Every kind of workbook defines its formats before its styles.
     pub fn define_format(&mut self, id: u32, format: &str) {
-        self.formats.insert(id, NumberStyle::parse(format));
+        let style = if format.len() > MAX_FORMAT_BYTES { NumberStyle::Number } else { NumberStyle::parse(format) };
+        self.formats.insert(id, style);
     }
 
     pub fn push_style(&mut self, format_id: u32) {

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use jiff::civil::DateTime;
 
-use super::book::{Book, Cells, SheetInfo};
-use super::failure::{damaged, past_limit};
+use super::book::{Book, Cells, MAX_SHEETS, SheetInfo};
+use super::failure::{check_name, damaged, past_limit};
 use super::number_format::NumberStyle;
 use super::shared_strings::SharedStrings;
 use super::sheet_text::{DAY_MILLIS, Position, SheetText};
@@ -14,7 +14,10 @@ use super::xml::{Node, Tag, Xml, push_text};
 use crate::report::Failure;
 
 const MAX_CELLS: usize = 5_000_000;
-const MAX_SHEETS: usize = 10_000;
+
+/// The most spaces that one element stands for in a text. Other cells are read from their values, and need few.
+const MAX_TEXT_SPACES: u32 = 1 << 15;
+const MAX_OTHER_SPACES: u32 = 32;
 
 #[derive(Clone)]
 enum Value {
@@ -55,9 +58,15 @@ impl CellTag {
         let kind = tag.all("value-type").reduce(|first, other| if other == "error" { other } else { first });
         let kind = kind.unwrap_or_default().into_owned();
         let value = tag.get(&format!("{kind}-value")).or_else(|| tag.get("value")).unwrap_or_default().into();
-        let repeats = tag.number("number-columns-repeated")?.unwrap_or(1);
+        let repeats = repeats(tag, "number-columns-repeated")?;
         Ok(Self { kind, value, has_formula: tag.get("formula").is_some(), repeats })
     }
+}
+
+fn repeats(tag: &Tag<'_>, attribute: &str) -> Result<u32, Failure> {
+    Some(tag.number(attribute)?.unwrap_or(1))
+        .filter(|count| *count > 0)
+        .ok_or_else(|| damaged(format!("{attribute} is 0")))
 }
 
 impl Ods {
@@ -66,23 +75,22 @@ impl Ods {
         let mut row = 0_u32;
         loop {
             match xml.next()? {
-                Node::Open(_) if book.sheets.len() > MAX_SHEETS || hidden_styles.len() > MAX_SHEETS => {
-                    return Err(past_limit("10,000 sheets"));
-                }
+                Node::Open(_) if hidden_styles.len() > MAX_SHEETS => return Err(past_limit("10,000 sheets")),
                 Node::Open(tag) => match tag.name() {
                     "style" => style = tag.get("name").unwrap_or_default().into(),
                     "table-properties" if tag.get("display").is_some_and(|shown| shown == "false") => {
+                        check_name(&style)?;
                         hidden_styles.insert(std::mem::take(&mut style));
                     }
                     "table" => {
                         let is_visible = tag.get("style-name").is_none_or(|style| !hidden_styles.contains(&*style));
                         let name = tag.get("name").unwrap_or_default().into();
-                        book.sheets.push(SheetInfo { name, is_visible, has_cells: true });
+                        SheetInfo { name, is_visible, has_cells: true }.add_to(&mut book.sheets)?;
                         book.cells.push(Vec::new());
                         row = 0;
                     }
                     "table-row" => {
-                        let end = row.saturating_add(tag.number("number-rows-repeated")?.unwrap_or(1));
+                        let end = row.saturating_add(repeats(&tag, "number-rows-repeated")?);
                         let cells = book.read_row(&mut xml)?;
                         book.add_rows(std::mem::replace(&mut row, end)..end, &cells)?;
                     }
@@ -117,7 +125,8 @@ impl Ods {
             let Node::Open(tag) = xml.next()? else { continue };
             // A cell that a merged range covers is read like any other, as in the other formats.
             let tag = CellTag::of(&tag)?;
-            let shown = shown_text(xml)?;
+            let is_text = matches!(&*tag.kind, "string" | "") && tag.value.is_empty();
+            let shown = shown_text(xml, if is_text { MAX_TEXT_SPACES } else { MAX_OTHER_SPACES })?;
             let end = column.saturating_add(tag.repeats);
             if let Some(value) = self.value(&tag, shown.as_deref())? {
                 self.make_room(cells.len() + tag.repeats as usize)?;
@@ -175,7 +184,7 @@ impl Ods {
 }
 
 /// Reads to the end of a cell, and returns its paragraphs, if it has any, without comments and drawings.
-fn shown_text(xml: &mut Xml<'_>) -> Result<Option<String>, Failure> {
+fn shown_text(xml: &mut Xml<'_>, max_spaces: u32) -> Result<Option<String>, Failure> {
     let (depth, mut text, mut paragraphs) = (xml.depth, String::new(), 0);
     while xml.depth >= depth {
         let is_in_paragraph = xml.depth > depth;
@@ -186,7 +195,7 @@ fn shown_text(xml: &mut Xml<'_>) -> Result<Option<String>, Failure> {
                     paragraphs += 1;
                 }
                 _ if !is_in_paragraph => xml.skip_element()?,
-                "s" => push_text(&mut text, &" ".repeat(tag.number("c")?.unwrap_or(1).min(1 << 15) as usize))?,
+                "s" => push_text(&mut text, &" ".repeat(tag.number("c")?.unwrap_or(1).min(max_spaces) as usize))?,
                 "tab" => push_text(&mut text, "\t")?,
                 "line-break" => push_text(&mut text, "\n")?,
                 _ => {}

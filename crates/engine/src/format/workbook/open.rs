@@ -6,6 +6,7 @@ use super::book::Book;
 use super::failure::{has_password, past_limit};
 use super::ods::Ods;
 use super::package::{Package, part_of_kind};
+use super::sheet::Workbook;
 use super::xls::Xls;
 use super::xlsb::Xlsb;
 use super::xlsx::Xlsx;
@@ -48,12 +49,16 @@ pub fn load(input: impl Read) -> Result<Vec<u8>, Failure> {
 }
 
 /// The container's own bytes must be the workbook, and start with `start`.
-pub fn open<'c>(container: &'c mut Container<'_>, start: &[u8]) -> Result<Box<dyn Book + 'c>, Failure> {
+pub fn open<'c>(container: &'c mut Container<'_>, start: &[u8]) -> Result<Workbook<'c>, Failure> {
+    let limit = container.share_limit();
+    Ok(Workbook { book: open_book(container, start)?, limit })
+}
+
+fn open_book<'c>(container: &'c mut Container<'_>, start: &[u8]) -> Result<Box<dyn Book + 'c>, Failure> {
     if start.starts_with(COMPOUND_FILE) {
         return Ok(Box::new(Xls::open(&load(container.open(&Member::Whole)?)?)?));
     }
     let members = container.members(Some(Archive::Zip))?;
-    container.share_limit();
     let mut package = Package::new(container, members);
     if package.has("meta-inf/manifest.xml") && is_encrypted(Xml::new(package.open("meta-inf/manifest.xml")?))? {
         return Err(has_password());

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Read;
 
-use super::failure::{damaged, past_limit};
+use super::failure::{check_name, damaged, past_limit};
 use super::xml::{Node, Xml};
 use crate::format::container::{Container, Member};
 use crate::report::Failure;
@@ -55,11 +55,13 @@ impl<'c, 'a> Package<'c, 'a> {
         loop {
             match xml.next()? {
                 Node::Open(tag) if tag.name() == "Relationship" => {
-                    found.push(Relationship {
-                        id: tag.get("Id").unwrap_or_default().into(),
-                        kind: tag.get("Type").unwrap_or_default().rsplit('/').next().unwrap_or_default().to_owned(),
-                        part: resolve(folder, &tag.get("Target").unwrap_or_default()),
-                    });
+                    let part = resolve(folder, &tag.get("Target").unwrap_or_default());
+                    let kind = tag.get("Type").unwrap_or_default().rsplit('/').next().unwrap_or_default().to_owned();
+                    // Other targets are links, which may be long.
+                    if kind == "worksheet" {
+                        check_name(&part)?;
+                    }
+                    found.push(Relationship { id: tag.get("Id").unwrap_or_default().into(), kind, part });
                 }
                 Node::End => return Ok(found),
                 _ => {}

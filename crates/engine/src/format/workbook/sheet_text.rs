@@ -18,8 +18,8 @@ use jiff::civil::{Date, DateTime, Time};
 
 use super::failure::{damaged, past_limit};
 use super::number_format::{DIGIT, NumberStyle};
-use crate::format::MAX_COLUMNS;
 use crate::format::csv::SHEET_ESCAPE;
+use crate::format::{MAX_COLUMNS, MAX_RECORD_BYTES};
 use crate::report::Failure;
 
 /// What a spreadsheet shows for a date that it cannot show.
@@ -64,6 +64,8 @@ pub struct SheetText {
     fields: u32,
     /// The current row's cells to the left of the table, each after a comma.
     margin: Vec<u8>,
+    /// The length of the current row's texts.
+    row_bytes: usize,
 }
 
 /// Appends `text` as a text cell. An empty text appends nothing.
@@ -96,6 +98,12 @@ impl SheetText {
     /// Writes what stands before the cell at `at`, and returns where the cell's text goes.
     #[inline(always)]
     fn begin(&mut self, at: Position) -> Result<&mut Vec<u8>, Failure> {
+        self.begin_text(at, 0)
+    }
+
+    /// Like [`Self::begin`], for a cell whose `length` may be great.
+    #[inline(always)]
+    fn begin_text(&mut self, at: Position, length: usize) -> Result<&mut Vec<u8>, Failure> {
         if self.last.is_some_and(|last| at <= last) {
             return Err(damaged("its cells are out of order"));
         } else if at.row >= MAX_ROWS || at.column as usize >= MAX_COLUMNS {
@@ -106,6 +114,10 @@ impl SheetText {
         self.last = Some(at);
         if let Some(row) = self.row_extents.as_mut().and_then(|rows| rows.last_mut()) {
             (row.width, row.filled) = (at.column + 1 - row.first_column, row.filled + 1);
+        }
+        self.row_bytes += length;
+        if self.row_bytes > MAX_RECORD_BYTES {
+            return Err(past_limit("16 MiB for one row"));
         }
         let Some(field) = at.column.checked_sub(self.table.first_column) else {
             self.margin.push(b',');
@@ -123,6 +135,7 @@ impl SheetText {
 
     fn begin_row(&mut self, at: Position) {
         self.end_row();
+        self.row_bytes = 0;
         let blank_rows = at.row - self.last.map_or(0, |last| last.row + 1);
         self.bytes.resize(self.bytes.len() + blank_rows as usize, b'\n');
         if let Some(rows) = &mut self.row_extents {
@@ -149,11 +162,11 @@ impl SheetText {
     /// A cell that is spelled already. One that is empty is left out.
     #[inline(always)]
     pub fn encoded(&mut self, at: Position, cell: &[u8]) -> Result<(), Failure> {
-        if cell.is_empty() { Ok(()) } else { self.begin(at).map(|out| out.extend_from_slice(cell)) }
+        if cell.is_empty() { Ok(()) } else { self.begin_text(at, cell.len()).map(|out| out.extend_from_slice(cell)) }
     }
 
     pub fn text(&mut self, at: Position, text: &str) -> Result<(), Failure> {
-        if text.is_empty() { Ok(()) } else { self.begin(at).map(|out| encode_text(text, out)) }
+        if text.is_empty() { Ok(()) } else { self.begin_text(at, text.len()).map(|out| encode_text(text, out)) }
     }
 
     pub fn boolean(&mut self, at: Position, value: bool) -> Result<(), Failure> {

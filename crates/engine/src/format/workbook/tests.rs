@@ -86,7 +86,7 @@ fn our_rows(file: &[u8]) -> Vec<Vec<String>> {
     let (mut input, control) = (Cursor::new(file), Control::default());
     let mut container = Container::new(Input::Seekable(&mut input), None, u64::MAX, control);
     let mut book = super::open(&mut container, file).unwrap();
-    let mut source = super::read_sheet(&mut *book, 0, Extent::default(), 4096, control).unwrap();
+    let mut source = book.read_sheet(0, Extent::default(), 4096, control).unwrap();
     let (mut bytes, ending) = source.peek(1 << 24);
     assert!(matches!(ending, Ending::End), "{ending:?}");
     let (mut text, dialect) = (String::new(), Dialect::of_sheet(None));

@@ -136,7 +136,7 @@ impl Xls {
                 self.offsets.push(record.body.u32()? as usize);
                 let [state, kind, length] = record.body.array()?;
                 let name = record.text_of_length(length.into())?;
-                self.sheets.push(SheetInfo { name, is_visible: state & 3 == 0, has_cells: kind == 0 });
+                SheetInfo { name, is_visible: state & 3 == 0, has_cells: kind == 0 }.add_to(&mut self.sheets)?;
             }
             SHARED_STRINGS => {
                 // The counts are passed over, as some programs write wrong ones.

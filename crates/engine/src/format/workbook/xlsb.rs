@@ -102,7 +102,8 @@ impl<'c, 'a> Xlsb<'c, 'a> {
             } else if kind == SHEET {
                 let (state, _tab_id) = (record.u32()?, record.u32()?);
                 let part = worksheets.get(&*text(&mut record)?);
-                sheets.push(SheetInfo { name: text(&mut record)?, is_visible: state == 0, has_cells: part.is_some() });
+                let name = text(&mut record)?;
+                SheetInfo { name, is_visible: state == 0, has_cells: part.is_some() }.add_to(&mut sheets)?;
                 parts.push(part.copied().unwrap_or_default().to_owned());
             }
         }

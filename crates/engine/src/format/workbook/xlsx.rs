@@ -33,11 +33,9 @@ impl<'c, 'a> Xlsx<'c, 'a> {
                 }
                 Node::Open(tag) if tag.name() == "sheet" => {
                     let part = tag.get("id").and_then(|id| worksheets.get(&*id));
-                    sheets.push(SheetInfo {
-                        name: unescaped(&tag.get("name").unwrap_or_default()).into(),
-                        is_visible: tag.get("state").is_none_or(|state| state == "visible"),
-                        has_cells: part.is_some(),
-                    });
+                    let name = unescaped(&tag.get("name").unwrap_or_default()).into();
+                    let is_visible = tag.get("state").is_none_or(|state| state == "visible");
+                    SheetInfo { name, is_visible, has_cells: part.is_some() }.add_to(&mut sheets)?;
                     parts.push(part.copied().unwrap_or_default().to_owned());
                 }
                 Node::End => break,

@@ -7,7 +7,7 @@ use quick_xml::XmlVersion;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesStart, Event};
 
-use super::failure::{damaged, past_limit};
+use super::failure::{check_name, damaged, past_limit};
 use crate::format::MAX_RECORD_BYTES;
 use crate::report::Failure;
 
@@ -103,6 +103,8 @@ impl<'a> Xml<'a> {
         Ok(match event {
             Event::Start(_) if self.depth == MAX_DEPTH => return Err(past_limit("256 nested XML elements")),
             Event::Start(tag) => {
+                // The parser keeps the name of each open element.
+                check_name(tag.name().into_inner())?;
                 self.depth += 1;
                 Node::Open(Tag(tag))
             }
