@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::rules::amount::is_currency_sign;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum NumberStyle {
     #[default]
@@ -25,11 +27,12 @@ pub const DIGIT: char = '\0';
 const MAX_FORMAT_BYTES: usize = 1024;
 
 impl NumberStyle {
-    /// The formats that a workbook need not spell out (ECMA-376, 18.8.30).
+    /// The formats that a workbook need not spell out (ECMA-376, 18.8.30). 34, 35, 55 and 56 are dates in Japanese
+    /// and times in Chinese. As dates they suit both, because a date below 1 is read as a time.
     fn built_in(id: u32) -> Self {
         match id {
-            14..=17 | 27..=31 | 36 | 50..=54 | 57 | 58 | 71..=74 | 81 => Self::Date,
-            18..=21 | 32..=35 | 45 | 47 | 55 | 56 | 75 | 76 | 78 | 80 => Self::Time,
+            14..=17 | 27..=31 | 34..=36 | 50..=58 | 71..=74 | 81 => Self::Date,
+            18..=21 | 32 | 33 | 45 | 47 | 75 | 76 | 78 | 80 => Self::Time,
             22 | 77 => Self::DateTime,
             46 | 79 => Self::Duration,
             _ => Self::Number,
@@ -77,8 +80,11 @@ impl NumberStyle {
         let has_time = symbols.contains(['h', 's']);
         let has_date = symbols.contains(['y', 'd']) || symbols.contains("mmm") || !has_time && symbols.contains('m');
         let has_only_digits = symbols.chars().all(|c| c == '0');
-        // `0 000` groups thousands, and `000 "kg"` has a unit.
-        let is_quantity = code.trim() == "\0 \0\0\0" || code.trim_end().ends_with(char::is_alphabetic);
+        // `0 000 000` groups thousands, and `000 "kg"` and `"$"000` have a unit.
+        let is_grouped =
+            code.trim().strip_prefix("\0 ").is_some_and(|rest| rest.split(' ').all(|group| group == "\0\0\0"));
+        let is_quantity =
+            is_grouped || code.contains(is_currency_sign) || code.trim_end().ends_with(char::is_alphabetic);
         match (has_date, has_time) {
             _ if is_elapsed => Self::Duration,
             (true, true) => Self::DateTime,
@@ -114,5 +120,18 @@ impl Styles {
     #[inline]
     pub fn get(&self, index: u32) -> &NumberStyle {
         self.by_index.get(index as usize).unwrap_or(&NumberStyle::Number)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn amounts_are_no_codes_and_japanese_dates_no_times() {
+        for format in [r#""$"000"#, r#"0000 "€""#, "0 000 000"] {
+            assert_eq!(NumberStyle::parse(format), NumberStyle::Number, "{format}");
+        }
+        assert_eq!([34, 35, 55, 56].map(NumberStyle::built_in), [const { NumberStyle::Date }; 4]);
     }
 }
