@@ -193,6 +193,33 @@ fn a_value_under_a_merged_range_is_read_from_an_ods_file_too() {
     assert_eq!(covered.has(&[]).rows(), convert(&prices(), workbook("prices.csv")).rows());
 }
 
+fn book_of(sheets: &[(&str, &str)]) -> Vec<u8> {
+    let mut book = rust_xlsxwriter::Workbook::new();
+    for (name, rows) in sheets {
+        let sheet = book.add_worksheet().set_name(*name).unwrap();
+        for (row, line) in (0..).zip(rows.lines()) {
+            sheet.write_row(row, 0, line.split(',')).unwrap();
+        }
+    }
+    book.save_to_buffer().unwrap()
+}
+
+const LINES: &str = "sku,name,colour,price\nA,Bolt,red,1.5\nB,Nut,blue,2";
+
+#[test]
+fn rows_that_go_on_in_a_sheet_whose_header_does_not_fit_are_not_lost() {
+    let columns = json!([{ "name": "sku" }, { "name": "name" }, { "name": "colour" }, { "name": "price" }]);
+    let profile = json!({ "format": "excel", "columns": columns });
+    for more in ["C,Pin,red,3", "sku,name,color,price\nC,Pin,,", "sku,name,colour,price,note\nC,Pin,red,3,new"] {
+        let book = book_of(&[("Lines", LINES), ("More", more)]);
+        check(&profile, &book).has(&["sheet"]).says("'More' seems to have more rows");
+        check(&with(&profile, json!({ "sheet": 1 })), &book).has(&[]);
+    }
+    for other in ["colour,price\nred,1.5\nblue,2", "Prices are net.", "from,to,by,on\n1,2,Ana,x"] {
+        check(&profile, book_of(&[("Lines", LINES), ("Other", other)])).has(&[]);
+    }
+}
+
 #[test]
 fn a_small_workbook_cannot_ask_for_much() {
     let sheet = |edit: fn(String) -> String| edited("prices.xlsxwriter.xlsx", "xl/worksheets/sheet1.xml", edit);

@@ -22,6 +22,7 @@ mod header;
 mod job;
 mod json;
 mod merge;
+mod other_sheet;
 mod part;
 mod pieces;
 mod preamble;

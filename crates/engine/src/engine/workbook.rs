@@ -4,11 +4,13 @@ use std::io::Cursor;
 
 use super::header;
 use super::job::{Job, Verdict};
+use super::other_sheet::FirstRows;
 use super::preamble::Preamble;
 use super::sheet_cell::Sheet;
 use super::table::{Scope, check_records};
 use crate::format::container::{Container, Input, Member};
 use crate::format::csv::Dialect;
+use crate::format::csv::window::HeaderWindow;
 use crate::format::encoding::Encoding;
 use crate::format::lines::LineEnds;
 use crate::format::mislabel::Utf8Evidence;
@@ -110,6 +112,17 @@ impl WorkbookPass<'_> {
         Ok(preamble)
     }
 
+    fn first_rows(
+        &self,
+        book: &mut Workbook<'_>,
+        index: usize,
+        extent: Extent,
+        job: &Job<'_>,
+    ) -> Result<FirstRows, Failure> {
+        let mut source = book.read_sheet(index, extent, job.chunk_bytes, job.control())?;
+        Ok(FirstRows::of(&HeaderWindow::new(&mut source, 1), &self.options.dialect))
+    }
+
     /// The sheet's index and the columns of its table, or else the finding that says why there is none.
     fn choose_sheet(
         &self,
@@ -149,6 +162,19 @@ impl WorkbookPass<'_> {
                 ));
             }
         };
+        if filled.len() > 1 && fitting.len() == 1 {
+            let table = self.first_rows(book, index, extent, job)?;
+            for &other in filled.iter().filter(|(other, _)| *other != index) {
+                if self.first_rows(book, other.0, other.1, job)?.resemble(&table) {
+                    return refuse(format!(
+                        "the sheet {} seems to have more rows of the table, but its header does not fit; move its \
+                         rows to {}, hide or remove it, or state \"sheet\"",
+                        names(book, &[other]),
+                        names(book, &fitting)
+                    ));
+                }
+            }
+        }
         let width = self.table.types.iter().map(|layout| layout.width).max().unwrap_or(0);
         let may_start_earlier = self.options.ignores_extra || (extent.width as usize) < width;
         if matches!(self.options.header, Header::None) && extent.first_column > 0 && may_start_earlier {
