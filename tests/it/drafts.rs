@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-pub fn draft(command: &str, name: &str, text: &str, options: &[&str]) -> Ran {
+pub fn draft(command: &str, name: &str, text: impl AsRef<[u8]>, options: &[&str]) -> Ran {
     let site = Site::new("");
     site.write(name, text);
     run(intaked().args(["profile", command]).arg(site.path(name)).args(options))
@@ -92,7 +92,7 @@ fn a_table_schema_keeps_its_constraints() {
         { "name": "at", "type": "datetime", "format": "%d.%m.%YT%H:%M" },
         { "name": "sum", "type": "number", "decimalChar": "," }
     ] });
-    let ran = draft("import", "a.json", &format!("{schema:#}"), &[]).ok();
+    let ran = draft("import", "a.json", format!("{schema:#}"), &[]).ok();
     check(&ran.json(), "id;at;sum\n1;5.01.2027T6:30;1,5\n0;-;-\n1;;\n")
         .has(&["/rows/1/id minimum", "/rows/2 uniqueBy"]);
     assert_says(ran.err, "line 7: foreignKeys is not carried over");
@@ -122,7 +122,7 @@ fn copybooks_are_read_as_their_tools_write_them() {
 #[test]
 fn a_draft_says_what_it_assumes_of_commas_and_byte_order() {
     let read = |clauses: &str, options: &[&str], data: &[u8]| {
-        let ran = draft("import", "a.cpy", &format!("{clauses}\n"), options).ok();
+        let ran = draft("import", "a.cpy", format!("{clauses}\n"), options).ok();
         (convert(&ran.json(), data).has(&[]).rows()[0]["N"].to_string(), ran.err)
     };
     for (picture, data, value, note) in [
@@ -158,7 +158,7 @@ fn dds_dates_and_times_are_read_as_ibm_i_means_them() {
         field("HMS", "T", "TIMFMT(*HMS)"),
         field("AT", "Z", ""),
     ];
-    let profile = draft("import", "a.pf", &format!("     A          R REC\n{}", fields.concat()), &[]).ok().json();
+    let profile = draft("import", "a.pf", format!("     A          R REC\n{}", fields.concat()), &[]).ok().json();
     assert_eq!(profile["columns"][0]["baseYear"], 1940);
     check(&profile, "16/07/6824.00.0024:00:009999-12-31-24.00.00.000000").has(&[]);
     check(&profile, "16/07/6824.00.0124:01:002027-12-31-23.00.00.000000")

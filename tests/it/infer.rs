@@ -117,6 +117,13 @@ fn a_drafted_footer_takes_no_firm_named_total() {
 }
 
 #[test]
+fn totals_without_a_label_are_not_drafted_as_a_record() {
+    let ran = draft("infer", "a.csv", "name,town,sum\nA,B,1.00\nC,D,2.00\n,,3.00\n", &[]);
+    assert_eq!((ran.code, columns(&ran.json(), &["required"])), (1, vec!["true".to_owned(); 3]));
+    assert_says(ran.err, "like a row of totals");
+}
+
+#[test]
 fn json_is_called_json() {
     for sample in ["[\n  {\"a\": 1},\n  {\"a\": 2}\n]\n", "{\"a\":1,\"b\":2}\n{\"a\":3,\"b\":4}\n"] {
         assert_says(draft("infer", "a.txt", sample, &[]).err, "it is JSON");

@@ -64,7 +64,7 @@ fn a_comma_that_cannot_start_decimals_groups_thousands() {
         ("05 A PIC ZZZZ,ZZ9.", "  12,500", 12500),
         ("05 A PIC 9999,999.\n05 B PIC Z,ZZ9.99.", "0012,5001,234.50", 12500),
     ] {
-        let mut profile = crate::drafts::draft("import", "a.cpy", &format!("01 R.\n{pictures}\n"), &[]).ok().json();
+        let mut profile = crate::drafts::draft("import", "a.cpy", format!("01 R.\n{pictures}\n"), &[]).ok().json();
         profile["groupSeparator"] = json!(",");
         assert_eq!(convert(&profile, format!("{data}\n")).has(&[]).rows()[0]["A"], expected);
     }

@@ -295,3 +295,13 @@ fn the_daemon_files_workbooks_and_their_outputs() {
     let id = &site.report("accepted/list.csv")["delivery"]["id"];
     assert_eq!(site.run(&["retry", "--json", id.as_str().unwrap()]).ok().json()["output"]["rows"], 1);
 }
+
+#[test]
+fn a_draft_names_its_sheet_only_where_it_must() {
+    let infer =
+        |other| crate::drafts::draft("infer", "a.xlsx", book_of(&[("December", LINES), ("Other", other)]), &[]).ok();
+    let drafted = infer("Prices are net.");
+    assert_says(&drafted.err, "--sheet chooses another: 'Other'");
+    check(&drafted.json(), book_of(&[("January", LINES)])).has(&[]);
+    assert_eq!(infer(LINES).json()["sheet"], "December");
+}

@@ -13,19 +13,21 @@ use indexmap::IndexSet;
 
 use self::columns::InferredColumn;
 use self::evidence::{set_separators, unambiguous_spelling};
-use self::sample::Sample;
+use self::sample::{Sample, SampleSheet};
 use super::model::{Draft, JsonObject};
 use crate::engine::{self, Job};
 use crate::format::encoding::Encoding;
 use crate::report::escape::{listed, quoted, shown_path};
 use crate::report::{Failure, FailureKind, counted};
 
-/// Whether a draft skips titles, or the footer, as a fixed number of lines. A later file with one such line
-/// fewer would lose a record, so this is the last resort.
+/// What a draft states only if it would otherwise refuse a sample, because the next file may well differ in it.
 #[derive(Clone, Copy)]
-struct SkipByCount {
-    title_lines: bool,
-    footer: bool,
+struct LastResorts {
+    /// Skip titles, or the footer, as a fixed number of lines. A file with one such line fewer would lose a record.
+    counts_titles: bool,
+    counts_footer: bool,
+    /// A sheet's name often has the month in it.
+    names_sheet: bool,
 }
 
 /// Drafts a profile from the samples at `paths`. Also returns whether the draft accepts every sample; if not, a
@@ -45,9 +47,12 @@ pub fn infer(paths: &[PathBuf], encoding: Option<Encoding>, sheet: Option<&str>)
         }
     }
     let mut tried = Vec::<(Draft, Vec<String>)>::new();
-    for (title_lines, footer) in [(false, false), (true, false), (false, true), (true, true)] {
-        let draft = build_draft(&samples, &columns, encoding, SkipByCount { title_lines, footer })
-            .ok_or("there is no sample")?;
+    let counts = [(false, false), (true, false), (false, true), (true, true)];
+    let resorts = [sheet.is_some(), true].into_iter().flat_map(|names_sheet| {
+        counts.map(|(counts_titles, counts_footer)| LastResorts { counts_titles, counts_footer, names_sheet })
+    });
+    for resorts in resorts {
+        let draft = build_draft(&samples, &columns, encoding, resorts).ok_or("there is no sample")?;
         if tried.iter().all(|(other, _)| other.profile.0 != draft.profile.0) {
             match rejection_notes(&draft, paths)? {
                 causes if causes.is_empty() => return Ok((draft, true)),
@@ -84,7 +89,7 @@ fn build_draft(
     samples: &[Sample],
     columns: &[InferredColumn],
     encoding: Option<Encoding>,
-    skip_by_count: SkipByCount,
+    resorts: LastResorts,
 ) -> Option<Draft> {
     let mut draft = Draft::new("csv", None, encoding);
     let layout = &samples.first()?.layout;
@@ -96,16 +101,22 @@ fn build_draft(
         (true, false) => draft.profile.set("format", vec!["csv", "excel"]),
         _ => {}
     }
-    if let Some(sheet) = samples.iter().find_map(|sample| sample.sheet.as_deref()) {
-        draft.profile.set("sheet", sheet);
-        draft.notes.push(format!("the draft is for the sheet {}; --sheet chooses another", quoted(sheet)));
+    if let Some(SampleSheet { name, others }) = samples.iter().find_map(|sample| sample.sheet.as_ref()) {
+        draft.profile.set("sheet", resorts.names_sheet.then_some(&**name));
+        if !others.is_empty() {
+            draft.notes.push(format!(
+                "the draft is for the sheet {}; --sheet chooses another: {}",
+                quoted(name),
+                listed(others)
+            ));
+        }
     }
     draft.profile.set("delimiter", delimiters.first().copied().filter(|only| delimiters.len() == 1 && *only != ","));
     // Title lines above a header are always skipped, however many there are, so they need no `skipLines`.
     draft.profile.set("header", (!layout.has_header).then_some(false));
     draft.profile.set(
         "skipLines",
-        (layout.title_lines > 0 && (skip_by_count.title_lines || !layout.has_header)).then_some(layout.title_lines),
+        (layout.title_lines > 0 && (resorts.counts_titles || !layout.has_header)).then_some(layout.title_lines),
     );
     if !layout.has_header {
         draft.notes.push("there is no header; check the columns' names".to_owned());
@@ -119,7 +130,12 @@ fn build_draft(
     if layout.has_header && !layout.is_header_evident {
         draft.notes.push("all values are text, so the first row is only presumed to be a header".to_owned());
     }
-    add_footer(samples, skip_by_count.footer, &mut draft);
+    add_footer(samples, resorts.counts_footer, &mut draft);
+    if samples.iter().any(|sample| sample.has_bare_totals) {
+        let note = "the last row has only figures, like a row of totals, and the draft has not learnt from it; \
+                    to skip such a row, state \"footer\": {\"lines\": 1}";
+        draft.notes.push(note.to_owned());
+    }
     add_columns(columns, &mut draft);
     Some(draft)
 }

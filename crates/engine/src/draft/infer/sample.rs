@@ -9,7 +9,7 @@ use std::path::Path;
 
 use parking_lot::Mutex;
 
-use super::evidence::Evidence;
+use super::evidence::{Evidence, is_number};
 use super::layout::CsvLayout;
 use crate::format::archive::Archive;
 use crate::format::container::{Container, Control, Input, Member};
@@ -29,8 +29,15 @@ pub struct Sample {
     pub layout: CsvLayout,
     pub columns: Vec<Evidence>,
     pub footer: Option<SampleFooter>,
-    /// The name of the sheet that was read, if there was a choice.
-    pub sheet: Option<String>,
+    /// Whether the last row seems to be a row of totals without a label.
+    pub has_bare_totals: bool,
+    pub sheet: Option<SampleSheet>,
+}
+
+pub struct SampleSheet {
+    pub name: String,
+    /// The other visible sheets with values, unless this one was asked for.
+    pub others: Vec<String>,
 }
 
 pub struct SampleFooter {
@@ -76,7 +83,8 @@ impl Sample {
         };
         let source = book.read_sheet(index, extent, CHUNK_BYTES, Control::default())?;
         let sample = Self::read_text(source, |window| CsvLayout::with_dialect(window, Dialect::of_sheet(None)))?;
-        Ok(Self { sheet: (filled.len() > 1 || wanted.is_some()).then(|| sheets[index].name.clone()), ..sample })
+        let others = filled.iter().filter(|(other, _)| *other != index).map(|(other, _)| sheets[*other].name.clone());
+        Ok(Self { sheet: Some(SampleSheet { name: sheets[index].name.clone(), others: others.collect() }), ..sample })
     }
 
     fn read_text(mut source: Source<'_>, layout: impl Fn(&HeaderWindow) -> Option<CsvLayout>) -> Result<Self, Failure> {
@@ -96,13 +104,20 @@ impl Sample {
             width,
             columns: Mutex::new(vec![Evidence::default(); width]),
             footer: Mutex::default(),
+            has_bare_totals: Mutex::default(),
             line: Mutex::new(layout.data_line + 1),
         };
         if let Err(Halt::Failed(failure)) = parallel::run(source, &survey, None) {
             return Err(failure);
         }
-        let SamplePass { columns, footer, .. } = survey;
-        Ok(Self { columns: columns.into_inner(), footer: footer.into_inner(), layout, sheet: None })
+        let SamplePass { columns, footer, has_bare_totals, .. } = survey;
+        Ok(Self {
+            columns: columns.into_inner(),
+            footer: footer.into_inner(),
+            has_bare_totals: has_bare_totals.into_inner(),
+            layout,
+            sheet: None,
+        })
     }
 }
 
@@ -127,6 +142,7 @@ struct SamplePass<'a> {
     /// Each chunk starts from a copy of this, so it does not retry guesses that other chunks have ruled out.
     columns: Mutex<Vec<Evidence>>,
     footer: Mutex<Option<SampleFooter>>,
+    has_bare_totals: Mutex<bool>,
     /// The number of the next chunk's first line.
     line: Mutex<u64>,
 }
@@ -135,7 +151,7 @@ impl SamplePass<'_> {
     fn read(&self, chunk: &Chunk) -> Result<u32, ReadError> {
         let (mut text, ending) = chunk.text();
         if matches!(ending, Ending::End) && self.width > 1 {
-            text = self.without_footer(text);
+            text = self.without_bare_totals(self.without_footer(text));
         }
         let mut tokenizer = Tokenizer::new(text.as_bytes(), self.dialect, &ending);
         let mut fields = Vec::new();
@@ -170,6 +186,26 @@ impl SamplePass<'_> {
         *self.footer.lock() =
             Some(SampleFooter { start: lines.peek().and_then(|line| self.start_pattern(line)), lines: lines.count() });
         &text[..start]
+    }
+
+    /// Learning from a row of totals would make columns optional, and the draft would then take it for a record.
+    /// Without a label, such a row has only numbers, and an empty first cell where the rows above have none.
+    fn without_bare_totals<'t>(&self, text: &'t str) -> &'t str {
+        let lines = FooterLimit::UNSTATED.last_lines(self.dialect, text.as_bytes()).0;
+        let cells = |line: &Range<usize>| self.dialect.cells(&text[line.clone()]).unwrap_or_default();
+        let starts_empty = |line| cells(line).first().is_some_and(|cell| cell.text.is_empty());
+        match &lines[..] {
+            [last, above @ ..]
+                if above.len() >= 2
+                    && starts_empty(last)
+                    && !above.iter().any(starts_empty)
+                    && cells(last).iter().all(|cell| cell.text.is_empty() || is_number(&cell.text)) =>
+            {
+                *self.has_bare_totals.lock() = true;
+                &text[..last.start]
+            }
+            _ => text,
+        }
     }
 
     /// A pattern for the line's first words, up to any date or figure, which would differ in the next file.
