@@ -27,6 +27,9 @@ fn a_last_row_of_totals_is_a_finding() {
         "Total USD,,,1328.25\n",
         "Total (2 items),,,1328.25\n",
         "Total for January,,,1328.25\n",
+        "Total December,,,1328.25\n",
+        "Dec. 2026 Grand Total,,,1328.25\n",
+        "Invoice total incl. VAT,,,1328.25\n",
         "合計,,2,$1328.25\n\x1a",
     ] {
         for profile in [&profile(json!({})), &untyped] {
@@ -46,6 +49,7 @@ fn a_firm_named_total_is_data() {
         "Total,,,5\nWu,,,1\n",
         "Totalcare,,,5\n",
         "Total Energies,,,5\n",
+        "Total Sales Ltd,,,5\n",
         "Wu,\"x\nTotal\",,5\n",
     ] {
         check(&profile(json!({})), format!("{TABLE}{last}")).has(&[]);
