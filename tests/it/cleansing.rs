@@ -113,7 +113,7 @@ fn each_rule_does_what_it_says() {
         (json!({ "rule": "replaceRegex", "pattern": "(\\d)", "replacement": "$1x$" }), &[("é1 2", "é1x$ 2x$")]),
         (
             json!({ "rule": "transformDate", "from": "yyyy-MM-dd", "to": "MM/dd/yyyy" }),
-            &[("2027-01-31", "01/31/2027"), ("2027-02-30", "2027-02-30?"), ("é", "é?")],
+            &[("2027-01-31", "01/31/2027"), ("2027-02-30", "!"), ("01/31/2027", "!")],
         ),
     ] {
         // All of these pass over an empty value.
@@ -153,12 +153,27 @@ fn rules_that_read_other_fields_see_their_final_values() {
         format!("label;a;b;rest\nx;1,5 €;2;10\n;;;0\né;1;zwei;\nx;1;{};\n", "9".repeat(38)),
         Some("out.csv"),
     );
-    assert_eq!(
-        checked.output.as_deref(),
-        Some("label;sum;a;b;rest\nx–2–3.5;3.5;1.5;2;8.5\n0;0;;;0\né–zwei–1;1;1;zwei;-1\n")
-    );
-    checked.has(&["/rows/3/sum sumFields"]).says("'zwei' in 'b' is no number");
+    assert_eq!(checked.output.as_deref(), Some("label;sum;a;b;rest\nx–2–3.5;3.5;1.5;2;8.5\n0;0;;;0\n"));
+    checked.has(&["/rows/2/sum sumFields", "/rows/3/sum sumFields"]).says("'zwei' in 'b' is no number");
     assert_eq!(checked.report["findings"][0]["schemaPath"], "/columns/sum/actions/0");
+}
+
+#[test]
+fn a_pipeline_config_passes_over_what_its_rules_cannot_read() {
+    let config = json!({ "fields_config": [
+        { "name": "day", "actions": [{ "rule": "transformDate", "from": "yyyy-MM-dd", "to": "MM/dd/yyyy" }] },
+        { "name": "sum", "actions": [{ "rule": "sumFields", "fields": ["more"] }] },
+    ] });
+    let checked = check_as(&config, "data", "day,sum,more\nsoon,1,two\n", Some("out.csv"));
+    assert_eq!(checked.has(&[]).output.as_deref(), Some("day,sum,more\nsoon,1,two\n"));
+    checked.says("was left as it is").says("was left out");
+}
+
+#[test]
+fn a_pipeline_header_in_another_order_is_not_read_as_a_row() {
+    let metadata = json!([{ "name": "id", "index": 0 }, { "name": "shop", "index": 1 }]);
+    let config = json!({ "header": "id,shop", "metadata": metadata, "fields_config": [] });
+    check(&config, "shop,id\nWeb,7\n").has(&["header"]).says("in another order");
 }
 
 #[test]

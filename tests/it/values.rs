@@ -58,10 +58,11 @@ fn products_are_exact_or_rounded_once() {
     let product = json!({ "name": "p", "computed": true, "actions": [{ "rule": "multiplyFields", "fields": ["a", "b"], "decimals": 1 }] });
     let checked = convert(
         &csv(json!([{ "name": "k" }, { "name": "a" }, { "name": "b" }, product])),
-        "k,a,b\n1,1.5,-3\n2,2,x\n3,,\n",
+        "k,a,b\n1,1.5,-3\n2,2,x\n3,,4\n",
     );
-    let products: Vec<_> = checked.says("left out").rows().iter().map(|row| row["p"].clone()).collect();
-    assert_eq!(products, [json!("-4.5"), json!("2.0"), json!(null)]);
+    let products: Vec<_> =
+        checked.has(&["/rows/1/p multiplyFields"]).rows().iter().map(|row| row["p"].clone()).collect();
+    assert_eq!(products, [json!("-4.5"), json!(null)]);
 }
 
 #[test]

@@ -35,7 +35,11 @@ impl Compiler<'_> {
                     warning,
                 )
             };
-            let rules = ActionRules { failure: add(column.severity == Some(Severity::Warning)), fallback: add(true) };
+            let rules = ActionRules {
+                failure: add(column.severity == Some(Severity::Warning)),
+                fallback: add(true),
+                is_lenient: self.is_pipeline_config,
+            };
             steps.push((sequence, Step { action, rules }));
         }
         steps.sort_by_key(|(sequence, _)| *sequence);

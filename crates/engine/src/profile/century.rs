@@ -21,8 +21,10 @@ impl Compiler<'_> {
             if format.assumes_century() {
                 let path = format!("{}/columns/{}/baseYear", located.path, segment(&column.name));
                 let rule = self.book.add(path, "baseYear", Some(&column.name), column.rules.type_rule.warning);
-                let step =
-                    Step { action: Action::KnownCentury(format), rules: ActionRules { failure: rule, fallback: rule } };
+                let step = Step {
+                    action: Action::KnownCentury(format),
+                    rules: ActionRules { failure: rule, fallback: rule, is_lenient: false },
+                };
                 layout.record.actions[index].steps.push(step);
             }
         }

@@ -29,6 +29,7 @@ pub struct Compiler<'a> {
     pub column_pointers: HashMap<usize, String>,
     /// The `baseYear` at the top of the profile.
     pub default_base_year: Option<BaseYear>,
+    pub is_pipeline_config: bool,
     problems: Vec<(String, String)>,
 }
 
@@ -39,6 +40,7 @@ impl<'a> Compiler<'a> {
             book: RuleBook::default(),
             column_pointers: HashMap::new(),
             default_base_year: None,
+            is_pipeline_config: false,
             problems: Vec::new(),
         }
     }

@@ -104,6 +104,7 @@ fn translate(
     header_names_fields: bool,
 ) -> Result<Table, Problems> {
     let mut compiler = Compiler::new(document);
+    compiler.is_pipeline_config = true;
     let mut columns: Vec<_> =
         named.iter().map(|field| ColumnSpec { name: Some(field.name.clone()), ..ColumnSpec::default() }).collect();
     compiler.column_pointers.extend((0..named.len()).map(|index| (index, format!("/metadata/{index}"))));

@@ -30,7 +30,12 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
         };
         let dialects = self.dialects();
         let Some(header) = self.window.candidates(&dialects).find(is_header) else {
-            return if header_names_fields && !self.window.text.is_empty() {
+            let is_reordered = |first: &HeaderCandidate| {
+                first_names.len() > 1 && first_names.iter().all(|name| first.values.contains(name))
+            };
+            return if let Some(first) = self.window.candidates(&dialects).next().filter(is_reordered) {
+                Err(self.finding_at(&first, "the header has its names in another order than the config".to_owned()))
+            } else if header_names_fields && !self.window.text.is_empty() {
                 Err(self.mismatch(&first_names.iter().map(|name| HeaderName::plain(name)).collect::<Vec<_>>(), true))
             } else {
                 self.check_delimiter()

@@ -66,8 +66,8 @@ pub fn rewrite(cell: &mut ActionCell<'_>, from: &DateFormat, to: &DateFormat) ->
             Effect::Rewritten(cell.state)
         }
         None => {
-            cell.warn(cell.index, format_args!("was left as it is: it is no date in {}", from.name));
-            Effect::Kept
+            let read = cell.cannot_read(cell.index, format_args!("is no date in {}", from.name), "was left as it is");
+            read.err().unwrap_or(Effect::Kept)
         }
     }
 }

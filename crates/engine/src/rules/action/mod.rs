@@ -140,9 +140,11 @@ impl Step {
             Action::Add(addend) => pass.apply(|cell| numbers::add(cell, *addend)),
             Action::Multiply { by, places } => pass.apply(|cell| numbers::multiply(cell, *by, *places)),
             Action::Divide { by, places } => pass.apply(|cell| numbers::divide(cell, *by, *places)),
-            Action::AddFields { fields, negate } => pass.apply(|cell| numbers::add_fields(cell, fields, *negate)),
+            Action::AddFields { fields, negate } => {
+                pass.apply(|cell| numbers::add_fields(cell, fields, *negate).unwrap_or_else(|failed| failed))
+            }
             Action::MultiplyFields { fields, places } => {
-                pass.apply(|cell| numbers::multiply_fields(cell, fields, *places));
+                pass.apply(|cell| numbers::multiply_fields(cell, fields, *places).unwrap_or_else(|failed| failed));
             }
             Action::IsDate(date) => pass.apply(|cell| dates::is_date(cell, date)),
             Action::NotFuture(date) => pass.apply(|cell| dates::is_not_future(cell, date)),

@@ -75,27 +75,26 @@ pub fn divide(cell: &mut ActionCell<'_>, divisor: Decimal, places: Option<u8>) -
 }
 
 #[inline]
-pub fn add_fields(cell: &mut ActionCell<'_>, fields: &[usize], negate: bool) -> Effect {
-    let own = match own_operand(cell) {
-        Ok(own) => own.unwrap_or_default(),
-        Err(failed) => return failed,
-    };
-    let mut operands = fields.iter().filter_map(|&field| operand(cell, field));
-    let sum = operands.try_fold(own, |sum, operand| sum.checked_add(if negate { operand.negated() } else { operand }));
-    computed(cell, sum)
+pub fn add_fields(cell: &mut ActionCell<'_>, fields: &[usize], negate: bool) -> Result<Effect, Effect> {
+    let mut sum = Some(own_operand(cell)?.unwrap_or_default());
+    for &field in fields {
+        if let Some(operand) = operand(cell, field)? {
+            sum = sum.and_then(|sum| sum.checked_add(if negate { operand.negated() } else { operand }));
+        }
+    }
+    Ok(computed(cell, sum))
 }
 
+/// Without one of its factors there is no product, and the value becomes empty.
 #[inline]
-pub fn multiply_fields(cell: &mut ActionCell<'_>, fields: &[usize], places: Option<u8>) -> Effect {
-    let own = match own_operand(cell) {
-        Ok(own) => own,
-        Err(failed) => return failed,
-    };
-    let mut operands = fields.iter().filter_map(|&field| operand(cell, field));
-    // With no factor at all there is no product.
-    let Some(first) = own.or_else(|| operands.next()) else { return Effect::Kept };
-    let product = operands.try_fold(first, Decimal::checked_mul).and_then(|product| product.rounded(places));
-    computed(cell, product)
+pub fn multiply_fields(cell: &mut ActionCell<'_>, fields: &[usize], places: Option<u8>) -> Result<Effect, Effect> {
+    // The inner `None` is a product that has too many digits.
+    let mut product = own_operand(cell)?.map(Some);
+    for &field in fields {
+        let Some(factor) = operand(cell, field)? else { return Ok(Effect::Rewritten(CellState::Plain)) };
+        product = Some(product.map_or(Some(factor), |so_far| so_far?.checked_mul(factor)));
+    }
+    Ok(product.map_or(Effect::Kept, |product| computed(cell, product.and_then(|product| product.rounded(places)))))
 }
 
 /// The cell's own number, or `None` if the cell is blank.
@@ -107,13 +106,17 @@ fn own_operand(cell: &mut ActionCell<'_>) -> Result<Option<Decimal>, Effect> {
     cell.number().map(Some).ok_or_else(|| cell.fail_as_wrong_type(&ValueType::Decimal))
 }
 
-/// The number in another column. A value that is not a number is left out, with a warning unless it is blank.
+/// The number in another column, or `None` if that is blank or is passed over.
 #[inline(always)]
-fn operand(cell: &mut ActionCell<'_>, index: usize) -> Option<Decimal> {
+fn operand(cell: &mut ActionCell<'_>, index: usize) -> Result<Option<Decimal>, Effect> {
     let column = &cell.columns[index];
     let number = column.number(cell.row, index);
     if number.is_none() && !is_blank(cell.row.text(index)) {
-        cell.warn(index, fmt::from_fn(|f| write!(f, "in {} is no number and was left out", quoted(&column.name))));
+        cell.cannot_read(
+            index,
+            fmt::from_fn(|f| write!(f, "in {} is no number", quoted(&column.name))),
+            "was left out",
+        )?;
     }
-    number
+    Ok(number)
 }

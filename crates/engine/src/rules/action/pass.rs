@@ -18,6 +18,8 @@ pub struct ActionRules {
     pub failure: RuleId,
     /// The warning for when the action falls back instead of failing, such as by leaving the value as it is.
     pub fallback: RuleId,
+    /// Whether a value that the action cannot read is passed over with that warning, as under a pipeline config.
+    pub is_lenient: bool,
 }
 
 /// What an action needs to run down the column at `index` of a grid.
@@ -161,11 +163,34 @@ impl<'a> ActionCell<'a> {
         self.fail_with(|text, is_masked| explain_type(value_type, text, numbers, is_masked))
     }
 
-    /// Adds a warning about the cell at `index`, which may be in another column.
+    /// Fails because of the cell at `index`, which may be in another column. A lenient action only warns, and
+    /// says what it does `instead`.
+    #[inline(always)]
+    pub fn cannot_read(
+        &mut self,
+        index: usize,
+        complaint: impl std::fmt::Display,
+        instead: &str,
+    ) -> Result<(), Effect> {
+        // One cause gives one finding.
+        let has_finding = self.row.cell(index).state() == CellState::Unreadable;
+        if self.rules.is_lenient || has_finding {
+            self.warn(index, format_args!("{complaint} and {instead}"));
+            return Ok(());
+        }
+        self.add_fault(self.rules.failure, index, complaint);
+        Err(Effect::Failed)
+    }
+
     #[inline(always)]
     pub fn warn(&mut self, index: usize, complaint: impl std::fmt::Display) {
+        self.add_fault(self.rules.fallback, index, complaint);
+    }
+
+    #[inline(always)]
+    fn add_fault(&mut self, rule: RuleId, index: usize, complaint: impl std::fmt::Display) {
         let (column, row) = (&self.columns[index], self.row);
         let message = move || format!("{} {complaint}", shown(row.text(index), column.is_masked(row, index)));
-        self.faults.add(row.place(), self.rules.fallback, message);
+        self.faults.add(row.place(), rule, message);
     }
 }
