@@ -4,6 +4,7 @@
 mod dry_run;
 mod keyring;
 mod pgp;
+mod pgp_bounds;
 mod pipeline;
 mod process;
 mod verdict;

@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
 use super::keyring::{KeyFiles, Keyring, status_lines};
+use super::pgp_bounds::has_bytes_outside;
 use super::process::{self, Limits, StepFault};
 use super::verdict::Refusal;
 
@@ -29,6 +30,9 @@ pub struct Pgp {
     /// Made when it is first needed.
     keyring: Mutex<Option<Arc<Keyring>>>,
 }
+
+/// The id that stands for a recipient whom the sender has hidden.
+const HIDDEN_KEY: &str = "0000000000000000";
 
 pub struct Opened {
     pub content: Content,
@@ -78,9 +82,10 @@ impl Pgp {
     /// `None` if the plaintext is past the limit.
     pub fn open(&self, message: &File, plain: &File, limits: Limits<'_>) -> io::Result<Option<Opened>> {
         let keyring = self.keyring(limits.stop)?;
-        let mut has_tried_keys = false;
+        let (mut has_tried_keys, mut skips_hidden) = (false, false);
         loop {
             let mut gpg = keyring.gpg();
+            gpg.args(skips_hidden.then_some("--skip-hidden-recipients"));
             gpg.args(keyring.signers.is_empty().then_some("--skip-verify")).arg("--decrypt");
             plain.set_len(0)?;
             let finished = process::run(&mut gpg, Some(message), Some(plain), limits)?;
@@ -89,10 +94,17 @@ impl Pgp {
             if exit.code().is_none() {
                 return Err(StepFault::error(format!("pgp: gpg ended with {exit}"), &[]));
             }
+            // gpg tries our keys on a hidden recipient, and ends with an error if that is somebody else.
+            let names_us = status.all("ENC_TO").count() > status.all("NO_SECKEY").count()
+                && status.all("ENC_TO").flat_map(<[_]>::first).any(|id| id != HIDDEN_KEY);
+            if !exit.success() && !skips_hidden && names_us && status.key_ids("NO_SECKEY").contains(HIDDEN_KEY) {
+                skips_hidden = true;
+                continue;
+            }
             let mut signer = judge(&status, exit.success() && finished.stderr_lines.is_none(), &keyring);
-            if signer.is_ok() && has_text_outside_armor(message)? {
+            if signer.is_ok() && has_bytes_outside(message)? {
                 signer =
-                    Err(Refusal::unreadable("the file has text before or after its PGP message, which would be lost"));
+                    Err(Refusal::unreadable("the file has data before or after its PGP message, which would be lost"));
             }
             if signer.is_ok() || status.has("DECRYPTION_KEY") || has_tried_keys {
                 return Ok(Some(Opened { content: finished.output, signer }));
@@ -122,23 +134,6 @@ impl Pgp {
         }
         Ok(warnings)
     }
-}
-
-/// gpg passes over whatever stands around an armored message, such as rows added below a signature.
-fn has_text_outside_armor(message: &File) -> io::Result<bool> {
-    let read = |offset| {
-        let mut bytes = vec![0; 1024];
-        let length = message.read_at(&mut bytes, offset)?;
-        Ok::<_, io::Error>(bytes[..length].to_vec())
-    };
-    let (start, end) = (read(0)?, read(message.metadata()?.len().saturating_sub(1024))?);
-    let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).trim_ascii_start();
-    // The first byte of a binary packet has its highest bit set (RFC 9580, 4.2).
-    let is_binary = start.first().is_some_and(|byte| byte & 0x80 != 0);
-    let is_closed = |line: &[u8]| end.trim_ascii_end().ends_with(line);
-    let is_whole = start.starts_with(b"-----BEGIN PGP ")
-        && (is_closed(b"-----END PGP MESSAGE-----") || is_closed(b"-----END PGP SIGNATURE-----"));
-    Ok(!is_binary && !is_whole)
 }
 
 /// `is_clean` says that gpg has met no error at all.

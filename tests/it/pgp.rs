@@ -46,6 +46,7 @@ fn every_usual_kind_of_message_is_opened() {
         ("armored.csv.asc", "ours", "bank", "--armor"),
         ("bzip2.csv.GPG", "ours", "bank", "--compress-algo bzip2"),
         ("hidden.csv.gpg", "ours", "bank", "--throw-keyids"),
+        ("blind.csv.gpg", "ours", "bank", "--hidden-recipient <bank>"),
         ("copied.csv.gpg", "ours", "bank", "--recipient <bank>"),
         ("rotated.csv.pgp", "next", "teller", "--compress-algo zip"),
     ];
@@ -150,8 +151,18 @@ fn rows_outside_a_signature_are_not_dropped() {
     site.configure("originals = 'originals'\npgp = { signed_by = 'bank.asc' }");
     let signed = String::from_utf8(gnupg.run("--clearsign --local-user <bank>", good_csv(1))).unwrap();
     site.deliver("a.csv.asc", signed + "DEL-2;3;ops@example.org\n");
+    let kinds = ["--armor", "--compress-algo zip", "--compress-algo zlib", "--compress-algo bzip2"];
+    for (index, options) in kinds.iter().enumerate() {
+        let signed = gnupg.run(&format!("--sign --local-user <bank> {options}"), good_csv(index));
+        site.deliver(format!("one{index}.csv.pgp"), &signed);
+        site.deliver(format!("two{index}.csv.pgp"), signed.repeat(2));
+    }
     site.once();
-    assert_quarantined(&site, "a.csv.asc", "unreadable", "text before or after");
+    assert_quarantined(&site, "a.csv.asc", "unreadable", "data before or after");
+    for index in 0..kinds.len() {
+        assert_eq!(site.read(format!("accepted/one{index}.csv")), good_csv(index));
+        assert_quarantined(&site, &format!("two{index}.csv.pgp"), "unreadable", "");
+    }
 }
 
 #[test]
