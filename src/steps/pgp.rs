@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -116,7 +117,8 @@ impl Pgp {
         }
     }
 
-    /// Tries every key, and returns a warning for each that has expired, or soon will.
+    /// Tries every key, and returns a warning for each that has expired or soon will, and for each secret that is not
+    /// kept secret.
     pub fn inspect(&self) -> io::Result<Vec<String>> {
         let stop = &AtomicBool::new(false);
         let keyring = self.keyring(stop)?;
@@ -130,6 +132,13 @@ impl Pgp {
                     _ => continue,
                 };
                 warnings.push(format!("the key {fingerprint} in {} {state}", shown_path(path)));
+            }
+        }
+        for path in self.files.secret.iter().chain(&self.files.passphrase) {
+            let others_may =
+                |path: &Path, bit: u32| path.metadata().is_ok_and(|file| file.permissions().mode() & bit != 0);
+            if others_may(path, 0o004) && path.ancestors().skip(1).all(|folder| others_may(folder, 0o001)) {
+                warnings.push(format!("every user can read {}", shown_path(path)));
             }
         }
         Ok(warnings)

@@ -1,5 +1,6 @@
 //! Encrypted and signed deliveries, made with the real gpg.
 
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use crate::support::*;
@@ -217,6 +218,19 @@ fn the_check_warns_of_a_key_that_soon_expires() {
         site.write("bank.asc", gnupg.run("--export <bank>", ""));
         let checked = site.run(&["check"]).ok();
         assert_eq!((checked.out + &checked.err).contains("bank.asc expires on"), warns);
+    }
+}
+
+#[test]
+#[ignore = "needs gnupg"]
+fn the_check_warns_of_a_passphrase_that_every_user_can_read() {
+    let (site, _gnupg) = bank();
+    let set_mode = |path, mode| std::fs::set_permissions(site.path(path), PermissionsExt::from_mode(mode)).unwrap();
+    set_mode("", 0o755);
+    set_mode("ours.asc", 0o600);
+    for (mode, warns) in [(0o640, false), (0o644, true)] {
+        set_mode("passphrase", mode);
+        assert_eq!(site.run(&["check"]).ok().err.contains("every user can read"), warns);
     }
 }
 

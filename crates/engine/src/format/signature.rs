@@ -10,7 +10,7 @@ pub const ZIP: &[u8] = b"PK\x03\x04";
 /// The container of .xls files, and of workbooks with a password.
 pub const COMPOUND_FILE: &[u8] = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1";
 
-const PGP: &str = "encrypted or signed with PGP; send it plain, or set pgp on the inbound";
+const PGP: &str = "encrypted or signed with PGP; send it plain, or set pgp on the inbound (which `validate` applies only with --inbound)";
 
 const SIGNATURES: [(&[u8], &str); 6] = [
     (
