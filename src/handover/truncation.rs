@@ -3,9 +3,10 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 
 use super::filer::Filer;
-use crate::config::{Inbound, Truncated};
+use crate::config::{Inbound, Route, Truncated};
 use intaked_engine::Profile;
 use intaked_engine::Tail;
 
@@ -26,7 +27,10 @@ pub struct UnvouchedFile<'a> {
 impl<'a> UnvouchedFile<'a> {
     /// Reads the end of the file, and moves its position. `None` unless it is a text file that nothing vouches for.
     pub fn read(inbound: &'a Inbound, path: &OsStr, mut file: &File, size: u64) -> io::Result<Option<Self>> {
-        let Some(profile) = Self::profile(inbound, path, size) else { return Ok(None) };
+        let Some(Route { profile, steps, .. }) = Self::route(inbound, path, size) else { return Ok(None) };
+        if steps.prepare.is_some() && !starts_as_text(file)? {
+            return Ok(None);
+        }
         match Tail::of(profile, path, &mut file, size) {
             // The file has shrunk since it settled, which the later steps notice.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
@@ -36,14 +40,14 @@ impl<'a> UnvouchedFile<'a> {
 
     /// Whether a file is worth opening to look for [`UnvouchedFile::evidence`].
     pub fn may_be_truncated(inbound: &'a Inbound, path: &OsStr, size: u64) -> bool {
-        size >= BLOCK_BYTES && Self::profile(inbound, path, size).is_some()
+        size >= BLOCK_BYTES && Self::route(inbound, path, size).is_some()
     }
 
-    fn profile(inbound: &'a Inbound, path: &OsStr, size: u64) -> Option<&'a Profile> {
+    fn route(inbound: &'a Inbound, path: &OsStr, size: u64) -> Option<&'a Route> {
         let is_vouched_for = inbound.name_rules.marker.is_some() || inbound.name_rules.checksum.is_some();
-        // What `pgp` or `prepare` is given need not be text.
-        let route = inbound.route(path).filter(|route| !route.steps.change_bytes())?;
-        (!is_vouched_for && size <= inbound.max_size).then_some(&route.profile)
+        // gpg itself notices a message that is cut off.
+        let route = inbound.route(path).filter(|route| route.steps.pgp.is_none())?;
+        (!is_vouched_for && size <= inbound.max_size).then_some(route)
     }
 
     /// Whether this file lacks a final line end although the sender's recent files had one.
@@ -66,4 +70,11 @@ impl<'a> UnvouchedFile<'a> {
                 .then_some("its last record has no line end, and the last three files that were accepted each had one"),
         }
     }
+}
+
+/// What `prepare` is given may be text, or packed data, whose first block is sure to have control codes.
+fn starts_as_text(file: &File) -> io::Result<bool> {
+    let mut block = [0; BLOCK_BYTES as usize];
+    let length = file.read_at(&mut block, 0)?;
+    Ok(block[..length].iter().all(|byte| *byte >= b'\t'))
 }

@@ -122,3 +122,12 @@ fn a_released_file_gets_its_output() {
     assert_eq!(site.report("accepted/a.jsonl")["output"]["rows"], unended(2048).lines().count() - 1);
     assert_eq!(site.read("originals/a.csv"), unended(2048));
 }
+
+#[test]
+fn text_that_goes_through_prepare_is_inspected_too() {
+    let site = Site::new("originals = 'originals'\nprepare = { run = ['gzip', '-dc'] }");
+    assert_eq!(file(&site, "cut.csv", unended(2048)), "truncated");
+    let mut packed = gzip(good_csv(1));
+    packed.resize(2048, 0);
+    assert_eq!(file(&site, "padded.csv", packed), "accepted");
+}
