@@ -72,6 +72,11 @@ impl Handover<'_> {
         let Some(report @ Report { delivery: Some(old), .. }) = &self.filer.ledger.report(request.delivery)? else {
             return Err(RequestError::NoReport);
         };
+        // The old profile would refuse the file once more, and the partner would get a second receipt for it.
+        let route = self.filer.inbound.route(&escape::unescape_name(&report.file.name));
+        if request.release.is_none() && route.is_some_and(|route| route.profile.is_outdated()) {
+            return Err(RequestError::ProfileChanged);
+        }
         let (file, companions, original) = match old.outcome {
             Outcome::Quarantined => {
                 let (file, companions) = self.find_quarantined(request, report, old)?;

@@ -22,6 +22,8 @@ pub enum RequestError {
         "its profile writes an output, which a released file would not have; mend the file or the profile, and retry"
     )]
     NeedsOutput,
+    #[error("its profile has changed since the daemon loaded it; reload the daemon, and retry")]
+    ProfileChanged,
     #[error("its file is no longer in quarantine")]
     FileGone,
     #[error("its rejected rows are no longer in quarantine")]

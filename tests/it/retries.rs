@@ -122,3 +122,17 @@ fn reloads_in_quick_succession_starve_no_retry() {
         assert_eq!(site.run(&["retry", &site.last_id("delivery.")]).code, 1);
     });
 }
+
+#[test]
+fn a_retry_is_not_spent_on_a_profile_that_the_daemon_has_yet_to_reload() {
+    let site = cleansing_site(json!({}));
+    let daemon = site.start();
+    site.deliver("a.csv", "id,amount\nA,20\n");
+    site.await_events("delivery.quarantined", 1);
+    let id = site.last_id("delivery.quarantined");
+    set_maximum(&site, 100, json!({}));
+    assert_says(site.run(&["retry", &id]).err, "reload the daemon");
+    daemon.signal(Signal::HUP);
+    site.await_events("daemon.reloaded", 1);
+    assert_eq!(retry(&site, &id).2, "id,amount\nA,20\n");
+}

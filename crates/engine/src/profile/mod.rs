@@ -114,8 +114,7 @@ impl Profile {
         let (path, files) = (document.path.clone(), document.resources.take_files());
         profile.files = files.keys().filter(|other| **other != path).chain([&path]).cloned().collect();
         let contents = profile.files.iter().filter_map(|path| files.get(path));
-        profile.files_sha256 =
-            hex(&contents.fold(Sha256::new_with_prefix(&profile.sha256), Sha256::chain_update).finalize());
+        profile.files_sha256 = profile.hash_files(contents);
         Ok((profile, ProfileSource { path, metadata: metadata.map(Path::to_owned), files }))
     }
 
@@ -267,6 +266,16 @@ impl Profile {
     /// A hash that changes when the content of any of [`Profile::files`] does.
     pub fn files_sha256(&self) -> &str {
         &self.files_sha256
+    }
+
+    /// Whether any of [`Profile::files`] now has other content on disk. A file that cannot be read doesn't count.
+    pub fn is_outdated(&self) -> bool {
+        let contents = self.files.iter().map(std::fs::read).collect::<Result<Vec<_>, _>>();
+        contents.is_ok_and(|contents| self.hash_files(contents.iter()) != self.files_sha256)
+    }
+
+    fn hash_files<'a>(&self, contents: impl Iterator<Item = &'a Vec<u8>>) -> String {
+        hex(&contents.fold(Sha256::new_with_prefix(&self.sha256), Sha256::chain_update).finalize())
     }
 
     /// The path of the profile's own file, as text.
