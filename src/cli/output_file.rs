@@ -23,12 +23,16 @@ pub struct OutputFile {
 }
 
 impl OutputFile {
-    pub fn create(path: &Path, inputs: &[Metadata]) -> Result<Self> {
+    /// `data` is the file whose rows it gets, and `inputs` are the other files that the command reads.
+    pub fn create(path: &Path, data: &Metadata, inputs: &[Metadata]) -> Result<Self> {
         let existing = path.metadata().ok();
         let is_same = |other: &Metadata| {
             existing.as_ref().is_some_and(|own| (own.dev(), own.ino()) == (other.dev(), other.ino()))
         };
-        ensure!(!inputs.iter().any(|input| input.is_file() && is_same(input)), "it is an input of this command");
+        ensure!(
+            !inputs.iter().chain([data]).any(|input| input.is_file() && is_same(input)),
+            "it is an input of this command"
+        );
         // `/dev/stdout` may be redirected to a log that is being appended to, so the open stream is used
         // rather than the path.
         for stream in [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()] {
@@ -44,7 +48,9 @@ impl OutputFile {
         let path = path
             .canonicalize()
             .or_else(|_| path.with_file_name("").canonicalize().map(|folder| folder.join(file_name(&path))))?;
-        let mode = existing.map_or(0o666, |existing| existing.mode() & 0o777);
+        // Nobody may read the rows who could not read them before.
+        let new_mode = if data.is_file() { data.mode() & 0o666 | 0o600 } else { 0o666 };
+        let mode = existing.map_or(new_mode, |existing| existing.mode() & 0o777);
         let mut builder = tempfile::Builder::new();
         let (file, temporary) = builder
             .prefix(".intaked-")

@@ -167,17 +167,13 @@ impl ValidateCommand {
         let opened = if is_stdin { io::stdin().as_fd().try_clone_to_owned().map(File::from) } else { File::open(path) };
         let mut file = opened.with_context(|| format!("cannot read {}", shown_path(path)))?;
         let metadata = file.metadata()?;
-        let inputs: Vec<_> = profile
-            .files()
-            .iter()
-            .chain(&self.metadata)
-            .filter_map(|path| path.metadata().ok())
-            .chain([metadata.clone()])
-            .collect();
+        let inputs: Vec<_> =
+            profile.files().iter().chain(&self.metadata).filter_map(|path| path.metadata().ok()).collect();
         let create = |path: &Option<PathBuf>| {
             path.as_ref()
                 .map(|path| {
-                    OutputFile::create(path, &inputs).with_context(|| format!("cannot write {}", shown_path(path)))
+                    OutputFile::create(path, &metadata, &inputs)
+                        .with_context(|| format!("cannot write {}", shown_path(path)))
                 })
                 .transpose()
         };

@@ -111,3 +111,15 @@ fn the_commands_that_init_prints_work_and_it_overwrites_nothing() {
     assert_eq!(init().code, 2);
     assert_eq!(fs::read_to_string(folder.path().join("my site/intaked.toml")).unwrap(), "mine");
 }
+
+#[test]
+fn the_rows_of_a_private_file_stay_private() {
+    use std::os::unix::fs::PermissionsExt;
+    let site = Site::new("");
+    site.write("private.csv", bad_csv(1));
+    std::fs::set_permissions(site.path("private.csv"), PermissionsExt::from_mode(0o400)).unwrap();
+    let arguments = "validate -p delivery.csv-profile.json private.csv --output good.csv --rejected bad.jsonl";
+    run(intaked().args(arguments.split(' ')).current_dir(site.path("")));
+    let mode = |name| site.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!(["good.csv", "bad.jsonl"].map(mode), [0o600; 2]);
+}
