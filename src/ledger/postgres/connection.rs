@@ -74,12 +74,15 @@ impl Connection {
         let connection =
             Self { client, runtime, prepared: RefCell::default(), ledger, timeout, is_broken: false.into() };
         // A host that freezes must not keep its locks. A commit must be durable, because a work entry is deleted
-        // as soon as its delivery is committed. The fence needs each statement to see the latest epoch.
+        // as soon as its delivery is committed. The fence needs each statement to see the latest epoch. A
+        // statement that waits for a lock would outlive this client's timeout and its socket, and hold a connection.
         connection.run_script(&format!(
             "SET idle_in_transaction_session_timeout = {};
+             SET statement_timeout = {};
              SET default_transaction_isolation = 'read committed';
              SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
-            cluster.lease.as_millis()
+            cluster.lease.as_millis(),
+            (timeout + Duration::from_secs(1)).as_millis()
         ))?;
         Ok(connection)
     }

@@ -1,6 +1,7 @@
 //! The ledger on PostgreSQL: logging in, outages, and moving a site over.
 
 use std::fs;
+use std::process::Stdio;
 
 use crate::ledger::{history, released_site};
 use crate::support::*;
@@ -153,4 +154,21 @@ fn a_site_of_the_first_release_moves_over_with_its_unfinished_deliveries() {
     after.sort();
     assert_eq!(after, ["claimed.csv accepted", "good.csv quarantined", "published.csv accepted"]);
     assert_eq!((site.list("accepted").len(), site.read("loaded").lines().count()), (8, 4));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn calls_that_have_timed_out_do_not_pile_up_on_the_server() {
+    let database = Postgres::start("127.0.0.1");
+    let host = Site::on_ledger(&database.keys("1s"), "");
+    let _daemon = host.start();
+    let mut psql = database.psql("intaked", "intaked");
+    psql.args(["--command", "LOCK TABLE hosts; SELECT pg_sleep(600)"]);
+    let _holder = Daemon(psql.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let beats =
+        "SELECT min(query_start) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE 'UPDATE hosts%'";
+    let oldest = || database.sql_in("intaked", beats);
+    wait_until("a beat to wait", || !oldest().is_empty());
+    let first = oldest();
+    wait_until("the server to give that beat up", || oldest() != first);
 }
