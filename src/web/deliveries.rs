@@ -13,6 +13,7 @@ use super::page::{self, Frame, PageError, PageResult, blocking, render};
 use super::visit::Visit;
 use crate::ledger::{DeliverySummary, HistoryFilter};
 
+const MAX_SEARCH_BYTES: usize = 4096;
 const PAGE_SIZE: usize = 50;
 
 /// A form sends its empty fields too, so empty means not set.
@@ -68,7 +69,9 @@ impl Search {
     /// Returns one more than a page holds, if there are more.
     fn run(&self, visit: &Visit) -> PageResult<Vec<DeliverySummary>> {
         let (user, text) = (&visit.frame.user, self.q.trim());
-        if let Some(delivery) = visit.find_delivery(text)? {
+        if text.len() > MAX_SEARCH_BYTES {
+            return Err(PageError::new(StatusCode::BAD_REQUEST, "The search is longer than any name. Shorten it."));
+        } else if let Some(delivery) = visit.find_delivery(text)? {
             return Ok(vec![delivery]);
         } else if !self.inbound.is_empty() && !user.may_see(&self.inbound) {
             return Ok(Vec::new());

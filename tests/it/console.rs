@@ -35,6 +35,7 @@ fn deliveries_are_searched_filtered_and_paged() {
         assert_eq!(found(query), [""; 0], "{query}");
     }
     assert_eq!(viewer.get("/deliveries?from=soon").status, 400);
+    assert_eq!(viewer.get(&format!("/deliveries?q={}", "a".repeat(5000))).status, 400);
 
     let first = viewer.get("/deliveries?q=orders").text;
     let older = first.split_once("\" rel=\"next\"").unwrap().0.rsplit('"').next().unwrap().replace("&#38;", "&");

@@ -81,3 +81,13 @@ fn a_statement_that_cannot_be_read_is_named_and_hides_no_other() {
         assert_says(assert_drafts(&script, &["true", "[x]"], "1,x\n"), "line 2: a statement cannot be read");
     }
 }
+
+#[test]
+fn an_endless_check_is_left_out_with_a_note() {
+    let (long, deep) = ("n > 0 AND ".repeat(50_000) + "n > 1", format!("{}n > 1{}", "(".repeat(900), ")".repeat(900)));
+    for (condition, is_kept) in [(long, false), (deep, false), ("n > 0 AND ".repeat(1200) + "n > 1", true)] {
+        let ran =
+            crate::drafts::draft("import", "t.sql", format!("CREATE TABLE t (n INT CHECK ({condition}));"), &[]).ok();
+        assert_eq!((ran.json()["columns"][0]["minimum"] == 2, ran.err.contains("CHECK")), (is_kept, !is_kept));
+    }
+}

@@ -3,16 +3,25 @@
 use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator, Value};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
 
 use super::TableBuilder;
 use super::script::Clause;
 use crate::rules::decimal::Decimal;
 
+/// Each operator nests the parsed condition one level deeper, and the stack has to hold them all.
+const MAX_CONDITION_TOKENS: usize = 4000;
+
 impl TableBuilder<'_> {
     /// Returns whether the whole condition was carried over.
     pub(super) fn add_check(&mut self, condition: Clause<'_>) -> bool {
+        let is_in_list =
+            |token: &Token| matches!(token, Token::Comma | Token::Number(..) | Token::SingleQuotedString(_));
+        if condition.0.iter().filter(|token| !is_in_list(&token.token)).count() > MAX_CONDITION_TOKENS {
+            return false;
+        }
         let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(condition.0.to_vec());
-        let parsed = parser.parse_expr().ok().filter(|_| parser.peek_token().token == sqlparser::tokenizer::Token::EOF);
+        let parsed = parser.parse_expr().ok().filter(|_| parser.peek_token().token == Token::EOF);
         parsed.is_some_and(|check| self.add_condition(&check).is_some())
     }
 

@@ -25,6 +25,7 @@ const GROUP_BYTES: usize = 8 << 20;
 
 /// A wide table has larger groups, because the footer describes each column of each group, and is held in memory.
 const GROUP_BYTES_PER_COLUMN: usize = 32 << 10;
+const MAX_GROUP_BYTES: usize = 128 << 20;
 
 /// A column whose distinct values take more than this goes on without a dictionary, which would only cost time.
 const MAX_DICTIONARY_BYTES: usize = 16 << 10;
@@ -129,7 +130,7 @@ impl Encoder for ParquetEncoder<'_, '_> {
     fn write(&mut self) -> io::Result<()> {
         let Arrays { columns, rows: 1.., nulled, .. } = std::mem::take(&mut self.arrays) else { return Ok(()) };
         self.sink.file.count_nulled(nulled);
-        let max_bytes = GROUP_BYTES.max(GROUP_BYTES_PER_COLUMN * columns.len());
+        let max_bytes = (GROUP_BYTES_PER_COLUMN * columns.len()).clamp(GROUP_BYTES, MAX_GROUP_BYTES);
         let mut group = self.sink.filling.lock();
         group.bytes += columns.iter().map(|array| array.get_array_memory_size()).sum::<usize>();
         group.batches.push(columns);
