@@ -28,7 +28,7 @@ impl Handover<'_> {
         if let Some(duplicate) = duplicate.filter(|duplicate| duplicate.is_refused) {
             checked.report.add_first(Finding::on_file(
                 "duplicate",
-                format!("the same bytes were accepted before, as delivery {}", duplicate.of),
+                format!("the same content was accepted before, as delivery {}", duplicate.of),
             ));
             checked.reason = Some(Reason::Duplicate);
         }
