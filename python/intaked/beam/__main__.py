@@ -34,7 +34,9 @@ def main() -> int:
         cleanser = make_cleanser(Profile(arguments.profile, arguments.metadata), arguments.piece_bytes)
     except ProfileError as error:
         parser.exit(2, f"{error}\n")
-    paths = sorted(absolute(file.path) for file in FileSystems.match([arguments.input])[0].metadata_list)
+    matched = [file.path for file in FileSystems.match([arguments.input])[0].metadata_list]
+    # As in a shell, only a glob that starts with a dot matches a hidden file, which is often an unfinished upload.
+    paths = sorted(absolute(path) for path in matched if _is_hidden(arguments.input) or not _is_hidden(path))
     if not paths:
         parser.error(f"no file matches {arguments.input!r}")
     output = absolute(arguments.output)
@@ -53,6 +55,10 @@ def main() -> int:
         counts[counter.key.metric.name] += counter.result
     print(", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in counts.items()))
     return int(counts["refused_files"] + counts["rejected_rows"] > 0)
+
+
+def _is_hidden(path: str) -> bool:
+    return path.rpartition("/")[2].startswith(".")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import apache_beam as beam
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.metrics import Metrics
+from apache_beam.typehints.decorators import IOTypeHints
 
 from intaked._check import Json, ProfileLike, load
 from intaked._pieces import PIECE_BYTES, Cleanser, Piece, Plan
@@ -28,6 +29,10 @@ class Cleanse(beam.PTransform):
     def __init__(self, profile: ProfileLike, *, piece_bytes: int = PIECE_BYTES) -> None:
         super().__init__()
         self._cleanser = make_cleanser(profile, piece_bytes)
+
+    def default_type_hints(self) -> IOTypeHints:
+        """Beam would otherwise warn that it cannot use `Cleansed` as a type hint."""
+        return IOTypeHints.empty()
 
     def expand(self, paths: beam.PCollection) -> Cleansed:
         plans, pieces = plan(paths, self._cleanser)
