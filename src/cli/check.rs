@@ -11,7 +11,7 @@ use super::operator;
 use super::terminal::{Exit, print};
 use crate::config::Config;
 use crate::handover;
-use crate::ledger::{Ledger, Owners};
+use crate::ledger::{Ledger, LedgerError, Owners};
 use intaked_engine::Problems;
 use intaked_engine::report::counted;
 use intaked_engine::report::escape::shown_path;
@@ -22,7 +22,7 @@ pub(super) fn run(path: &Path) -> Result<Exit> {
     // Under sudo, what counts is what the service can read and write.
     operator::become_service_user(&config)?;
     let mut problems = Config::load(path).and_then(|config| try_steps(&config)).err().unwrap_or_default();
-    let owners = Ledger::open_or_empty(&config).and_then(|ledger| ledger.verify().and_then(|()| ledger.owners()));
+    let owners = read_owners(&config);
     problems.add(handover::inspect(&config, owners.as_ref().unwrap_or(&Owners::new())));
     if let Err(error) = owners {
         problems.add(Problems::of_file(if config.cluster.is_some() { path } else { &config.state_dir }, error));
@@ -30,6 +30,15 @@ pub(super) fn run(path: &Path) -> Result<Exit> {
     problems.or(())?;
     print(format_args!("{} is good: {}\n", shown_path(path), counted(config.inbounds.len(), "inbound")))?;
     Ok(Exit::Good)
+}
+
+/// Also verifies the ledger. One of an earlier version is left alone, so that a config can be checked before an
+/// upgrade.
+fn read_owners(config: &Config) -> Result<Owners, LedgerError> {
+    if Ledger::is_outdated(config) {
+        return Ok(Owners::new());
+    }
+    Ledger::open_or_empty(config)?.verify_and_read_owners()
 }
 
 /// Tries each inbound's keys, and looks for the programs of its steps. A key near its end gets a warning.

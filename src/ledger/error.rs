@@ -16,6 +16,8 @@ pub enum LedgerError {
     Corrupt { path: PathBuf, cause: String },
     #[error("the ledger {0} was written by a later version of intaked")]
     TooNew(String),
+    #[error("an earlier version of intaked is still running, and could not use the migrated ledger; stop it first")]
+    InUseByEarlierVersion,
     /// The database refused a statement, as when it is locked or its disk is full.
     #[error("the ledger {ledger}: {cause}")]
     Statement { ledger: String, cause: String },

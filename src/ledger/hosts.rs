@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::database::{Database, Statement};
 use super::error::Result;
 use super::postgres::Pool;
-use super::store::Ledger;
+use super::store::{Backend, Ledger};
 use super::value::Row;
 use crate::config::Cluster;
 
@@ -117,9 +117,10 @@ pub struct Service {
 }
 
 impl Ledger {
-    /// Empty unless the ledger is shared.
-    pub fn owners(&self) -> Result<Owners> {
-        if self.is_shared() { self.transaction(read_owners) } else { Ok(Owners::new()) }
+    /// Like [`Self::verify`], and also reads who owns what. Only a shared ledger has owners.
+    pub fn verify_and_read_owners(&self) -> Result<Owners> {
+        let Backend::Postgres(pool) = &*self.backend else { return self.verify().map(|()| Owners::new()) };
+        pool.verify()?.map_or(Ok(Owners::new()), |connection| read_owners(&connection))
     }
 
     /// `None` unless the ledger is shared.

@@ -9,7 +9,9 @@ use super::error::{LedgerError, Result};
 use super::postgres::Pool;
 use super::sqlite::{SqliteConnection, SqliteFile};
 use super::value::{Params, Row};
-use crate::config::Config;
+use crate::config::{Config, Inbound};
+use crate::spool::InboundFolder;
+use crate::timeout::with_timeout;
 
 #[derive(Clone)]
 pub struct Ledger {
@@ -51,7 +53,19 @@ impl Ledger {
         Self::new(config, SqliteFile::open_or_empty)
     }
 
+    /// Whether opening the ledger would migrate its SQLite file, after which no earlier version can open it.
+    pub fn is_outdated(config: &Config) -> bool {
+        config.cluster.is_none() && SqliteFile::is_outdated(&config.state_dir)
+    }
+
     fn new(config: &Config, open_file: fn(&std::path::Path) -> Result<SqliteFile>) -> Result<Self> {
+        let is_watched = |inbound: &Arc<Inbound>| {
+            let path = inbound.paths.inbound.clone();
+            with_timeout(move || InboundFolder::open(&path)?.is_locked()).flatten().unwrap_or(false)
+        };
+        if Self::is_outdated(config) && config.inbounds.iter().any(is_watched) {
+            return Err(LedgerError::InUseByEarlierVersion);
+        }
         let backend = match &config.cluster {
             Some(cluster) => Backend::Postgres(Pool::new(cluster.clone())),
             None => Backend::Sqlite(open_file(&config.state_dir)?),
@@ -73,7 +87,7 @@ impl Ledger {
     pub fn verify(&self) -> Result<()> {
         match &*self.backend {
             Backend::Sqlite(file) => file.with_connection(Duration::ZERO, SqliteConnection::verify),
-            Backend::Postgres(pool) => pool.verify(),
+            Backend::Postgres(pool) => pool.verify().map(drop),
         }
     }
 

@@ -139,6 +139,24 @@ fn what_the_first_release_stored_opens_whole() {
 }
 
 #[test]
+fn an_old_ledger_is_migrated_neither_by_check_nor_under_its_daemon() {
+    let site = released_site();
+    let version = || {
+        let ledger = rusqlite::Connection::open(site.path("state/ledger.sqlite3")).unwrap();
+        ledger.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).unwrap()
+    };
+    site.run(&["check"]).ok();
+    // The first release holds this lock for as long as it runs.
+    let inbound = fs::File::open(site.path("in")).unwrap();
+    inbound.lock().unwrap();
+    assert_says(site.run(&["status"]).err, "an earlier version of intaked is still running");
+    assert_eq!((site.once(), version()), (2, 1));
+    inbound.unlock().unwrap();
+    site.run(&["history"]).ok();
+    assert_eq!(version(), 2);
+}
+
+#[test]
 fn a_ticket_line_from_a_later_version_stops_only_its_own_entry() {
     let (site, work) = (released_site(), "quarantine/.intaked-work-acme");
     let tickets = site.path(work).read_dir().unwrap().map(|entry| entry.unwrap().path());

@@ -40,9 +40,10 @@ impl Pool {
         Self { timeout, ..self }
     }
 
-    /// Logs in, and changes nothing.
-    pub fn verify(&self) -> Result<()> {
-        schema::verify(&Connection::open(&self.cluster, self.timeout)?).map(drop)
+    /// Logs in, and changes nothing. Returns the connection unless the database has no ledger yet.
+    pub fn verify(&self) -> Result<Option<Connection>> {
+        let connection = Connection::open(&self.cluster, self.timeout)?;
+        Ok((schema::verify(&connection)? > 0).then_some(connection))
     }
 
     pub fn with_connection<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use intaked_engine::report::escape::shown_path;
 use rusqlite::types::{Value, ValueRef};
-use rusqlite::{Connection, ErrorCode, TransactionBehavior, params_from_iter};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, params_from_iter};
 
 use crate::ledger::database::{Database, RowVisitor, Statement};
 use crate::ledger::error::{LedgerError, Result};
@@ -52,6 +52,13 @@ impl SqliteConnection {
             .try_exists()
             .map_err(|error| io::Error::new(error.kind(), format!("cannot read {}: {error}", shown_path(path))))?;
         Self::new(if exists { Connection::open(path) } else { Connection::open_in_memory() }, path)
+    }
+
+    /// Whether the file is a ledger that would be migrated when it is opened.
+    pub fn is_outdated(path: &Path) -> bool {
+        let version =
+            Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE).and_then(|file| version(&file));
+        version.is_ok_and(|version| (1..MIGRATIONS.len()).contains(&version))
     }
 
     fn new(connection: rusqlite::Result<Connection>, path: &Path) -> Result<Self> {
@@ -160,6 +167,10 @@ fn file_id(path: &Path) -> FileId {
     path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }
 
+fn version(connection: &Connection) -> rusqlite::Result<usize> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
 /// Returns the version that the ledger has afterwards.
 fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
     connection.busy_timeout(Duration::from_secs(10))?;
@@ -169,8 +180,6 @@ fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
     // Hashes reach every page of their index, so a batch rewrites many. A page that several batches have
     // changed is copied from the write-ahead log only once.
     connection.execute_batch("PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 16384")?;
-    let version =
-        |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, usize>(0));
     if version(connection)? < MIGRATIONS.len() {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for (index, migration) in MIGRATIONS.iter().enumerate().skip(version(&transaction)?) {

@@ -37,6 +37,10 @@ impl SqliteFile {
         Ok(Self { state_dir: state_dir.to_owned(), connection, reopens_if_replaced: false })
     }
 
+    pub fn is_outdated(state_dir: &Path) -> bool {
+        SqliteConnection::is_outdated(&state_dir.join(FILE_NAME))
+    }
+
     /// Makes sure first that the file is still in its place, unless that was seen within `max_age`.
     pub fn with_connection<T>(
         &self,
