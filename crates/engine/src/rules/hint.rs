@@ -100,6 +100,9 @@ fn for_date(temporal: Temporal, format: &DateFormat, text: &str) -> Option<Strin
         let spelled = patterns.filter_map(|pattern| DateFormat::new(&[pattern]).ok());
         spelled.chain([DateFormat::iso(Temporal::DateTime)]).collect()
     });
+    if format.is_ambiguous(text) {
+        return Some("its digits can be split in two ways; write each part with two digits".into());
+    }
     let mut fitting =
         COMMON.iter().filter(|other| other.covers(temporal)).filter_map(|other| Some((other, other.parse(text)?)));
     let Some((first, moment)) = fitting.next() else {

@@ -130,12 +130,28 @@ impl DateFormat {
 
     #[inline(never)]
     fn parse_any(&self, text: &str) -> Option<Moment> {
-        self.patterns.iter().find_map(|items| {
-            let mut parts = DateParts::default();
-            read(items, text.as_bytes(), &mut parts)?
-                .is_empty()
-                .then(|| parts.resolve(self.base_year, self.has_hour_24))?
+        self.patterns.iter().find_map(|items| match self.readings(items, text) {
+            [Some(late), Some(early)] if late.instant() != early.instant() => None,
+            [late, early] => late.or(early),
         })
+    }
+
+    /// What `text` means under one pattern. There is a second reading only where its digits can be split in two ways.
+    #[inline(always)]
+    fn readings(&self, items: &[PatternItem], text: &str) -> [Option<Moment>; 2] {
+        let resolve = |parts: &mut DateParts| {
+            read(items, text.as_bytes(), parts)?.is_empty().then(|| parts.resolve(self.base_year, self.has_hour_24))?
+        };
+        let (mut late, mut early) = (DateParts::default(), DateParts::default());
+        early.splits_early = true;
+        [resolve(&mut late), late.has_choice.then(|| resolve(&mut early)).flatten()]
+    }
+
+    /// Whether `text` could name two days, as `1112027` does under `Mdyyyy`.
+    pub fn is_ambiguous(&self, text: &str) -> bool {
+        self.patterns
+            .iter()
+            .any(|items| matches!(self.readings(items, text), [Some(late), Some(early)] if late.instant() != early.instant()))
     }
 
     /// Whether `text` has the right shape, even if it names no real day.

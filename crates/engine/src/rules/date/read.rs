@@ -13,11 +13,15 @@ pub(super) struct DateParts {
     offset_seconds: Option<i32>,
     afternoon: Option<bool>,
     weekday: Option<u8>,
+    /// Whether two fields of varying width have met, as in `Md`, so that their digits could be split elsewhere.
+    pub has_choice: bool,
+    /// Whether the first of two such fields takes as few digits as it can, rather than as many.
+    pub splits_early: bool,
 }
 
 /// Reads `items` from the start of `text`, and returns the rest.
 pub(super) fn read<'a>(items: &[PatternItem], mut text: &'a [u8], parts: &mut DateParts) -> Option<&'a [u8]> {
-    for item in items {
+    for (index, item) in items.iter().enumerate() {
         match *item {
             PatternItem::Literal(c) if c.is_ascii() => text = text.strip_prefix(&[c as u8])?,
             PatternItem::Literal(c) => text = text.strip_prefix(c.encode_utf8(&mut [0; 4]).as_bytes())?,
@@ -26,6 +30,11 @@ pub(super) fn read<'a>(items: &[PatternItem], mut text: &'a [u8], parts: &mut Da
                     let digits =
                         text.iter().take(max.saturating_add(reserved).into()).take_while(|byte| byte.is_ascii_digit());
                     max = (digits.count() as u8).saturating_sub(reserved);
+                }
+                if min < max && matches!(items.get(index + 1), Some(PatternItem::Digits { min, max, .. }) if min < max)
+                {
+                    parts.has_choice = true;
+                    max = if parts.splits_early { min } else { max };
                 }
                 parts.units[unit as usize] = Some(take_digits(&mut text, min, max)? as u16);
             }
