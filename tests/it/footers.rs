@@ -77,6 +77,8 @@ fn notes_below_the_rows_are_one_finding_until_the_profile_states_them() {
     for footer in [json!({ "lines": 2 }), json!({ "from": "Figures|Total" })] {
         assert_has_two_rows(&profile(json!({ "footer": footer })), &data);
     }
+    let mails = csv(json!([{ "name": "mail", "type": "email" }, { "name": "count", "type": "integer" }]));
+    check(&mails, "mail,count\na@example.org,1\nnot an address,10\n").has(&["/rows/1/mail type"]);
     // A record that has lost its end is no note.
     check(&profile(json!({})), format!("{TABLE}Acme Ltd,Bonn\n")).has(&["/rows/2 columns"]);
 }

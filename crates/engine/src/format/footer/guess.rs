@@ -106,10 +106,18 @@ pub fn unstated_start(
         let above = format.line_ends().last_line_start(bytes, line.start).unwrap_or(0);
         line.start > 0 && format.is_blank(&bytes[above..line.start])
     };
+    // A record with a bad value has all its cells, and a figure among them.
+    let is_full_row = |line: &Range<usize>| {
+        let above = format.line_ends().last_line_start(bytes, line.start).filter(|_| line.start > 0).unwrap_or(0);
+        let own = cells(format, &bytes[line.clone()]);
+        own.len() == cells(format, &bytes[above..line.start]).len()
+            && own.iter().all(|cell| !cell.text.is_empty())
+            && own.iter().skip(1).any(|cell| is_amount(&cell.text))
+    };
     let starts_footer = |line: &&Range<usize>| {
         let text = format.text(&bytes[(*line).clone()]);
         is_total(line)
-            || words(line) >= 3
+            || words(line) >= 3 && !is_full_row(line)
             || is_set_apart(line) && words(line) >= 2
             || text.starts_with(['(', '*', '#', '-', '=', '©'])
             || text.contains(": ")
