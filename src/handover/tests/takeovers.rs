@@ -97,6 +97,37 @@ impl Rig {
                 advance(&owners[self.random.usize(..host)], self.random.usize(..4));
             }
         }
+        self.finish(fixture, owners, advance);
+        was_interrupted
+    }
+
+    /// The second owner takes `steps` of its recovery, and a third then moves the claimed file before its ticket. To
+    /// the second, the entry now looks like one whose claim never happened. Returns whether it had more steps to take.
+    fn run_with_a_vanishing_file(&mut self, fixture: &mut Fixture, steps: usize) -> bool {
+        fixture.ledger = Arc::clone(&self.ledger);
+        fixture.ledger.forget_everything();
+        let work = fixture.inbound.paths.quarantine.join(".intaked-work-a");
+        let claimed_in = |epoch: &str| {
+            let mut paths = work.join(epoch).read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
+            paths.find(|path| path.extension() == Some("file".as_ref()))
+        };
+        let advance = |owner: &Owner, steps: usize| (0..steps).all(|_| owner.step());
+        let first = Owner::start(fixture, &mut self.heartbeat, 0);
+        while claimed_in("1").is_none() && first.step() {}
+        let second = Owner::start(fixture, &mut self.heartbeat, 1);
+        while work.join("1").exists() && second.step() {}
+        let was_interrupted = advance(&second, steps);
+        let third = Owner::start(fixture, &mut self.heartbeat, 2);
+        while !work.join("3").exists() && third.step() {}
+        if let Some(file) = claimed_in("2") {
+            fs::rename(&file, work.join("3").join(file.file_name().unwrap())).unwrap();
+        }
+        advance(&second, usize::MAX);
+        self.finish(fixture, vec![first, second, third], advance);
+        was_interrupted
+    }
+
+    fn finish(&mut self, fixture: &Fixture, mut owners: Vec<Owner>, advance: impl Fn(&Owner, usize) -> bool) {
         // An owner that started earlier may have won the race for the epoch, so none is sure to be the last.
         while !owners.is_empty() {
             let owner = owners.swap_remove(self.random.usize(..owners.len()));
@@ -108,7 +139,6 @@ impl Rig {
         fixture.logged.set(fixture.logged.get() + last.thread.join().unwrap());
         fixture.consume();
         remove_empty_epochs(fixture);
-        was_interrupted
     }
 }
 
@@ -144,6 +174,14 @@ fn owners_that_take_turns_file_each_delivery_once() {
         });
         assert!(steps.count() > 100);
     }
+
+    let steps = (0..).take_while(|&at| {
+        let mut fixture = Fixture::with(false, "", &[("good.csv", GOOD)]);
+        let was_interrupted = rig.run_with_a_vanishing_file(&mut fixture, at);
+        assert_eq!(*fixture.taken.borrow(), [("good.csv".into(), GOOD.into())], "{at}");
+        was_interrupted
+    });
+    assert!(steps.count() > 20);
 
     // A consumer has left an old checksum file to be moved aside, and a stranger takes the name once it is planned.
     let steps = (0..).take_while(|&at| {
