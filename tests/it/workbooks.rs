@@ -210,12 +210,22 @@ const LINES: &str = "sku,name,colour,price\nA,Bolt,red,1.5\nB,Nut,blue,2";
 fn rows_that_go_on_in_a_sheet_whose_header_does_not_fit_are_not_lost() {
     let columns = json!([{ "name": "sku" }, { "name": "name" }, { "name": "colour" }, { "name": "price" }]);
     let profile = json!({ "format": "excel", "columns": columns });
-    for more in ["C,Pin,red,3", "sku,name,color,price\nC,Pin,,", "sku,name,colour,price,note\nC,Pin,red,3,new"] {
+    for more in [
+        "C,Pin,red,3",
+        "C,Pin,,3\nD,3M tape,red,1",
+        "sku,name,color,price\nC,Pin,,",
+        "sku,name,colour,price,note\nC,Pin,red,3,new",
+    ] {
         let book = book_of(&[("Lines", LINES), ("More", more)]);
         check(&profile, &book).has(&["sheet"]).says("'More' seems to have more rows");
         check(&with(&profile, json!({ "sheet": 1 })), &book).has(&[]);
     }
-    for other in ["colour,price\nred,1.5\nblue,2", "Prices are net.", "from,to,by,on\n1,2,Ana,x"] {
+    for other in [
+        "colour,price\nred,1.5\nblue,2",
+        "Prices are net.",
+        "sku,colour,price\nA,red,1",
+        "code,label,unit,rate\nK,Kilo,kg,2",
+    ] {
         check(&profile, book_of(&[("Lines", LINES), ("Other", other)])).has(&[]);
     }
 }

@@ -16,25 +16,45 @@ impl FirstRows {
         Self(window.sample(0, dialect).iter().map(|fields| dialect.values(&window.text, fields)).collect())
     }
 
-    /// Whether these rows have nearly the header of `table`, or end in a row with the same kinds of values.
+    /// Whether these rows have nearly the header of `table`, or have its kinds of values and no header at all. A
+    /// summary or a lookup has a header of its own.
     pub fn resemble(&self, table: &Self) -> bool {
-        let names = |row: &Vec<String>| -> HashSet<_> {
-            row.iter().filter(|name| !name.is_empty()).map(|name| fold_name(name)).collect()
-        };
-        let Some(header) = table.0.iter().map(names).reduce(|a, b| if b.len() > a.len() { b } else { a }) else {
+        let Some(header) = table.0.iter().map(|row| names(row)).reduce(|a, b| if b.len() > a.len() { b } else { a })
+        else {
             return false;
         };
-        let has_header = |row| names(row).intersection(&header).count() >= (header.len() * 3).div_ceil(4).max(2);
-        self.0.iter().any(has_header)
-            || self.0.last().is_some_and(|row| table.0.iter().any(|other| are_alike(row, other)))
+        let is_nearly_header = |own: HashSet<_>| {
+            own.len() >= header.len() && own.intersection(&header).count() >= (header.len() * 3).div_ceil(4).max(2)
+        };
+        self.0.iter().any(|row| is_nearly_header(names(row))) || self.go_on_from(table)
+    }
+
+    fn go_on_from(&self, table: &Self) -> bool {
+        let width = table.0.iter().map(Vec::len).min().unwrap_or(0);
+        let has_figures = |column: usize| is_most(&table.0, |row| is_figure(&row[column]));
+        let figures: Vec<_> = (0..width).map(has_figures).collect();
+        let is_alike = |row: &[String]| {
+            row.len() == width
+                && row.iter().zip(&figures).all(|(value, figure)| value.is_empty() || is_figure(value) == *figure)
+        };
+        let is_header = |row: &Vec<String>| row.iter().all(|value| !value.is_empty() && !is_figure(value));
+        width >= MIN_TELLING_WIDTH
+            && figures.contains(&true)
+            && is_most(&self.0, is_alike)
+            && !self.0.iter().any(is_header)
     }
 }
 
-/// Whether both rows have text, and figures such as numbers and dates, in the same columns.
-fn are_alike(row: &[String], other: &[String]) -> bool {
-    let is_figure = |value: &String| value.chars().next().map(|first| first.is_ascii_digit() || first == '-');
-    let kinds = row.iter().map(is_figure);
-    row.len() >= MIN_TELLING_WIDTH
-        && kinds.clone().any(|kind| kind == Some(true))
-        && kinds.eq(other.iter().map(is_figure))
+fn names(row: &[String]) -> HashSet<String> {
+    row.iter().filter(|name| !name.is_empty()).map(|name| fold_name(name)).collect()
+}
+
+/// A number, a date or a time.
+fn is_figure(value: &str) -> bool {
+    value.starts_with(|first: char| first.is_ascii_digit() || first == '-')
+}
+
+/// Whether at least half of the rows pass the test.
+fn is_most(rows: &[Vec<String>], test: impl Fn(&[String]) -> bool) -> bool {
+    rows.iter().filter(|row| test(row)).count() * 2 >= rows.len().max(1)
 }
