@@ -50,6 +50,7 @@ fn a_firm_named_total_is_data() {
         "Totalcare,,,5\n",
         "Total Energies,,,5\n",
         "Total Sales Ltd,,,5\n",
+        "Jan Soma,,,5\n",
         "Wu,\"x\nTotal\",,5\n",
     ] {
         check(&profile(json!({})), format!("{TABLE}{last}")).has(&[]);

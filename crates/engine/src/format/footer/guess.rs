@@ -17,7 +17,10 @@ const TOTAL_WORDS: &str = "total|totals|grand total|subtotal|sub total|sub-total
 /// other word may be part of a company's name.
 const QUALIFIERS: &str = "for|of|per|as|all|due|net|gross|result|items|records|rows|lines|für|netto|brutto|ht|ttc";
 
-/// The words that may stand on either side of one of the [`TOTAL_WORDS`], as in `December total`. They count only
+/// Those of the [`TOTAL_WORDS`] that are nobody's name, as the `Soma` in `Jan Soma` is.
+const PLAIN_TOTAL_WORDS: &str = "total|totals|grand total|subtotal|net total|summe|gesamt|gesamtsumme|totaux|totaal";
+
+/// The words that may stand on either side of one of the [`PLAIN_TOTAL_WORDS`], as in `December total`. They count only
 /// if the label has no others, because `Total Sales Ltd` is a company.
 const SUBJECTS: &str = "january|february|march|april|may|june|july|august|september|october|november|december|\
     jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec|januar|februar|märz|mai|juni|juli|oktober|dezember|\
@@ -55,7 +58,7 @@ fn is_total_label(text: &str) -> bool {
     let other_words: Vec<_> = label.split([' ', '.', ':']).filter(|word| !is_subject(word)).collect();
     let mut rests = TOTAL_WORDS.split('|').filter_map(|word| label.strip_prefix(word));
     rests.any(|rest| rest.is_empty() || rest.trim_start_matches(':').strip_prefix(' ').is_some_and(is_qualifier))
-        || TOTAL_WORDS.split('|').any(|word| word.split(' ').eq(other_words.iter().copied()))
+        || PLAIN_TOTAL_WORDS.split('|').any(|word| word.split(' ').eq(other_words.iter().copied()))
 }
 
 /// Whether the line is a sentence that a spreadsheet has padded to the table's width with empty cells.
