@@ -185,7 +185,14 @@ fn judge(status: &Status, is_clean: bool, keyring: &Keyring) -> Result<Option<St
         if keyring.signers.is_empty() { None } else { Some(find_signer(status, keyring).map_err(Refusal::Signature)?) };
     // A second signature, by a key that we lack or that has expired, is the only error that does no harm.
     let has_other_signature = status.all("NEWSIG").count() > 1;
-    if is_clean || has_other_signature { Ok(signer) } else { Err(Refusal::unreadable(DAMAGED)) }
+    let hidden_recipients = status.all("ENC_TO").flat_map(<[_]>::first).filter(|id| *id == HIDDEN_KEY).count();
+    match hidden_recipients {
+        _ if is_clean || has_other_signature => Ok(signer),
+        2.. => Err(Refusal::unreadable(
+            "the PGP message hides several recipients, so gpg cannot tell whether it is whole; name our key openly",
+        )),
+        _ => Err(Refusal::unreadable(DAMAGED)),
+    }
 }
 
 /// The fingerprint of the primary key of an allowed signer, or else why there is none.

@@ -9,6 +9,11 @@ use flate2::bufread::{DeflateDecoder, ZlibDecoder};
 /// A compressed packet that states no length (RFC 9580, 4.2.2), as gpg writes for a file that is only signed.
 const OPEN_ENDED_PACKET: u8 = 0xa3;
 
+/// Some programs start each message with this packet, which means nothing (RFC 9580, 5.8).
+const MARKER_PACKET: &[u8] = b"\xa8\x03PGP";
+
+const END_LINES: [&[u8]; 2] = [b"-----END PGP MESSAGE-----", b"-----END PGP SIGNATURE-----"];
+
 /// Longer lines are read in parts.
 const MAX_LINE_BYTES: u64 = 64 << 10;
 
@@ -16,6 +21,9 @@ const MAX_LINE_BYTES: u64 = 64 << 10;
 pub fn has_bytes_outside(mut message: &File) -> io::Result<bool> {
     message.rewind()?;
     let mut bytes = BufReader::with_capacity(256 << 10, message);
+    while bytes.fill_buf()?.starts_with(MARKER_PACKET) {
+        bytes.consume(MARKER_PACKET.len());
+    }
     let found = match *bytes.fill_buf()? {
         [OPEN_ENDED_PACKET, algorithm, ..] => has_bytes_after_packet(algorithm, bytes),
         [0xef, 0xbb, 0xbf, ..] => {
@@ -51,21 +59,20 @@ fn has_bytes_after_packet(algorithm: u8, mut bytes: impl BufRead) -> io::Result<
 fn has_text_outside_armor(mut bytes: impl BufRead) -> io::Result<bool> {
     let (mut line, mut has_begun) = (Vec::new(), false);
     while bytes.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-        match line.trim_ascii() {
-            [] => {}
-            text if !has_begun && !text.starts_with(b"-----BEGIN PGP ") => break,
-            b"-----END PGP MESSAGE-----" | b"-----END PGP SIGNATURE-----" if line.starts_with(b"-") => {
-                return has_more(bytes);
-            }
-            _ => has_begun = true,
+        let text = line.trim_ascii();
+        if !has_begun && !text.is_empty() && !text.starts_with(b"-----BEGIN PGP ") {
+            break;
+        } else if let Some(rest) = END_LINES.iter().find_map(|end| line.strip_prefix(*end)) {
+            return has_more(rest.chain(bytes));
         }
+        has_begun |= !text.is_empty();
         line.clear();
     }
     Ok(true)
 }
 
-/// Whether anything but white space is left.
+/// Whether anything is left but white space, or the NULs with which some transfers fill their last block.
 fn has_more(bytes: impl BufRead) -> io::Result<bool> {
-    let is_space = |byte: &io::Result<u8>| byte.as_ref().is_ok_and(u8::is_ascii_whitespace);
-    Ok(bytes.bytes().find(|byte| !is_space(byte)).transpose()?.is_some())
+    let is_padding = |byte: &io::Result<u8>| byte.as_ref().is_ok_and(|byte| byte.is_ascii_whitespace() || *byte == 0);
+    Ok(bytes.bytes().find(|byte| !is_padding(byte)).transpose()?.is_some())
 }

@@ -90,6 +90,12 @@ fn a_wrong_signature_or_a_damaged_message_is_quarantined_unread() {
         ("flipped-key", flipped(60), "unreadable", "damaged"),
         ("twice", [&whole[..], &whole].concat(), "unreadable", "damaged"),
         ("other-key", send("--encrypt --recipient <stranger>"), "unreadable", "another key"),
+        (
+            "hidden",
+            send("--encrypt --throw-keyids --recipient <stranger> --recipient <ours> --sign --local-user <bank>"),
+            "unreadable",
+            "hides several",
+        ),
         ("password", send("--symmetric"), "unreadable", "with a password"),
         ("plain", good_csv(1).into(), "unreadable", "no PGP message"),
     ];
@@ -155,8 +161,9 @@ fn rows_outside_a_signature_are_not_dropped() {
     let kinds = ["--armor", "--compress-algo zip", "--compress-algo zlib", "--compress-algo bzip2"];
     for (index, options) in kinds.iter().enumerate() {
         let signed = gnupg.run(&format!("--sign --local-user <bank> {options}"), good_csv(index));
-        site.deliver(format!("one{index}.csv.pgp"), &signed);
-        site.deliver(format!("two{index}.csv.pgp"), signed.repeat(2));
+        site.deliver(format!("one{index}.csv.pgp"), [&signed[..], &[0; 20]].concat());
+        let first = signed.strip_suffix(b"-\n").map_or(signed.clone(), |unended| [unended, b"-"].concat());
+        site.deliver(format!("two{index}.csv.pgp"), [first, signed].concat());
     }
     site.once();
     assert_quarantined(&site, "a.csv.asc", "unreadable", "data before or after");
