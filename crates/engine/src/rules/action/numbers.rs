@@ -78,7 +78,7 @@ pub fn divide(cell: &mut ActionCell<'_>, divisor: Decimal, places: Option<u8>) -
 pub fn add_fields(cell: &mut ActionCell<'_>, fields: &[usize], negate: bool) -> Result<Effect, Effect> {
     let mut sum = Some(own_operand(cell)?.unwrap_or_default());
     for &field in fields {
-        if let Some(operand) = operand(cell, field)? {
+        if let Some(operand) = operand(cell, field, "was left out")? {
             sum = sum.and_then(|sum| sum.checked_add(if negate { operand.negated() } else { operand }));
         }
     }
@@ -91,7 +91,9 @@ pub fn multiply_fields(cell: &mut ActionCell<'_>, fields: &[usize], places: Opti
     // The inner `None` is a product that has too many digits.
     let mut product = own_operand(cell)?.map(Some);
     for &field in fields {
-        let Some(factor) = operand(cell, field)? else { return Ok(Effect::Rewritten(CellState::Plain)) };
+        let Some(factor) = operand(cell, field, "gives no product")? else {
+            return Ok(Effect::Rewritten(CellState::Plain));
+        };
         product = Some(product.map_or(Some(factor), |so_far| so_far?.checked_mul(factor)));
     }
     Ok(product.map_or(Effect::Kept, |product| computed(cell, product.and_then(|product| product.rounded(places)))))
@@ -108,15 +110,11 @@ fn own_operand(cell: &mut ActionCell<'_>) -> Result<Option<Decimal>, Effect> {
 
 /// The number in another column, or `None` if that is blank or is passed over.
 #[inline(always)]
-fn operand(cell: &mut ActionCell<'_>, index: usize) -> Result<Option<Decimal>, Effect> {
+fn operand(cell: &mut ActionCell<'_>, index: usize, instead: &str) -> Result<Option<Decimal>, Effect> {
     let column = &cell.columns[index];
     let number = column.number(cell.row, index);
     if number.is_none() && !is_blank(cell.row.text(index)) {
-        cell.cannot_read(
-            index,
-            fmt::from_fn(|f| write!(f, "in {} is no number", quoted(&column.name))),
-            "was left out",
-        )?;
+        cell.cannot_read(index, fmt::from_fn(|f| write!(f, "in {} is no number", quoted(&column.name))), instead)?;
     }
     Ok(number)
 }
