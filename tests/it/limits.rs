@@ -83,3 +83,13 @@ fn bad_rows_take_no_memory_and_keys_little() {
         true
     );
 }
+
+#[test]
+fn the_rows_of_a_dump_take_little_memory_to_import() {
+    let site = Site::new("");
+    let rows = "INSERT INTO t VALUES (1, 'a', 2, 'b', 3, 'c');\n".repeat(300_000);
+    site.write("dump.sql", rows + "INSERT INTO t VALUES (1); CREATE TABLE t (n INT);\n");
+    let script = "ulimit -d 262144; exec \"$0\" profile import dump.sql";
+    let draft = run(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_intaked")]).current_dir(site.path("")));
+    assert_eq!(draft.ok().json()["columns"][0]["name"], "n");
+}

@@ -52,13 +52,21 @@ impl Script {
     pub fn new(text: &str, vendor: Vendor) -> Self {
         static DEFINITION: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(?im)^[ \t]*(create|alter)\s").expect("the pattern is valid"));
-        // The rows of a dump and psql's backslash commands are not SQL. Their line ends are kept, so that notes
-        // give the right line numbers.
-        static NOT_SQL: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?m)^COPY .* FROM stdin;\n(?s:.*?)^\\\.$|^\\.*").expect("the pattern is valid")
+        // psql's backslash commands are not SQL, and the rows of a dump would take 40 times their size as tokens.
+        // Their line ends are kept, so that notes give the right line numbers.
+        static SKIPPED: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?m)^COPY .* FROM stdin;\n(?s:.*?)^\\\.$|^\\.*|^INSERT INTO .*\);$")
+                .expect("the pattern is valid")
         });
-        let text =
-            &*NOT_SQL.replace_all(text, |found: &regex::Captures<'_>| "\n".repeat(found[0].matches('\n').count()));
+        let is_only_rows = |line: &str| {
+            let quotes = line.matches('\'').count() - line.matches("\\'").count();
+            quotes.is_multiple_of(2) && !line.split(';').any(|part| DEFINITION.is_match(part))
+        };
+        let blank = |found: &regex::Captures<'_>| match &found[0] {
+            line if line.starts_with("INSERT") && !is_only_rows(line) => line.to_owned(),
+            rows => "\n".repeat(rows.matches('\n').count()),
+        };
+        let text = &*SKIPPED.replace_all(text, blank);
         let mut script = Self { tokens: Vec::new(), starts: Vec::new(), unreadable_lines: Vec::new() };
         script.add(text, 0, vendor);
         if !script.unreadable_lines.is_empty() {
