@@ -176,7 +176,10 @@ fn a_hung_mount_holds_up_no_other_inbound() {
     let site = Site::new(&format!("on_accepted = ['touch', 'hook-ran']\n{other}"));
     let (_mount, server) = bindfs(&site, &[], "under", "fuse");
     let first = site.start();
-    server.signal(Signal::STOP);
+    // The kernel lets no process end while a FUSE server has one of its requests in hand, so none may be under way.
+    first.freeze();
+    server.freeze();
+    first.signal(Signal::CONT);
     let resume = scopeguard::guard((), |()| server.signal(Signal::CONT));
     site.write("under/in/waiting.csv", good_csv(1));
     ["a.csv", "b.csv"].iter().for_each(|name| site.pass_one(name));

@@ -251,6 +251,17 @@ impl Daemon {
         rustix::process::kill_process(Pid::from_child(&self.0), signal).unwrap();
     }
 
+    /// Sends SIGSTOP, and waits until every thread has stopped.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+        let is_stopped = |thread: fs::DirEntry| {
+            fs::read_to_string(thread.path().join("status")).is_ok_and(|status| status.contains("T (stopped)"))
+        };
+        super::wait_until("it to freeze", || {
+            fs::read_dir(format!("/proc/{}/task", self.0.id())).unwrap().flatten().all(is_stopped)
+        });
+    }
+
     #[track_caller]
     pub fn stop(mut self) {
         self.signal(Signal::TERM);
