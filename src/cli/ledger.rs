@@ -9,6 +9,7 @@ use intaked_engine::report::escape::{quoted, shown_path};
 use super::operator;
 use super::terminal::{Exit, print};
 use crate::monitor::unfiled;
+use crate::spool::InboundFolder;
 
 #[derive(clap::Subcommand)]
 pub enum LedgerCommand {
@@ -30,7 +31,8 @@ impl LedgerCommand {
         std::fs::File::open(&file).with_context(|| format!("cannot read {}", shown_path(&file)))?;
         for inbound in &config.inbounds {
             // A daemon that still has the old config holds the lock, and one with the new config a lease.
-            let is_watched = unfiled::is_locked(inbound).unwrap_or(false) || unfiled::is_watched(inbound, &ledger)?;
+            let is_watched = InboundFolder::is_locked(&inbound.paths.inbound).unwrap_or(false)
+                || unfiled::is_watched(inbound, &ledger)?;
             ensure!(!is_watched, "a daemon is watching the inbound {}; stop it first", quoted(&inbound.name));
         }
         print(format_args!("imported a ledger with {}\n", counted(ledger.import(&file)?, "delivery")))?;

@@ -76,7 +76,7 @@ impl<'a> Takeover<'a> {
             highest = highest.max(last.unwrap_or(0));
             keeps_single_host_out |= last.is_some() && root.is_work();
         }
-        if !keeps_single_host_out && InboundFolder::open(&inbound.paths.inbound)?.is_locked()? {
+        if !keeps_single_host_out && InboundFolder::is_locked(&inbound.paths.inbound)? {
             return Err(OpenError::Locked(inbound.paths.inbound.clone()));
         }
         let fence =

@@ -61,7 +61,7 @@ impl Ledger {
     fn new(config: &Config, open_file: fn(&std::path::Path) -> Result<SqliteFile>) -> Result<Self> {
         let is_watched = |inbound: &Arc<Inbound>| {
             let path = inbound.paths.inbound.clone();
-            with_timeout(move || InboundFolder::open(&path)?.is_locked()).flatten().unwrap_or(false)
+            with_timeout(move || InboundFolder::is_locked(&path)).flatten().unwrap_or(false)
         };
         if Self::is_outdated(config) && config.inbounds.iter().any(is_watched) {
             return Err(LedgerError::InUseByEarlierVersion);

@@ -135,7 +135,7 @@ impl UnfiledListing {
     /// Gives a new tracker one listing and one probe of each file, which brings it to the same state as the
     /// daemon's tracker.
     fn add_waiting(&mut self, inbound: &Arc<Inbound>, is_watched: Option<bool>, now: Timestamp) -> io::Result<()> {
-        self.is_watched = is_watched.map_or_else(|| is_locked(inbound), Ok)?;
+        self.is_watched = is_watched.map_or_else(|| InboundFolder::is_locked(&inbound.paths.inbound), Ok)?;
         let folder = InboundFolder::open(&inbound.paths.inbound)?;
         let mut tracker = Tracker::new(Arc::clone(inbound));
         let start = Instant::now();
@@ -169,9 +169,8 @@ impl UnfiledListing {
 }
 
 pub fn is_watched(inbound: &Inbound, ledger: &Ledger) -> io::Result<bool> {
-    ledger.service(&inbound.name)?.map_or_else(|| is_locked(inbound), |service| Ok(service.host.is_some()))
-}
-
-pub fn is_locked(inbound: &Inbound) -> io::Result<bool> {
-    InboundFolder::open(&inbound.paths.inbound)?.is_locked()
+    match ledger.service(&inbound.name)? {
+        Some(service) => Ok(service.host.is_some()),
+        None => InboundFolder::is_locked(&inbound.paths.inbound),
+    }
 }

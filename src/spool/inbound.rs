@@ -64,10 +64,11 @@ impl InboundFolder {
         Ok(!self.wants_lock.load(Ordering::Relaxed) || self.hold_lock_file()?)
     }
 
-    /// Whether any intaked process holds the lock. This never creates the lock file.
-    pub fn is_locked(&self) -> io::Result<bool> {
-        let is_locked_elsewhere = |(file, _)| self.try_lock_file(&file, libc::F_RDLCK).is_ok_and(|is_free| !is_free);
-        Ok(!self.dir.lock()? || self.dir.read(LOCK_FILE).is_ok_and(is_locked_elsewhere))
+    /// Whether any intaked process holds the lock on the folder at `path`. This never creates the lock file.
+    pub fn is_locked(path: &Path) -> io::Result<bool> {
+        let folder = Self::open(path)?;
+        let is_locked_elsewhere = |(file, _)| folder.try_lock_file(&file, libc::F_RDLCK).is_ok_and(|is_free| !is_free);
+        Ok(!folder.dir.lock()? || folder.dir.read(LOCK_FILE).is_ok_and(is_locked_elsewhere))
     }
 
     /// Partners can see the lock file, so it is created only where another host can reach the folder.
