@@ -5,11 +5,16 @@ use std::process::Command;
 
 use crate::support::*;
 
-/// Runs `validate` with at most `mib` of memory for its data.
+/// Runs intaked with at most `mib` of memory for its data.
+fn run_capped(site: &Site, mib: u32, arguments: &str) -> Ran {
+    let script = format!("ulimit -d {}; exec \"$0\" {arguments}", mib << 10);
+    run(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_intaked")]).current_dir(site.path("")))
+}
+
+/// The report of `validate` under such a cap.
 pub fn capped(site: &Site, mib: u32, profile: &Value, name: &str) -> Value {
     site.write("profile.json", profile.to_string());
-    let script = format!("ulimit -d {}; exec \"$0\" validate -p profile.json --report json {name}", mib << 10);
-    run(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_intaked")]).current_dir(site.path(""))).json()
+    run_capped(site, mib, &format!("validate -p profile.json --report json {name}")).json()
 }
 
 #[track_caller]
@@ -89,7 +94,6 @@ fn the_rows_of_a_dump_take_little_memory_to_import() {
     let site = Site::new("");
     let rows = "INSERT INTO t VALUES (1, 'a', 2, 'b', 3, 'c');\n".repeat(300_000);
     site.write("dump.sql", rows + "INSERT INTO t VALUES (1); CREATE TABLE t (n INT);\n");
-    let script = "ulimit -d 262144; exec \"$0\" profile import dump.sql";
-    let draft = run(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_intaked")]).current_dir(site.path("")));
+    let draft = run_capped(&site, 256, "profile import dump.sql");
     assert_eq!(draft.ok().json()["columns"][0]["name"], "n");
 }
