@@ -42,6 +42,20 @@ fn a_column_may_be_renamed_or_missing_and_the_output_keeps_its_shape() {
 }
 
 #[test]
+fn an_optional_column_is_not_ignored_silently_for_its_spelling() {
+    let optional = |name| json!({ "name": name, "optional": true });
+    let columns = json!([{ "name": "id" }, optional("net_price"), optional("address2"), optional("rate")]);
+    for header in [json!({}), json!({ "header": ["id", "net_price", "address2", "rate"] })] {
+        let profile = with(&with(&csv(columns.clone()), header), json!({ "extraColumns": "ignore" }));
+        for name in ["Net Price", "netPrice", "net_pirce", "net_prices"] {
+            let warning = format!("line 1: the column '{name}' is ignored, and 'net_price' is read as empty");
+            check(&profile, format!("id,{name}\n1,2\n")).has(&[]).says(&warning);
+        }
+        assert_eq!(check(&profile, "id,address3,date,gross_price\n1,2,3,4\n").messages(), "");
+    }
+}
+
+#[test]
 fn a_repeated_name_goes_to_the_columns_that_answer_to_it_in_order() {
     let columns = json!([{ "name": "row", "aliases": [""] }, { "name": "net", "aliases": ["EUR"] }, { "name": "tax", "aliases": ["EUR"] }]);
     for keys in [json!({}), json!({ "header": ["", "EUR", "EUR"] })] {

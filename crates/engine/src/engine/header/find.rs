@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::mismatch;
 use super::positions::positions;
+use super::{mismatch, misspelt};
 use crate::engine::csv::{CsvReader, Width};
 use crate::engine::preamble::Preamble;
 use crate::format::csv::repeated_header::HeaderNames;
@@ -192,7 +192,11 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
     }
 
     /// Binds each column to the field under its name, and consumes the header.
-    pub(super) fn bind(&mut self, names: &[HeaderName], positions: &[Option<usize>], header: HeaderCandidate) {
+    fn bind(&mut self, names: &[HeaderName], positions: &[Option<usize>], header: HeaderCandidate) {
+        for message in misspelt::warnings(names, positions, &header) {
+            let warning = Finding::on_file("header", message).at_line(self.window.first_line + header.line);
+            self.preamble.report.add_warning(warning);
+        }
         self.bind_columns(names, positions, &header);
         self.consume_header(header);
     }

@@ -3,6 +3,7 @@
 
 mod find;
 mod mismatch;
+mod misspelt;
 mod pipeline;
 mod positions;
 mod width;

@@ -1,0 +1,58 @@
+//! Notices an optional column that the header has under a slightly different name. Where extra columns are
+//! ignored, its values would otherwise go unread without a word.
+
+use std::collections::HashSet;
+
+use crate::format::csv::window::{HeaderCandidate, fold_name};
+use crate::profile::table::HeaderName;
+use crate::report::escape::quoted;
+
+/// In a shorter name, another letter mostly makes another word, as in `rate` and `date`.
+const MIN_LETTERS_FOR_TYPO: usize = 6;
+
+/// A warning for each of `names` that has no position, but resembles a name that no column has taken.
+pub fn warnings(names: &[HeaderName], positions: &[Option<usize>], header: &HeaderCandidate) -> Vec<String> {
+    let taken: HashSet<_> = positions.iter().flatten().collect();
+    let ignored = header.values.iter().enumerate().filter(|(position, _)| !taken.contains(position));
+    let ignored: Vec<_> = ignored.map(|(_, value)| (value, BareName::of(value))).collect();
+    let warning = |missing: &HeaderName| {
+        let spellings: Vec<_> = missing.spellings().map(|spelling| BareName::of(spelling)).collect();
+        let (value, _) = ignored.iter().find(|(_, name)| spellings.iter().any(|spelling| spelling.resembles(name)))?;
+        Some(format!(
+            "the column {} is ignored, and {} is read as empty; if they are the same, correct the header or add an alias",
+            quoted(value),
+            quoted(&missing.name)
+        ))
+    };
+    names
+        .iter()
+        .zip(positions)
+        .filter(|(_, position)| position.is_none())
+        .filter_map(|(name, _)| warning(name))
+        .collect()
+}
+
+/// A name without its letter case, spaces and punctuation.
+struct BareName {
+    letters: Vec<char>,
+    /// These tell columns apart, as in `address2` and `address3`.
+    digits: String,
+}
+
+impl BareName {
+    fn of(name: &str) -> Self {
+        let folded = fold_name(name);
+        Self {
+            letters: folded.chars().filter(|c| c.is_alphabetic()).collect(),
+            digits: folded.chars().filter(|c| c.is_numeric()).collect(),
+        }
+    }
+
+    fn resembles(&self, other: &Self) -> bool {
+        let typos = usize::from(self.letters.len() >= MIN_LETTERS_FOR_TYPO);
+        !self.letters.is_empty()
+            && self.digits == other.digits
+            && self.letters.len().abs_diff(other.letters.len()) <= typos
+            && strsim::generic_damerau_levenshtein(&self.letters, &other.letters) <= typos
+    }
+}
