@@ -28,7 +28,7 @@ impl<'a> UnvouchedFile<'a> {
     /// Reads the end of the file, and moves its position. `None` unless it is a text file that nothing vouches for.
     pub fn read(inbound: &'a Inbound, path: &OsStr, mut file: &File, size: u64) -> io::Result<Option<Self>> {
         let Some(Route { profile, steps, .. }) = Self::route(inbound, path, size) else { return Ok(None) };
-        if steps.prepare.is_some() && !starts_as_text(file)? {
+        if steps.prepare.is_some() && !starts_with_lines(file)? {
             return Ok(None);
         }
         match Tail::of(profile, path, &mut file, size) {
@@ -72,9 +72,14 @@ impl<'a> UnvouchedFile<'a> {
     }
 }
 
-/// What `prepare` is given may be text, or packed data, whose first block is sure to have control codes.
-fn starts_as_text(file: &File) -> io::Result<bool> {
-    let mut block = [0; BLOCK_BYTES as usize];
-    let length = file.read_at(&mut block, 0)?;
-    Ok(block[..length].iter().all(|byte| *byte >= b'\t'))
+/// The profile describes what `prepare` prints, so only the file can tell whether a line end is due at its end.
+/// Packed data has control codes, EBCDIC has no LF, and an XML or JSON document shows its own end to its parser.
+fn starts_with_lines(file: &File) -> io::Result<bool> {
+    let mut start = vec![0; 64 << 10];
+    let length = file.read_at(&mut start, 0)?;
+    let start = &start[..length];
+    let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
+    let is_document = matches!(text, [b'<' | b'{' | b'[', ..]);
+    let has_control_codes = start.iter().take(BLOCK_BYTES as usize).any(|byte| *byte < b'\t');
+    Ok(!is_document && !has_control_codes && start.contains(&b'\n'))
 }

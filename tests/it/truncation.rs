@@ -131,3 +131,14 @@ fn text_that_goes_through_prepare_is_inspected_too() {
     packed.resize(2048, 0);
     assert_eq!(file(&site, "padded.csv", packed), "accepted");
 }
+
+#[test]
+fn what_prepare_turns_into_lines_needs_no_line_end_itself() {
+    let site = Site::new("originals = 'originals'\nduplicates = 'accept'\nprepare = { run = ['cat', 'converted'] }");
+    site.write("converted", good_csv(1));
+    let padded = |start: &str, end: &str| format!("{start}{}{end}", " ".repeat(2048 - start.len() - end.len()));
+    assert_eq!(file(&site, "a.xml", padded("\u{feff}<orders>\n", "</orders>")), "accepted");
+    assert_eq!(file(&site, "a.json", padded("[\n", "]")), "accepted");
+    assert_eq!(file(&site, "a.ebcdic", [0xc1; 2048]), "accepted");
+    assert_eq!(file(&site, "a.txt", padded("A-1\n", "A-")), "truncated");
+}
