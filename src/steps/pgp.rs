@@ -1,6 +1,7 @@
 //! Decrypts a file, and judges its signature. The judgement rests on gpg's status lines (its `doc/DETAILS`),
 //! because its exit code says neither that a file was encrypted, nor that it was signed, nor by whom.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -52,8 +53,12 @@ impl Status {
         self.all(name).next().is_some()
     }
 
-    fn key_ids(&self, name: &str) -> String {
-        let ids: Vec<_> = self.all(name).filter_map(|words| words.first()).take(5).map(|id| printable(id)).collect();
+    fn key_ids(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.all(name).filter_map(|words| words.first()).map(String::as_str)
+    }
+
+    fn shown_key_ids(&self, name: &str) -> String {
+        let ids: Vec<_> = self.key_ids(name).take(5).map(printable).collect();
         ids.join(", ")
     }
 }
@@ -96,9 +101,9 @@ impl Pgp {
                 return Err(StepFault::error(format!("pgp: gpg ended with {exit}"), &[]));
             }
             // gpg tries our keys on a hidden recipient, and ends with an error if that is somebody else.
-            let names_us = status.all("ENC_TO").count() > status.all("NO_SECKEY").count()
-                && status.all("ENC_TO").flat_map(<[_]>::first).any(|id| id != HIDDEN_KEY);
-            if !exit.success() && !skips_hidden && names_us && status.key_ids("NO_SECKEY").contains(HIDDEN_KEY) {
+            let others: HashSet<_> = status.key_ids("NO_SECKEY").collect();
+            let names_us = status.key_ids("ENC_TO").any(|id| id != HIDDEN_KEY && !others.contains(id));
+            if !exit.success() && !skips_hidden && names_us && others.contains(HIDDEN_KEY) {
                 skips_hidden = true;
                 continue;
             }
@@ -171,7 +176,7 @@ fn judge(status: &Status, is_clean: bool, keyring: &Keyring) -> Result<Option<St
         {
             Some(format!(
                 "the PGP message is encrypted for another key ({}); encrypt it to ours",
-                status.key_ids("ENC_TO")
+                status.shown_key_ids("ENC_TO")
             ))
         }
         (true, true) if !status.has("DECRYPTION_KEY") || !status.has("DECRYPTION_OKAY") => Some(DAMAGED.into()),
@@ -185,8 +190,7 @@ fn judge(status: &Status, is_clean: bool, keyring: &Keyring) -> Result<Option<St
         if keyring.signers.is_empty() { None } else { Some(find_signer(status, keyring).map_err(Refusal::Signature)?) };
     // A second signature, by a key that we lack or that has expired, is the only error that does no harm.
     let has_other_signature = status.all("NEWSIG").count() > 1;
-    let hidden_recipients = status.all("ENC_TO").flat_map(<[_]>::first).filter(|id| *id == HIDDEN_KEY).count();
-    match hidden_recipients {
+    match status.key_ids("ENC_TO").filter(|id| *id == HIDDEN_KEY).count() {
         _ if is_clean || has_other_signature => Ok(signer),
         2.. => Err(Refusal::unreadable(
             "the PGP message hides several recipients, so gpg cannot tell whether it is whole; name our key openly",
@@ -215,7 +219,7 @@ fn find_signer(status: &Status, keyring: &Keyring) -> Result<String, String> {
     ];
     match (signer, causes.iter().find(|(name, _)| status.has(name))) {
         (Some(signer), _) if !status.has("BADSIG") => Ok(signer),
-        (_, Some((name, cause))) => Err(format!("the signature {cause} ({})", status.key_ids(name))),
+        (_, Some((name, cause))) => Err(format!("the signature {cause} ({})", status.shown_key_ids(name))),
         (_, None) => Err("the PGP message is not signed".to_owned()),
     }
 }

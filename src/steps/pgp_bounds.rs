@@ -9,8 +9,9 @@ use flate2::bufread::{DeflateDecoder, ZlibDecoder};
 /// A compressed packet that states no length (RFC 9580, 4.2.2), as gpg writes for a file that is only signed.
 const OPEN_ENDED_PACKET: u8 = 0xa3;
 
-/// Some programs start each message with this packet, which means nothing (RFC 9580, 5.8).
-const MARKER_PACKET: &[u8] = b"\xa8\x03PGP";
+/// Some programs start each message with this packet, which means nothing (RFC 9580, 5.8). Its header is in the
+/// old or the new format.
+const MARKER_PACKETS: [&[u8; 5]; 2] = [b"\xa8\x03PGP", b"\xca\x03PGP"];
 
 const END_LINES: [&[u8]; 2] = [b"-----END PGP MESSAGE-----", b"-----END PGP SIGNATURE-----"];
 
@@ -21,8 +22,10 @@ const MAX_LINE_BYTES: u64 = 64 << 10;
 pub fn has_bytes_outside(mut message: &File) -> io::Result<bool> {
     message.rewind()?;
     let mut bytes = BufReader::with_capacity(256 << 10, message);
-    while bytes.fill_buf()?.starts_with(MARKER_PACKET) {
-        bytes.consume(MARKER_PACKET.len());
+    while let Some(&start) = bytes.fill_buf()?.first_chunk()
+        && MARKER_PACKETS.contains(&&start)
+    {
+        bytes.consume(start.len());
     }
     let found = match *bytes.fill_buf()? {
         [OPEN_ENDED_PACKET, algorithm, ..] => has_bytes_after_packet(algorithm, bytes),
@@ -30,7 +33,7 @@ pub fn has_bytes_outside(mut message: &File) -> io::Result<bool> {
             bytes.consume("\u{feff}".len());
             has_text_outside_armor(bytes)
         }
-        // Any other binary packet states its length, and gpg complains of what follows.
+        // Programs write any other binary packet with its length, and gpg complains of what follows that.
         [0x80..=0xff, ..] => Ok(false),
         _ => has_text_outside_armor(bytes),
     };
@@ -60,7 +63,12 @@ fn has_text_outside_armor(mut bytes: impl BufRead) -> io::Result<bool> {
     let (mut line, mut has_begun) = (Vec::new(), false);
     while bytes.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
         let text = line.trim_ascii();
-        if !has_begun && !text.is_empty() && !text.starts_with(b"-----BEGIN PGP ") {
+        let is_outside = match has_begun {
+            false => !text.is_empty() && !text.starts_with(b"-----BEGIN PGP "),
+            // The first message has lost its end line.
+            true => line.starts_with(b"-----BEGIN PGP ") && !line.starts_with(b"-----BEGIN PGP SIGNATURE"),
+        };
+        if is_outside {
             break;
         } else if let Some(rest) = END_LINES.iter().find_map(|end| line.strip_prefix(*end)) {
             return has_more(rest.chain(bytes));

@@ -36,6 +36,14 @@ fn every_usual_kind_of_message_is_opened() {
     for name in ["next", "teller"] {
         gnupg.run(&format!("--quick-generate-key <{name}> rsa2048 sign,encr never"), "");
     }
+    let copies: String = (0..5)
+        .map(|number| {
+            gnupg.run(&format!("--quick-generate-key <copy{number}> future-default default never"), "");
+            format!("--recipient <copy{number}> ")
+        })
+        .collect();
+    let (blind_first, blind_last) =
+        (format!("--hidden-recipient <bank> {copies}"), format!("{copies} --hidden-recipient <bank>"));
     site.write("next.gpg", gnupg.run("--export-secret-keys <next>", ""));
     site.write("teller.gpg", gnupg.run("--export <teller>", ""));
     site.configure(
@@ -48,6 +56,8 @@ fn every_usual_kind_of_message_is_opened() {
         ("bzip2.csv.GPG", "ours", "bank", "--compress-algo bzip2"),
         ("hidden.csv.gpg", "ours", "bank", "--throw-keyids"),
         ("blind.csv.gpg", "ours", "bank", "--hidden-recipient <bank>"),
+        ("blind-first.csv.gpg", "ours", "bank", &blind_first),
+        ("blind-last.csv.gpg", "ours", "bank", &blind_last),
         ("copied.csv.gpg", "ours", "bank", "--recipient <bank>"),
         ("rotated.csv.pgp", "next", "teller", "--compress-algo zip"),
     ];
@@ -93,6 +103,14 @@ fn a_wrong_signature_or_a_damaged_message_is_quarantined_unread() {
         (
             "hidden",
             send("--encrypt --throw-keyids --recipient <stranger> --recipient <ours> --sign --local-user <bank>"),
+            "unreadable",
+            "hides several",
+        ),
+        (
+            "hidden-and-named",
+            send(
+                "--encrypt --recipient <thief> --hidden-recipient <stranger> --hidden-recipient <ours> --sign --local-user <bank>",
+            ),
             "unreadable",
             "hides several",
         ),
@@ -165,11 +183,23 @@ fn rows_outside_a_signature_are_not_dropped() {
         let first = signed.strip_suffix(b"-\n").map_or(signed.clone(), |unended| [unended, b"-"].concat());
         site.deliver(format!("two{index}.csv.pgp"), [first, signed].concat());
     }
+    let armored = String::from_utf8(gnupg.run("--sign --local-user <bank> --armor", good_csv(1))).unwrap();
+    site.deliver("unended.csv.asc", armored.replace("-----END PGP MESSAGE-----\n", "") + &armored);
+    for header in [0xa8, 0xca] {
+        let marked = [&[header, 3][..], b"PGP", &gnupg.run("--sign --local-user <bank>", good_csv(header))].concat();
+        site.deliver(format!("marked{header}.csv.pgp"), &marked);
+        site.deliver(format!("marked{header}-twice.csv.pgp"), marked.repeat(2));
+    }
     site.once();
-    assert_quarantined(&site, "a.csv.asc", "unreadable", "data before or after");
+    for name in ["a.csv.asc", "unended.csv.asc", "marked168-twice.csv.pgp", "marked202-twice.csv.pgp"] {
+        assert_quarantined(&site, name, "unreadable", "data before or after");
+    }
+    for header in [0xa8, 0xca] {
+        assert_eq!(site.read(format!("accepted/marked{header}.csv")), good_csv(header));
+    }
     for index in 0..kinds.len() {
         assert_eq!(site.read(format!("accepted/one{index}.csv")), good_csv(index));
-        assert_quarantined(&site, &format!("two{index}.csv.pgp"), "unreadable", "");
+        assert_quarantined(&site, &format!("two{index}.csv.pgp"), "unreadable", "data before or after");
     }
 }
 
