@@ -50,7 +50,7 @@ impl OutputFile {
             .or_else(|_| path.with_file_name("").canonicalize().map(|folder| folder.join(file_name(&path))))?;
         // Nobody may read the rows who could not read them before.
         let new_mode = if data.is_file() { data.mode() & 0o666 | 0o600 } else { 0o666 };
-        let mode = existing.map_or(new_mode, |existing| existing.mode() & 0o777);
+        let mode = existing.as_ref().map_or(new_mode, |existing| existing.mode() & 0o777);
         let mut builder = tempfile::Builder::new();
         let (file, temporary) = builder
             .prefix(".intaked-")
@@ -58,6 +58,13 @@ impl OutputFile {
             .permissions(Permissions::from_mode(mode))
             .tempfile_in(path.with_file_name(""))?
             .into_parts();
+        let created = file.metadata()?;
+        if existing.is_none() && data.is_file() && created.gid() != data.gid() {
+            // To the input, the members of this group are just others.
+            let as_others = (data.mode() & 0o007) << 3;
+            // A file system without modes refuses this, and there all files have the same readers anyway.
+            let _ = file.set_permissions(Permissions::from_mode(created.mode() & (0o707 | as_others)));
+        }
         Ok(Self { path, file, temporary: Some(temporary) })
     }
 

@@ -112,14 +112,27 @@ fn the_commands_that_init_prints_work_and_it_overwrites_nothing() {
     assert_eq!(fs::read_to_string(folder.path().join("my site/intaked.toml")).unwrap(), "mine");
 }
 
-#[test]
-fn the_rows_of_a_private_file_stay_private() {
-    use std::os::unix::fs::PermissionsExt;
+/// The modes of the files that `validate` writes for an input of that `mode` and `group`.
+fn output_modes(mode: u32, group: Option<u32>) -> [u32; 2] {
+    use std::os::unix::fs::{PermissionsExt, chown};
     let site = Site::new("");
     site.write("private.csv", bad_csv(1));
-    std::fs::set_permissions(site.path("private.csv"), PermissionsExt::from_mode(0o400)).unwrap();
+    chown(site.path("private.csv"), None, group).unwrap();
+    fs::set_permissions(site.path("private.csv"), PermissionsExt::from_mode(mode)).unwrap();
     let arguments = "validate -p delivery.csv-profile.json private.csv --output good.csv --rejected bad.jsonl";
     run(intaked().args(arguments.split(' ')).current_dir(site.path("")));
-    let mode = |name| site.path(name).metadata().unwrap().permissions().mode() & 0o777;
-    assert_eq!(["good.csv", "bad.jsonl"].map(mode), [0o600; 2]);
+    ["good.csv", "bad.jsonl"].map(|name| site.path(name).metadata().unwrap().permissions().mode() & 0o777)
+}
+
+#[test]
+fn the_rows_of_a_private_file_stay_private() {
+    assert_eq!(output_modes(0o400, None), [0o600; 2]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_rows_of_one_group_are_not_opened_to_another() {
+    assert_eq!(output_modes(0o640, None), [0o640; 2]);
+    assert_eq!(output_modes(0o640, Some(4242)), [0o600; 2]);
+    assert_eq!(output_modes(0o644, Some(4242)), [0o644; 2]);
 }
