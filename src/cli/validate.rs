@@ -66,7 +66,6 @@ pub struct ValidateCommand {
 enum InputFormat {
     Auto,
     Csv,
-
     FixedWidth,
     Json,
     Jsonl,

@@ -14,7 +14,7 @@ use super::ticket::{PartKind, Plan, Ticket};
 use crate::config::{Destination, Duplicates};
 use crate::spool::FileKind;
 
-/// An earlier delivery with the same bytes.
+/// An earlier delivery with the same content.
 #[derive(Clone, Copy)]
 pub struct Duplicate {
     pub of: DeliveryId,
@@ -37,7 +37,7 @@ impl Handover<'_> {
         reservation
     }
 
-    /// Looks for an earlier delivery with the same bytes as one that would otherwise be accepted. Unless the
+    /// Looks for an earlier delivery with the same content as one that would otherwise be accepted. Unless the
     /// new delivery is refused, it counts as in flight until its [`Reservation`] is dropped.
     pub(super) fn find_duplicate(&self, entry: &Entry, report: &Report) -> io::Result<Option<Duplicate>> {
         let inbound = &self.filer.inbound;
@@ -47,7 +47,7 @@ impl Handover<'_> {
         let since = Timestamp::now().checked_sub(inbound.duplicate_window).unwrap_or(Timestamp::UNIX_EPOCH);
         // The lock is held throughout, so that of two equal files exactly one counts as the first.
         let mut in_flight = self.filer.in_flight.lock();
-        let same_bytes = if !report.has_data() {
+        let same_content = if !report.has_data() {
             // A file with no records has the same bytes every day, and is not a duplicate.
             None
         } else if let Some((id, _)) = in_flight.iter().rfind(|(_, other)| other.sha256 == sha256) {
@@ -58,7 +58,7 @@ impl Handover<'_> {
             let find = |hash| ledger.last_accepted_with(&inbound.name, hash, since);
             find(sha256)?.or(of_file.map(find).transpose()?.flatten())
         };
-        let duplicate = match (same_bytes, inbound.duplicates) {
+        let duplicate = match (same_content, inbound.duplicates) {
             (None, _) => None,
             (Some(of), _) if entry.ticket.is_release() => Some(Duplicate { of, is_refused: false }),
             (Some(of), Duplicates::Accept) => Some(Duplicate { of, is_refused: false }),

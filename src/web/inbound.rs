@@ -21,14 +21,14 @@ struct InboundPage<'a> {
     frame: &'a Frame,
     name: &'a str,
     chart: Chart,
-    parts: Vec<Section>,
+    sections: Vec<Section>,
 }
 
 #[derive(Template)]
 #[template(path = "specification_page.html")]
 struct SpecificationPage<'a> {
     name: &'a str,
-    parts: Vec<Section>,
+    sections: Vec<Section>,
 }
 
 /// One kind of file.
@@ -41,21 +41,21 @@ struct Section {
 
 pub async fn page(Extension(visit): Extension<Visit>, Path(name): Path<String>) -> PageResult {
     blocking(move || {
-        let parts = parts(visit.inbound(&name)?);
+        let sections = sections(visit.inbound(&name)?);
         let last = HistoryFilter { inbounds: vec![name.clone()], limit: CHARTED_DELIVERIES, ..Default::default() };
         let chart = Chart::of_records(&visit.ledger.history(&last)?);
-        Ok(render(&InboundPage { frame: &visit.frame, name: &name, chart, parts }))
+        Ok(render(&InboundPage { frame: &visit.frame, name: &name, chart, sections }))
     })
     .await
 }
 
 pub async fn download(Extension(visit): Extension<Visit>, Path(name): Path<String>) -> PageResult {
-    let page = SpecificationPage { name: &name, parts: parts(visit.inbound(&name)?) };
+    let page = SpecificationPage { name: &name, sections: sections(visit.inbound(&name)?) };
     Ok(attachment(&format!("{name}.specification.html"), page.to_string()))
 }
 
-fn parts(inbound: &Inbound) -> Vec<Section> {
-    let mut parts = vec![Section {
+fn sections(inbound: &Inbound) -> Vec<Section> {
+    let mut sections = vec![Section {
         title: "Sending".into(),
         inbound_rules: sending_rules(inbound),
         specification: Default::default(),
@@ -68,15 +68,15 @@ fn parts(inbound: &Inbound) -> Vec<Section> {
         };
         let mut specification = route.profile.specification();
         let members = std::mem::take(&mut specification.members);
-        parts.push(Section { title, inbound_rules: step_rules(route), specification });
+        sections.push(Section { title, inbound_rules: step_rules(route), specification });
         let member = |(glob, specification)| Section {
             title: format!("In that archive: {glob}"),
             inbound_rules: Vec::new(),
             specification,
         };
-        parts.extend(members.into_iter().map(member));
+        sections.extend(members.into_iter().map(member));
     }
-    parts
+    sections
 }
 
 fn sending_rules(inbound: &Inbound) -> Vec<String> {

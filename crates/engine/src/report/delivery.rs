@@ -63,7 +63,7 @@ pub struct Delivery {
     /// The path of its receipt from `receipts`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub receipt: Option<String>,
-    /// An earlier delivery with the same bytes.
+    /// An earlier delivery with the same content.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duplicate_of: Option<DeliveryId>,
     /// The delivery that an operator retried or released.
