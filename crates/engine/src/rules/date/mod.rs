@@ -33,6 +33,12 @@ pub struct DateFormat {
 const PARTS_OF_DATE: [&[Unit]; 3] =
     [&[Unit::Year, Unit::ShortYear], &[Unit::Month, Unit::DayOfYear], &[Unit::Day, Unit::DayOfYear]];
 
+/// `MdHms` has the most places at which digits can be split in two ways.
+const MAX_CHOICES: u8 = 4;
+
+/// A text names more than one moment.
+struct Ambiguous;
+
 impl DateFormat {
     /// ISO 8601, with a space or a `T` between date and time.
     pub fn iso(temporal: Temporal) -> Self {
@@ -130,28 +136,30 @@ impl DateFormat {
 
     #[inline(never)]
     fn parse_any(&self, text: &str) -> Option<Moment> {
-        self.patterns.iter().find_map(|items| match self.readings(items, text) {
-            [Some(late), Some(early)] if late.instant() != early.instant() => None,
-            [late, early] => late.or(early),
-        })
+        self.patterns.iter().find_map(|items| self.parse_as(items, text).ok()?)
     }
 
-    /// What `text` means under one pattern. There is a second reading only where its digits can be split in two ways.
+    /// What `text` means under one pattern, with its digits split in every way that the pattern allows.
     #[inline(always)]
-    fn readings(&self, items: &[PatternItem], text: &str) -> [Option<Moment>; 2] {
-        let resolve = |parts: &mut DateParts| {
-            read(items, text.as_bytes(), parts)?.is_empty().then(|| parts.resolve(self.base_year, self.has_hour_24))?
-        };
-        let (mut late, mut early) = (DateParts::default(), DateParts::default());
-        early.splits_early = true;
-        [resolve(&mut late), late.has_choice.then(|| resolve(&mut early)).flatten()]
+    fn parse_as(&self, items: &[PatternItem], text: &str) -> Result<Option<Moment>, Ambiguous> {
+        let (mut found, mut early_splits, mut ways) = (None::<Moment>, 0, 1);
+        while early_splits < ways {
+            let mut parts = DateParts::default();
+            parts.early_splits = early_splits;
+            if read(items, text.as_bytes(), &mut parts).is_some_and(<[u8]>::is_empty)
+                && let Some(moment) = parts.resolve(self.base_year, self.has_hour_24)
+                && found.replace(moment).is_some_and(|other| other.instant() != moment.instant())
+            {
+                return Err(Ambiguous);
+            }
+            (early_splits, ways) = (early_splits + 1, ways.max(1 << parts.choices.min(MAX_CHOICES)));
+        }
+        Ok(found)
     }
 
     /// Whether `text` could name two days, as `1112027` does under `Mdyyyy`.
     pub fn is_ambiguous(&self, text: &str) -> bool {
-        self.patterns
-            .iter()
-            .any(|items| matches!(self.readings(items, text), [Some(late), Some(early)] if late.instant() != early.instant()))
+        self.patterns.iter().any(|items| self.parse_as(items, text).is_err())
     }
 
     /// Whether `text` has the right shape, even if it names no real day.

@@ -13,10 +13,10 @@ pub(super) struct DateParts {
     offset_seconds: Option<i32>,
     afternoon: Option<bool>,
     weekday: Option<u8>,
-    /// Whether two fields of varying width have met, as in `Md`, so that their digits could be split elsewhere.
-    pub has_choice: bool,
-    /// Whether the first of two such fields takes as few digits as it can, rather than as many.
-    pub splits_early: bool,
+    /// How often two fields of varying width have met, as in `Md`, so that their digits could be split elsewhere.
+    pub choices: u8,
+    /// A bit for each of the choices to come. If it is set, the first field takes as few digits as it can.
+    pub early_splits: u8,
 }
 
 /// Reads `items` from the start of `text`, and returns the rest.
@@ -33,8 +33,8 @@ pub(super) fn read<'a>(items: &[PatternItem], mut text: &'a [u8], parts: &mut Da
                 }
                 if min < max && matches!(items.get(index + 1), Some(PatternItem::Digits { min, max, .. }) if min < max)
                 {
-                    parts.has_choice = true;
-                    max = if parts.splits_early { min } else { max };
+                    max = if parts.early_splits & 1 == 1 { min } else { max };
+                    (parts.choices, parts.early_splits) = (parts.choices.saturating_add(1), parts.early_splits >> 1);
                 }
                 parts.units[unit as usize] = Some(take_digits(&mut text, min, max)? as u16);
             }
