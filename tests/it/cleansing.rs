@@ -172,8 +172,10 @@ fn a_pipeline_config_passes_over_what_its_rules_cannot_read() {
 #[test]
 fn a_pipeline_header_in_another_order_is_not_read_as_a_row() {
     let metadata = json!([{ "name": "id", "index": 0 }, { "name": "shop", "index": 1 }]);
-    let config = json!({ "header": "id,shop", "metadata": metadata, "fields_config": [] });
-    check(&config, "shop,id\nWeb,7\n").has(&["header"]).says("in another order");
+    for header in ["id,shop", "id,sh"] {
+        let config = json!({ "header": header, "metadata": metadata, "fields_config": [] });
+        check(&config, "shop,id\nWeb,7\n").has(&["header"]).says("in another order");
+    }
 }
 
 #[test]

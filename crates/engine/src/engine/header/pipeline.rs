@@ -31,7 +31,10 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
         let dialects = self.dialects();
         let Some(header) = self.window.candidates(&dialects).find(is_header) else {
             let is_reordered = |first: &HeaderCandidate| {
-                first_names.len() > 1 && first_names.iter().all(|name| first.values.contains(name))
+                let [whole @ .., last] = first_names else { return false };
+                !whole.is_empty()
+                    && whole.iter().all(|name| first.values.contains(name))
+                    && first.values.iter().any(|name| name.starts_with(last) && !whole.contains(name))
             };
             return if let Some(first) = self.window.candidates(&dialects).next().filter(is_reordered) {
                 Err(self.finding_at(&first, "the header has its names in another order than the config".to_owned()))
