@@ -92,7 +92,8 @@ fn bad_rows_take_no_memory_and_keys_little() {
 #[test]
 fn the_rows_of_a_dump_take_little_memory_to_import() {
     let site = Site::new("");
-    let rows = "INSERT INTO t VALUES (1, 'a', 2, 'b', 3, 'c');\n".repeat(300_000);
+    let rows = "INSERT INTO t VALUES (1, 'a', 2, 'b', 3, 'c');\nINSERT INTO t VALUES (1, 'a', 2, 'b', 3, 'c');\r\n"
+        .repeat(150_000);
     site.write("dump.sql", rows + "INSERT INTO t VALUES (1); CREATE TABLE t (n INT);\n");
     let draft = run_capped(&site, 256, "profile import dump.sql");
     assert_eq!(draft.ok().json()["columns"][0]["name"], "n");

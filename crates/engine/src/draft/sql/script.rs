@@ -55,7 +55,7 @@ impl Script {
         // psql's backslash commands are not SQL, and the rows of a dump would take 40 times their size as tokens.
         // Their line ends are kept, so that notes give the right line numbers.
         static SKIPPED: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?m)^COPY .* FROM stdin;\n(?s:.*?)^\\\.$|^\\.*|^INSERT INTO .*\);$")
+            Regex::new(r"(?mR)^COPY .* FROM stdin;\r?\n(?s:.*?)^\\\.$|^\\.*|^INSERT INTO .*\);$")
                 .expect("the pattern is valid")
         });
         let is_only_rows = |line: &str| {
