@@ -54,7 +54,9 @@ def test_the_pipeline_can_be_run_again(tmp_path):
     (profile, files), out = write_scenarios(tmp_path)["orders"], tmp_path / "out[1]"
     command = [sys.executable, "-m", "intaked.beam", "--profile", profile, "--output", out, *RUNNER]
     (tmp_path / "orders/.uploading.csv").write_text("half a hea")
-    for pattern, piece_bytes in [("./orders/*", "2000"), (tmp_path / "orders/*", "9000")]:
+    (tmp_path / ".orders").mkdir()
+    (tmp_path / ".orders/staged.csv").write_text("half a hea")
+    for pattern, piece_bytes in [("./orders/*", "2000"), (tmp_path / "*orders/*", "9000")]:
         ran = subprocess.run([*command, "--input", pattern, "--piece-bytes", piece_bytes], cwd=tmp_path, check=False)
         rejected = [row for file in out.glob("rejected/*.jsonl") for row in read_lines(file)]
         reports = [json.loads(file.read_text()) for file in out.glob("reports/*.json")]

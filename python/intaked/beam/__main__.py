@@ -35,8 +35,8 @@ def main() -> int:
     except ProfileError as error:
         parser.exit(2, f"{error}\n")
     matched = [file.path for file in FileSystems.match([arguments.input])[0].metadata_list]
-    # As in a shell, only a glob that starts with a dot matches a hidden file, which is often an unfinished upload.
-    paths = sorted(absolute(path) for path in matched if _is_hidden(arguments.input) or not _is_hidden(path))
+    # As in a shell, only a dot in the glob matches a hidden file or folder, which often holds an unfinished upload.
+    paths = sorted(absolute(path) for path in matched if _hidden_names(path) <= _hidden_names(arguments.input))
     if not paths:
         parser.error(f"no file matches {arguments.input!r}")
     output = absolute(arguments.output)
@@ -57,8 +57,8 @@ def main() -> int:
     return int(counts["refused_files"] + counts["rejected_rows"] > 0)
 
 
-def _is_hidden(path: str) -> bool:
-    return path.rpartition("/")[2].startswith(".")
+def _hidden_names(path: str) -> int:
+    return sum(name.startswith(".") and name not in (".", "..") for name in path.split("/"))
 
 
 if __name__ == "__main__":
