@@ -110,6 +110,22 @@ fn a_footer_is_drafted_and_teaches_the_columns_nothing() {
 }
 
 #[test]
+fn a_drafted_footer_fits_the_totals_of_another_month() {
+    let file = |label| format!("name,town,sum\nA,B,1.00\nC,D,2.00\n{label},,3.00\n");
+    for (sample, next) in [
+        ("Total December", "Total January"),
+        ("Dec. 2026 Grand Total", "Jan. 2027 Grand Total"),
+        ("Summe Februar", "Summe März"),
+        ("Q4 total", "Q1 total"),
+        ("Invoice total incl. VAT", "Invoice total incl. VAT"),
+    ] {
+        let profile = infer(&[&file(sample)]);
+        assert_eq!(check(&profile, file(next)).has(&[]).report["records"]["total"], 2, "{profile}");
+        check(&profile, file("Total Energies")).has(&["/rows/2/town required"]);
+    }
+}
+
+#[test]
 fn a_drafted_footer_takes_no_firm_named_total() {
     let profile = infer(&["name,town,sum\nA,B,1.00\nC,D,2.00\nTotal,,3.00\n"]);
     let checked = check(&profile, "name,town,sum\nTotal,Paris,5.00\nTotal,,5.00\n");

@@ -5,6 +5,7 @@ mod columns;
 mod evidence;
 mod layout;
 mod sample;
+mod totals_pattern;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -46,7 +47,7 @@ pub fn infer(paths: &[PathBuf], encoding: Option<Encoding>, sheet: Option<&str>)
             return Err(format!("{} has other columns than the first sample", shown_path(path)));
         }
     }
-    let mut tried = Vec::<(Draft, Vec<String>)>::new();
+    let mut tried = Vec::<(Draft, Vec<Rejection>)>::new();
     let counts = [(false, false), (true, false), (false, true), (true, true)];
     let resorts = [sheet.is_some(), true].into_iter().flat_map(|names_sheet| {
         counts.map(|(counts_titles, counts_footer)| LastResorts { counts_titles, counts_footer, names_sheet })
@@ -54,28 +55,39 @@ pub fn infer(paths: &[PathBuf], encoding: Option<Encoding>, sheet: Option<&str>)
     for resorts in resorts {
         let draft = build_draft(&samples, &columns, encoding, resorts).ok_or("there is no sample")?;
         if tried.iter().all(|(other, _)| other.profile.0 != draft.profile.0) {
-            match rejection_notes(&draft, paths)? {
+            match rejections(&draft, paths)? {
                 causes if causes.is_empty() => return Ok((draft, true)),
                 causes => tried.push((draft, causes)),
             }
         }
     }
-    let (mut draft, causes) = tried.swap_remove(0);
-    draft.notes.extend(causes);
+    let finds_its_sheet = |(_, causes): &(_, Vec<Rejection>)| !causes.iter().any(|cause| cause.is_about_sheet);
+    let (mut draft, causes) = tried.swap_remove(tried.iter().position(finds_its_sheet).unwrap_or(0));
+    draft.notes.extend(causes.into_iter().map(|cause| cause.note));
     Ok((draft, false))
 }
 
-fn rejection_notes(draft: &Draft, paths: &[PathBuf]) -> Result<Vec<String>, String> {
+/// Why a draft refuses one of its samples.
+struct Rejection {
+    note: String,
+    is_about_sheet: bool,
+}
+
+fn rejections(draft: &Draft, paths: &[PathBuf]) -> Result<Vec<Rejection>, String> {
     let (profile, mut causes) = (draft.compile()?, Vec::new());
     for path in paths {
         let report =
             engine::check(&profile, &mut File::open(path).map_err(|error| error.to_string())?, job(path)).report;
+        let is_about_sheet = report.findings.iter().any(|finding| finding.keyword == "sheet");
         let cause = report.error.map(|error| error.message).or(report
             .findings
             .into_iter()
             .next()
             .map(|finding| finding.message));
-        causes.extend(cause.map(|cause| format!("the draft refuses {}: {cause}", shown_path(path))));
+        causes.extend(cause.map(|cause| Rejection {
+            note: format!("the draft refuses {}: {cause}", shown_path(path)),
+            is_about_sheet,
+        }));
     }
     Ok(causes)
 }
@@ -131,10 +143,12 @@ fn build_draft(
         draft.notes.push("all values are text, so the first row is only presumed to be a header".to_owned());
     }
     add_footer(samples, resorts.counts_footer, &mut draft);
-    if samples.iter().any(|sample| sample.has_bare_totals) {
-        let note = "the last row has only figures, like a row of totals, and the draft has not learnt from it; \
-                    to skip such a row, state \"footer\": {\"lines\": 1}";
-        draft.notes.push(note.to_owned());
+    if let Some(sample) = samples.iter().find(|sample| sample.has_bare_totals) {
+        draft.notes.push(format!(
+            "the last row has only figures, like a row of totals, and the draft has not learnt from it; \
+             to skip such a row, state \"footer\": {{\"lines\": {}}}",
+            1 + sample.footer.as_ref().map_or(0, |footer| footer.lines)
+        ));
     }
     add_columns(columns, &mut draft);
     Some(draft)

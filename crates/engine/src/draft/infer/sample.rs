@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::evidence::{Evidence, is_number};
 use super::layout::CsvLayout;
+use super::totals_pattern::totals_pattern;
 use crate::format::archive::Archive;
 use crate::format::container::{Container, Control, Input, Member};
 use crate::format::csv::window::HeaderWindow;
@@ -213,26 +214,14 @@ impl SamplePass<'_> {
         let line = line.trim_start_matches('"');
         let delimiter = &self.dialect.delimiter;
         let first = line.find(char::is_alphanumeric)?;
-        let length = line[first..].find(|c: char| !c.is_alphabetic() && c != ' ').unwrap_or(line.len() - first);
-        let words: Vec<_> = line[first..][..length].split(' ').take(4).collect();
-        let start = regex::escape(format!("{}{}", &line[..first], words.join(" ")).trim_end());
-        // The pattern includes the empty cells after `Total`, or it would also match a company of that name.
         let unquoted = line.replace('"', "");
-        let end = if footer::is_total_row(self.dialect, unquoted.as_bytes()) {
-            let mut cells = unquoted.split(delimiter).skip_while(|cell| cell.trim().is_empty());
-            let label = cells.next().unwrap_or_default();
-            let gaps = cells.take_while(|cell| cell.trim().is_empty()).count();
-            let delimiter = regex::escape(delimiter);
-            let figures = if label.contains(|c: char| c == '(' || c.is_numeric()) {
-                format!("[ (][^{delimiter}]*")
-            } else {
-                "[\": ]*".into()
-            };
-            format!("{figures}{delimiter}{}", format!("\"*{delimiter}").repeat(gaps))
+        let start = if footer::is_total_row(self.dialect, unquoted.as_bytes()) {
+            totals_pattern(&unquoted, delimiter)
         } else {
-            String::new()
+            let words = line[first..].split(|c: char| !c.is_alphabetic() && c != ' ').next()?;
+            regex::escape(words.split(' ').take(4).collect::<Vec<_>>().join(" ").trim_end())
         };
-        (length > 0).then(|| start + &end)
+        (!start.is_empty()).then(|| regex::escape(&line[..first]) + &start)
     }
 }
 

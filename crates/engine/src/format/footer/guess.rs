@@ -45,7 +45,7 @@ pub fn is_total_row(format: &dyn LineFormat, line: &[u8]) -> bool {
     cells.len() > 1 && is_total_label(&label.text) && filled.all(is_sum)
 }
 
-fn is_total_label(text: &str) -> bool {
+pub fn is_total_label(text: &str) -> bool {
     let label = text.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
     let is_qualifier = |rest: &str| {
         let word = rest.split(' ').next().unwrap_or_default();
