@@ -27,11 +27,12 @@ pub const DIGIT: char = '\0';
 const MAX_FORMAT_BYTES: usize = 1024;
 
 impl NumberStyle {
-    /// The formats that a workbook need not spell out (ECMA-376, 18.8.30). 34, 35, 55 and 56 are dates in Japanese
-    /// and times in Chinese. As dates they suit both, because a date below 1 is read as a time.
+    /// The formats that a workbook need not spell out (ECMA-376, 18.8.30).
     fn built_in(id: u32) -> Self {
         match id {
-            14..=17 | 27..=31 | 34..=36 | 50..=58 | 71..=74 | 81 => Self::Date,
+            // These are times in Chinese, and dates in Japanese.
+            34 | 35 | 55 | 56 => Self::UpTo(1, Arc::new([Self::Time, Self::Date])),
+            14..=17 | 27..=31 | 36 | 50..=58 | 71..=74 | 81 => Self::Date,
             18..=21 | 32 | 33 | 45 | 47 | 75 | 76 | 78 | 80 => Self::Time,
             22 | 77 => Self::DateTime,
             46 | 79 => Self::Duration,
@@ -80,23 +81,25 @@ impl NumberStyle {
         let has_time = symbols.contains(['h', 's']);
         let has_date = symbols.contains(['y', 'd']) || symbols.contains("mmm") || !has_time && symbols.contains('m');
         let has_only_digits = symbols.chars().all(|c| c == '0');
-        // `0 000 000` groups thousands, and `000 "kg"` and `"$"000` have a unit.
-        let is_grouped =
-            code.trim().strip_prefix("\0 ").is_some_and(|rest| rest.split(' ').all(|group| group == "\0\0\0"));
-        let is_quantity =
-            is_grouped || code.contains(is_currency_sign) || code.trim_end().ends_with(char::is_alphabetic);
         match (has_date, has_time) {
             _ if is_elapsed => Self::Duration,
             (true, true) => Self::DateTime,
             (true, false) => Self::Date,
             (false, true) => Self::Time,
             // With fewer digits, a literal is likelier a unit, as in `0 "kg"`.
-            _ if has_only_digits && !is_quantity && (symbols.len() >= 3 || code == "\0\0") => {
+            _ if has_only_digits && !is_quantity(&code) && (symbols.len() >= 3 || code == "\0\0") => {
                 Self::Code(code.trim_matches(' ').into())
             }
             _ => Self::Number,
         }
     }
+}
+
+/// Whether a `code` of [`DIGIT`]s and literals shows an amount: `0 000 000` groups thousands, and `000 kg` and `$000`
+/// have a unit.
+pub fn is_quantity(code: &str) -> bool {
+    let is_grouped = code.trim().strip_prefix("\0 ").is_some_and(|rest| rest.split(' ').all(|group| group == "\0\0\0"));
+    is_grouped || code.contains(is_currency_sign) || code.trim_end().ends_with(char::is_alphabetic)
 }
 
 /// A workbook's cell styles, by their index.
@@ -128,10 +131,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn amounts_are_no_codes_and_japanese_dates_no_times() {
+    fn amounts_are_no_codes() {
         for format in [r#""$"000"#, r#"0000 "€""#, "0 000 000"] {
             assert_eq!(NumberStyle::parse(format), NumberStyle::Number, "{format}");
         }
-        assert_eq!([34, 35, 55, 56].map(NumberStyle::built_in), [const { NumberStyle::Date }; 4]);
     }
 }

@@ -6,7 +6,7 @@ use jiff::civil::DateTime;
 
 use super::book::{Book, Cells, MAX_SHEETS, SheetInfo};
 use super::failure::{check_name, damaged, past_limit};
-use super::number_format::NumberStyle;
+use super::number_format::{DIGIT, NumberStyle, is_quantity};
 use super::shared_strings::SharedStrings;
 use super::sheet_text::{DAY_MILLIS, Position, SheetText};
 use super::xlsx_cells::millis;
@@ -150,7 +150,11 @@ impl Ods {
             let digits: String = shown.chars().filter(char::is_ascii_digit).collect();
             let is_padded = digits.starts_with('0') && digits.trim_start_matches('0') == value && !is_digits(shown);
             shown.contains('-') && shown.split('-').all(is_digits)
-                || is_padded && shown.ends_with(|c: char| c.is_ascii_digit())
+                || is_padded
+                    && shown.ends_with(|c: char| c.is_ascii_digit())
+                    && !is_quantity(
+                        &shown.chars().map(|c| if c.is_ascii_digit() { DIGIT } else { c }).collect::<String>(),
+                    )
         };
         Ok(Some(match kind.as_str() {
             // LibreOffice stores a boolean so if the cell's format is a general one.

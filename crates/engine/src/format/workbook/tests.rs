@@ -4,7 +4,7 @@ use calamine::{Data, Reader};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::number_format::NumberStyle;
+use super::number_format::{NumberStyle, Styles};
 use super::sheet_text::{Extent, Position, SheetText, column_name};
 use crate::format::container::{Container, Control, Input};
 use crate::format::csv::{Dialect, Tokenizer};
@@ -143,5 +143,17 @@ proptest! {
             };
             prop_assert_eq!(ours.get(row).and_then(|values| values.get(column)).map_or("", String::as_str), expected);
         }
+    }
+}
+
+#[test]
+fn a_format_that_is_a_time_in_china_and_a_date_in_japan_reads_as_both() {
+    let mut styles = Styles::default();
+    styles.push_style(55);
+    for (number, is_1904, text) in [(0.0, false, "00:00:00"), (0.5, true, "12:00:00"), (46391.0, false, "2027-01-04")] {
+        let mut out = SheetText::default();
+        out.is_1904 = is_1904;
+        out.number(Position::default(), number, styles.get(0)).unwrap();
+        assert_eq!(out.bytes, text.as_bytes());
     }
 }
