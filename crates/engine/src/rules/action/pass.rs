@@ -173,7 +173,8 @@ impl<'a> ActionCell<'a> {
         instead: &str,
     ) -> Result<(), Effect> {
         // One cause gives one finding.
-        let has_finding = self.row.cell(index).state() == CellState::Unreadable;
+        let has_finding =
+            self.row.cell(index).state() == CellState::Unreadable && !self.columns[index].rules.type_rule.warning;
         if self.rules.is_lenient || has_finding {
             self.warn(index, format_args!("{complaint} and {instead}"));
             return Ok(());
