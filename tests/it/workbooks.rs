@@ -213,6 +213,7 @@ fn rows_that_go_on_in_a_sheet_whose_header_does_not_fit_are_not_lost() {
     for more in [
         "C,Pin,red,3",
         "C,Pin,,3\nD,3M tape,red,1",
+        "C,Pin,red,3\nD,Cap,red,n/a",
         "sku,name,color,price\nC,Pin,,",
         "sku,name,colour,price,note\nC,Pin,red,3,new",
     ] {
@@ -220,13 +221,53 @@ fn rows_that_go_on_in_a_sheet_whose_header_does_not_fit_are_not_lost() {
         check(&profile, &book).has(&["sheet"]).says("'More' seems to have more rows");
         check(&with(&profile, json!({ "sheet": 1 })), &book).has(&[]);
     }
+    for (lines, more) in [
+        ("sku,name,price,note\nA,Bolt,1.5,new\nB,Nut,2,old", "C,Pin,3\nD,Cap,4"),
+        ("sku,name,price,stock\nA,Bolt,1.5,\nB,Nut,2,", "C,Pin,3,7"),
+        ("sku,name,price\nA,Bolt,1.5,check,this\nB,Nut,2", "C,Pin,3"),
+        ("sku,name,colour,price\nA,Bolt,red,1.5,check", "sku,name,color,price\nC,Pin,red,3"),
+        ("sku,colour,price\nA,red,1.5", "sku,color,price\nC,red,3"),
+    ] {
+        let columns: Vec<_> = lines.lines().next().unwrap().split(',').map(|name| json!({ "name": name })).collect();
+        let profile = json!({ "format": "excel", "extraColumns": "ignore", "columns": columns });
+        check(&profile, book_of(&[("Lines", lines), ("More", more)])).has(&["sheet"]);
+    }
     for other in [
         "colour,price\nred,1.5\nblue,2",
         "Prices are net.",
         "sku,colour,price\nA,red,1",
         "code,label,unit,rate\nK,Kilo,kg,2",
+        "Units\ncode,label,unit,rate\nK,Kilo,kg,2\nG,Gram,g,1",
     ] {
         check(&profile, book_of(&[("Lines", LINES), ("Other", other)])).has(&[]);
+    }
+}
+
+#[test]
+fn an_error_cell_that_only_warns_makes_no_short_sum() {
+    let mut book = rust_xlsxwriter::Workbook::new();
+    let sheet = book.add_worksheet().write_row(0, 0, ["a", "b"]).unwrap().write(1, 0, 2).unwrap();
+    sheet.write_formula(1, 1, rust_xlsxwriter::Formula::new("=1/0").set_result("#DIV/0!")).unwrap();
+    let sum = json!({ "name": "sum", "computed": true, "actions": [{ "rule": "sumFields", "fields": ["a", "b"] }] });
+    let profile =
+        json!({ "format": "excel", "columns": [{ "name": "a" }, { "name": "b", "severity": "warning" }, sum] });
+    check(&profile, book.save_to_buffer().unwrap()).has(&["/rows/0/sum sumFields"]);
+}
+
+#[test]
+fn a_padded_amount_in_an_ods_file_is_a_number() {
+    let profile = json!({ "format": "excel", "columns": [{ "name": "price", "type": "decimal" }] });
+    for shown in ["$012", "0 000 012"] {
+        let rows = format!(
+            "<table-row><table-cell value-type='string'><text:p>price</text:p></table-cell></table-row>\
+             <table-row><table-cell value-type='float' value='12'><text:p>{shown}</text:p></table-cell></table-row>"
+        );
+        let replace_rows = |xml: String| {
+            let (start, end) = (xml.find("<table:table-row").unwrap(), xml.find("</table:table>").unwrap());
+            format!("{}{rows}{}", &xml[..start], &xml[end..])
+        };
+        let book = edited("prices.libreoffice.ods", "content.xml", replace_rows);
+        assert_eq!(check_as(&profile, "data", book, Some("out.csv")).has(&[]).output.as_deref(), Some("price\n12\n"));
     }
 }
 
@@ -314,4 +355,9 @@ fn a_draft_names_its_sheet_only_where_it_must() {
     assert_says(&drafted.err, "--sheet chooses another: 'Other'");
     check(&drafted.json(), book_of(&[("January", LINES)])).has(&[]);
     assert_eq!(infer(LINES).json()["sheet"], "December");
+
+    let totalled = format!("{LINES}\n,,,3.5");
+    let failed =
+        crate::drafts::draft("infer", "a.xlsx", book_of(&[("December", &totalled), ("Other", &totalled)]), &[]);
+    assert_eq!((failed.code, &failed.json()["sheet"]), (1, &json!("December")));
 }

@@ -47,7 +47,7 @@ impl<'a> Setup<'a> {
     /// A setup that checks every record, and writes no rejected rows.
     pub fn new(table: &'a Table, today: Date, has_output: bool, first_value_column: Option<(usize, usize)>) -> Self {
         let needs_all_cells = has_output || table.mends_utf8();
-        let type_plan = |(index, layout)| {
+        let type_setup = |(index, layout)| {
             let wanted = first_value_column.filter(|(record_type, _)| *record_type == index);
             TypeSetup::new(layout, needs_all_cells, wanted.map(|(_, column)| column))
         };
@@ -60,7 +60,7 @@ impl<'a> Setup<'a> {
             first_value_column,
             budget: SharedBudget::new(),
             writes_rejected: false.into(),
-            types: table.types.iter().enumerate().map(type_plan).collect(),
+            types: table.types.iter().enumerate().map(type_setup).collect(),
         }
     }
 

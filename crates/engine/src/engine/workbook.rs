@@ -141,13 +141,13 @@ impl WorkbookPass<'_> {
         for index in candidates {
             filled.extend(book.survey(index, job.control())?.map(|extent| (index, extent)));
         }
-        let mut fitting = Vec::new();
+        let (mut fitting, mut header_names) = (Vec::new(), Vec::new());
         for &(index, extent) in filled.iter().filter(|_| filled.len() > 1) {
             let mut scratch = Report::new(String::new(), 0);
-            if header::read(&mut self.preamble(book, index, extent, job, &mut scratch)?, self.table, &self.options)?
-                .is_some()
-            {
+            let mut preamble = self.preamble(book, index, extent, job, &mut scratch)?;
+            if let Some(reader) = header::read(&mut preamble, self.table, &self.options)? {
                 fitting.push((index, extent));
+                header_names = reader.header.folded;
             }
         }
         let (index, extent) = match (&fitting[..], &filled[..]) {
@@ -165,7 +165,7 @@ impl WorkbookPass<'_> {
         if filled.len() > 1 && fitting.len() == 1 {
             let table = self.first_rows(book, index, extent, job)?;
             for &other in filled.iter().filter(|(other, _)| *other != index) {
-                if self.first_rows(book, other.0, other.1, job)?.resemble(&table) {
+                if self.first_rows(book, other.0, other.1, job)?.resemble(&table, &header_names) {
                     return refuse(format!(
                         "the sheet {} seems to have more rows of the table, but its header does not fit; move its \
                          rows to {}, hide or remove it, or state \"sheet\"",

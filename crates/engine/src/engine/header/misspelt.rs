@@ -33,14 +33,14 @@ pub fn warnings(names: &[HeaderName], positions: &[Option<usize>], header: &Head
 }
 
 /// A name without its letter case, spaces and punctuation.
-struct BareName {
+pub struct BareName {
     letters: Vec<char>,
     /// These tell columns apart, as in `address2` and `address3`.
     digits: String,
 }
 
 impl BareName {
-    fn of(name: &str) -> Self {
+    pub fn of(name: &str) -> Self {
         let folded = fold_name(name);
         Self {
             letters: folded.chars().filter(|c| c.is_alphabetic()).collect(),
@@ -48,7 +48,8 @@ impl BareName {
         }
     }
 
-    fn resembles(&self, other: &Self) -> bool {
+    /// Whether the two are the same, but for one typo at most.
+    pub fn resembles(&self, other: &Self) -> bool {
         let typos = usize::from(self.letters.len() >= MIN_LETTERS_FOR_TYPO);
         !self.letters.is_empty()
             && self.digits == other.digits

@@ -11,6 +11,7 @@ mod width;
 use std::borrow::Cow;
 
 use self::find::{HeaderError, HeaderSearch};
+pub use self::misspelt::BareName;
 use super::csv::{CsvReader, Width};
 use super::preamble::Preamble;
 use crate::format::csv::repeated_header::HeaderNames;

@@ -6,7 +6,7 @@ use super::window::fold_name;
 
 #[derive(Debug, Default)]
 pub struct HeaderNames {
-    folded: Vec<String>,
+    pub folded: Vec<String>,
     /// A bit for each byte that a name starts with, ignoring case. Most rows are ruled out by their first bytes alone.
     initials: u128,
 }
