@@ -13,7 +13,7 @@ pub(super) struct DateParts {
     offset_seconds: Option<i32>,
     afternoon: Option<bool>,
     weekday: Option<u8>,
-    /// How often two fields of varying width have met, as in `Md`, so that their digits could be split elsewhere.
+    /// How often a run of digits had two fields of varying width, as in `Md`, and could be split elsewhere.
     pub choices: u8,
     /// A bit for each of the choices to come. If it is set, the first field takes as few digits as it can.
     pub early_splits: u8,
@@ -31,8 +31,7 @@ pub(super) fn read<'a>(items: &[PatternItem], mut text: &'a [u8], parts: &mut Da
                         text.iter().take(max.saturating_add(reserved).into()).take_while(|byte| byte.is_ascii_digit());
                     max = (digits.count() as u8).saturating_sub(reserved);
                 }
-                if min < max && matches!(items.get(index + 1), Some(PatternItem::Digits { min, max, .. }) if min < max)
-                {
+                if min < max && has_varying_digits_next(&items[index + 1..]) {
                     max = if parts.early_splits & 1 == 1 { min } else { max };
                     (parts.choices, parts.early_splits) = (parts.choices.saturating_add(1), parts.early_splits >> 1);
                 }
@@ -58,6 +57,13 @@ pub(super) fn read<'a>(items: &[PatternItem], mut text: &'a [u8], parts: &mut Da
         }
     }
     Some(text)
+}
+
+/// Whether a field of varying width comes before the run of digits ends.
+#[inline]
+fn has_varying_digits_next(items: &[PatternItem]) -> bool {
+    let mut run = items.iter().take_while(|item| matches!(item, PatternItem::Digits { .. }));
+    run.any(|item| matches!(item, PatternItem::Digits { min, max, .. } if min < max))
 }
 
 #[inline]
