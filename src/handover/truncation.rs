@@ -79,7 +79,14 @@ fn starts_with_lines(file: &File) -> io::Result<bool> {
     let length = file.read_at(&mut start, 0)?;
     let start = &start[..length];
     let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
-    let is_document = matches!(text, [b'<' | b'{' | b'[', ..]);
+    let is_document = match text {
+        [b'<', ..] => true,
+        // In JSON Lines or a log, the next line starts in the same way.
+        [bracket @ (b'{' | b'['), ..] => {
+            text.split(|byte| *byte == b'\n').nth(1).and_then(<[u8]>::first) != Some(bracket)
+        }
+        _ => false,
+    };
     let has_control_codes = start.iter().take(BLOCK_BYTES as usize).any(|byte| *byte < b'\t');
     Ok(!is_document && !has_control_codes && start.contains(&b'\n'))
 }

@@ -140,5 +140,6 @@ fn what_prepare_turns_into_lines_needs_no_line_end_itself() {
     assert_eq!(file(&site, "a.xml", padded("\u{feff}<orders>\n", "</orders>")), "accepted");
     assert_eq!(file(&site, "a.json", padded("[\n", "]")), "accepted");
     assert_eq!(file(&site, "a.ebcdic", [0xc1; 2048]), "accepted");
+    assert_eq!(file(&site, "a.jsonl", padded("{}\n{", "")), "truncated");
     assert_eq!(file(&site, "a.txt", padded("A-1\n", "A-")), "truncated");
 }
