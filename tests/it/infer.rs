@@ -98,6 +98,8 @@ fn a_footer_is_drafted_and_teaches_the_columns_nothing() {
         "\n\"Figures are provisional, and may change.\"\nDate downloaded 05/01/2027 10:11\n",
         "These figures are not final,,\n,,\nThey were printed on 5 January,,\n",
         "Total (2 items),,3.50\n",
+        "Total, ,3.50\n",
+        "\"\",\"Total\",\"3.50\"\n",
         ",,\nThe data is provided as is,,\nDate downloaded 05/01/2027,,\n",
         "Total,,3.50\nPrinted on 5 January 2027\n",
     ] {
@@ -117,11 +119,14 @@ fn a_drafted_footer_fits_the_totals_of_another_month() {
         ("Dec. 2026 Grand Total", "Jan. 2027 Grand Total"),
         ("Summe Februar", "Summe März"),
         ("Q4 total", "Q1 total"),
+        ("Total for Q4 2026", "Total for Q1 2027"),
+        ("Total for Dec-26", "Total for Jan-27"),
+        ("Total: 4 items", "Total: 1 item"),
         ("Invoice total incl. VAT", "Invoice total incl. VAT"),
     ] {
         let profile = infer(&[&file(sample)]);
         assert_eq!(check(&profile, file(next)).has(&[]).report["records"]["total"], 2, "{profile}");
-        check(&profile, file("Total Energies")).has(&["/rows/2/town required"]);
+        check(&profile, file("Total Marine")).has(&["/rows/2/town required"]);
     }
 }
 

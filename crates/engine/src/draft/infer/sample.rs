@@ -211,17 +211,15 @@ impl SamplePass<'_> {
 
     /// A pattern for the line's first words, up to any date or figure, which would differ in the next file.
     fn start_pattern(&self, line: &str) -> Option<String> {
-        let line = line.trim_start_matches('"');
-        let delimiter = &self.dialect.delimiter;
-        let first = line.find(char::is_alphanumeric)?;
         let unquoted = line.replace('"', "");
-        let start = if footer::is_total_row(self.dialect, unquoted.as_bytes()) {
-            totals_pattern(&unquoted, delimiter)
-        } else {
-            let words = line[first..].split(|c: char| !c.is_alphabetic() && c != ' ').next()?;
-            regex::escape(words.split(' ').take(4).collect::<Vec<_>>().join(" ").trim_end())
-        };
-        (!start.is_empty()).then(|| regex::escape(&line[..first]) + &start)
+        if footer::is_total_row(self.dialect, unquoted.as_bytes()) {
+            return Some(totals_pattern(&unquoted, &self.dialect.delimiter));
+        }
+        let line = line.trim_start_matches('"');
+        let first = line.find(char::is_alphanumeric)?;
+        let length = line[first..].find(|c: char| !c.is_alphabetic() && c != ' ').unwrap_or(line.len() - first);
+        let words: Vec<_> = line[first..][..length].split(' ').take(4).collect();
+        (length > 0).then(|| regex::escape(format!("{}{}", &line[..first], words.join(" ")).trim_end()))
     }
 }
 

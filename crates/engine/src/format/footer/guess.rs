@@ -22,11 +22,14 @@ const PLAIN_TOTAL_WORDS: &str = "total|totals|grand total|subtotal|net total|sum
 
 /// The words that may stand on either side of one of the [`PLAIN_TOTAL_WORDS`], as in `December total`. They count only
 /// if the label has no others, because `Total Sales Ltd` is a company.
-const SUBJECTS: &str = "january|february|march|april|may|june|july|august|september|october|november|december|\
-    jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec|januar|februar|märz|mai|juni|juli|oktober|dezember|\
-    janvier|février|mars|avril|juin|juillet|août|septembre|octobre|novembre|décembre|q1|q2|q3|q4|ytd|mtd|\
+const SUBJECTS: &str = "q1|q2|q3|q4|ytd|mtd|\
     day|daily|week|weekly|month|monthly|quarter|quarterly|year|annual|period|page|batch|file|\
     invoice|invoices|order|orders|payments|sales|cost|value|price|quantity|balance|payable|incl|excl|vat|tax";
+
+/// They count as [`SUBJECTS`] too.
+pub const MONTHS: &str = "january|february|march|april|may|june|july|august|september|october|november|december|\
+    jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec|januar|februar|märz|mai|juni|juli|oktober|dezember|\
+    janvier|février|mars|avril|juin|juillet|août|septembre|octobre|novembre|décembre";
 
 fn cells(format: &dyn LineFormat, line: &[u8]) -> Vec<LineValue> {
     format.cells(&format.text(line)).unwrap_or_default()
@@ -53,8 +56,10 @@ pub fn is_total_label(text: &str) -> bool {
             || QUALIFIERS.split('|').any(|known| known == word)
             || iso_currency::Currency::from_code(&rest.to_uppercase()).is_some()
     };
-    let is_subject =
-        |word: &&str| word.bytes().all(|byte| byte.is_ascii_digit()) || SUBJECTS.split('|').any(|known| known == *word);
+    let is_subject = |word: &&str| {
+        word.bytes().all(|byte| byte.is_ascii_digit())
+            || SUBJECTS.split('|').chain(MONTHS.split('|')).any(|known| known == *word)
+    };
     let other_words: Vec<_> = label.split([' ', '.', ':']).filter(|word| !is_subject(word)).collect();
     let mut rests = TOTAL_WORDS.split('|').filter_map(|word| label.strip_prefix(word));
     rests.any(|rest| rest.is_empty() || rest.trim_start_matches(':').strip_prefix(' ').is_some_and(is_qualifier))
