@@ -51,7 +51,7 @@ fn an_optional_column_is_not_ignored_silently_for_its_spelling() {
             let warning = format!("line 1: the column '{name}' is ignored, and 'net_price' is read as empty");
             check(&profile, format!("id,{name}\n1,2\n")).has(&[]).says(&warning);
         }
-        assert_eq!(check(&profile, "id,address3,date,gross_price\n1,2,3,4\n").messages(), "");
+        assert_eq!(check(&profile, "id,address3,date,gross_price,net_prize,net_price %\n1,2,3,4,5,6\n").messages(), "");
     }
 }
 

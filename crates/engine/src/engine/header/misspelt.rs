@@ -7,7 +7,7 @@ use crate::format::csv::window::{HeaderCandidate, fold_name};
 use crate::profile::table::HeaderName;
 use crate::report::escape::quoted;
 
-/// In a shorter name, another letter mostly makes another word, as in `rate` and `date`.
+/// In a shorter name, one more letter mostly makes another word, as in `plan` and `plant`.
 const MIN_LETTERS_FOR_TYPO: usize = 6;
 
 /// A warning for each of `names` that has no position, but resembles a name that no column has taken.
@@ -35,8 +35,8 @@ pub fn warnings(names: &[HeaderName], positions: &[Option<usize>], header: &Head
 /// A name without its letter case, spaces and punctuation.
 pub struct BareName {
     letters: Vec<char>,
-    /// These tell columns apart, as in `address2` and `address3`.
-    digits: String,
+    /// Digits and signs that tell columns apart, as in `address2` and `margin %`.
+    marks: String,
 }
 
 impl BareName {
@@ -44,15 +44,19 @@ impl BareName {
         let folded = fold_name(name);
         Self {
             letters: folded.chars().filter(|c| c.is_alphabetic()).collect(),
-            digits: folded.chars().filter(|c| c.is_numeric()).collect(),
+            marks: folded.chars().filter(|c| c.is_numeric() || matches!(c, '%' | '#')).collect(),
         }
     }
 
-    /// Whether the two are the same, but for one typo at most.
+    /// Whether the two are the same, but for a letter that is added, missing, or swapped with the next. A letter that
+    /// is replaced mostly means another column, as in `amount_cr` and `amount_dr`.
     pub fn resembles(&self, other: &Self) -> bool {
         let typos = usize::from(self.letters.len() >= MIN_LETTERS_FOR_TYPO);
+        let replaced = self.letters.iter().zip(&other.letters).filter(|(a, b)| a != b).count();
+        let is_one_replaced = self.letters.len() == other.letters.len() && replaced == 1;
         !self.letters.is_empty()
-            && self.digits == other.digits
+            && !is_one_replaced
+            && self.marks == other.marks
             && self.letters.len().abs_diff(other.letters.len()) <= typos
             && strsim::generic_damerau_levenshtein(&self.letters, &other.letters) <= typos
     }
