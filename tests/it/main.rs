@@ -48,6 +48,7 @@ mod senders;
 mod series;
 mod sets;
 mod shares;
+mod sheets;
 mod sql;
 mod steps;
 mod totals;

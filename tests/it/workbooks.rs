@@ -193,56 +193,6 @@ fn a_value_under_a_merged_range_is_read_from_an_ods_file_too() {
     assert_eq!(covered.has(&[]).rows(), convert(&prices(), workbook("prices.csv")).rows());
 }
 
-fn book_of(sheets: &[(&str, &str)]) -> Vec<u8> {
-    let mut book = rust_xlsxwriter::Workbook::new();
-    for (name, rows) in sheets {
-        let sheet = book.add_worksheet().set_name(*name).unwrap();
-        for (row, line) in (0..).zip(rows.lines()) {
-            sheet.write_row(row, 0, line.split(',')).unwrap();
-        }
-    }
-    book.save_to_buffer().unwrap()
-}
-
-const LINES: &str = "sku,name,colour,price\nA,Bolt,red,1.5\nB,Nut,blue,2";
-
-#[test]
-fn rows_that_go_on_in_a_sheet_whose_header_does_not_fit_are_not_lost() {
-    let columns = json!([{ "name": "sku" }, { "name": "name" }, { "name": "colour" }, { "name": "price" }]);
-    let profile = json!({ "format": "excel", "columns": columns });
-    for more in [
-        "C,Pin,red,3",
-        "C,Pin,,3\nD,3M tape,red,1",
-        "C,Pin,red,3\nD,Cap,red,n/a",
-        "sku,name,color,price\nC,Pin,,",
-        "sku,name,colour,price,note\nC,Pin,red,3,new",
-    ] {
-        let book = book_of(&[("Lines", LINES), ("More", more)]);
-        check(&profile, &book).has(&["sheet"]).says("'More' seems to have more rows");
-        check(&with(&profile, json!({ "sheet": 1 })), &book).has(&[]);
-    }
-    for (lines, more) in [
-        ("sku,name,price,note\nA,Bolt,1.5,new\nB,Nut,2,old", "C,Pin,3\nD,Cap,4"),
-        ("sku,name,price,stock\nA,Bolt,1.5,\nB,Nut,2,", "C,Pin,3,7"),
-        ("sku,name,price\nA,Bolt,1.5,check,this\nB,Nut,2", "C,Pin,3"),
-        ("sku,name,colour,price\nA,Bolt,red,1.5,check", "sku,name,color,price\nC,Pin,red,3"),
-        ("sku,colour,price\nA,red,1.5", "sku,color,price\nC,red,3"),
-    ] {
-        let columns: Vec<_> = lines.lines().next().unwrap().split(',').map(|name| json!({ "name": name })).collect();
-        let profile = json!({ "format": "excel", "extraColumns": "ignore", "columns": columns });
-        check(&profile, book_of(&[("Lines", lines), ("More", more)])).has(&["sheet"]);
-    }
-    for other in [
-        "colour,price\nred,1.5\nblue,2",
-        "Prices are net.",
-        "sku,colour,price\nA,red,1",
-        "code,label,unit,rate\nK,Kilo,kg,2",
-        "Units\ncode,label,unit,rate\nK,Kilo,kg,2\nG,Gram,g,1",
-    ] {
-        check(&profile, book_of(&[("Lines", LINES), ("Other", other)])).has(&[]);
-    }
-}
-
 #[test]
 fn an_error_cell_that_only_warns_makes_no_short_sum() {
     let mut book = rust_xlsxwriter::Workbook::new();
@@ -345,19 +295,4 @@ fn the_daemon_files_workbooks_and_their_outputs() {
     site.write("prices.json", with(&prices(), json!({ "onInvalidRow": "reject" })).to_string());
     let id = &site.report("accepted/list.csv")["delivery"]["id"];
     assert_eq!(site.run(&["retry", "--json", id.as_str().unwrap()]).ok().json()["output"]["rows"], 1);
-}
-
-#[test]
-fn a_draft_names_its_sheet_only_where_it_must() {
-    let infer =
-        |other| crate::drafts::draft("infer", "a.xlsx", book_of(&[("December", LINES), ("Other", other)]), &[]).ok();
-    let drafted = infer("Prices are net.");
-    assert_says(&drafted.err, "--sheet chooses another: 'Other'");
-    check(&drafted.json(), book_of(&[("January", LINES)])).has(&[]);
-    assert_eq!(infer(LINES).json()["sheet"], "December");
-
-    let totalled = format!("{LINES}\n,,,3.5");
-    let failed =
-        crate::drafts::draft("infer", "a.xlsx", book_of(&[("December", &totalled), ("Other", &totalled)]), &[]);
-    assert_eq!((failed.code, &failed.json()["sheet"]), (1, &json!("December")));
 }

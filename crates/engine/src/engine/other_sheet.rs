@@ -26,39 +26,65 @@ impl FirstRows {
     }
 
     fn go_on_from(&self, records: &[Vec<String>], width: usize) -> bool {
-        // An empty column tells nothing.
-        let has_figures = |column: usize| {
-            let values: Vec<_> =
-                records.iter().filter_map(|row| row.get(column)).filter(|value| !value.is_empty()).collect();
-            (!values.is_empty()).then(|| is_most(&values, |value| is_figure(value)))
+        let columns: Vec<_> = (0..width).map(|index| ColumnKind::of(records, index)).collect();
+        let is_alike = |row: &[String]| {
+            let fits = |(index, column): (usize, &ColumnKind)| column.fits(row.get(index));
+            columns.iter().enumerate().all(fits) && filled(row.get(width..).unwrap_or_default()).next().is_none()
         };
-        let figures: Vec<_> = (0..width).map(has_figures).collect();
-        // The last columns may be empty on one sheet, and there may be remarks beside the table.
-        let widths = MIN_TELLING_WIDTH.max(width * 3 / 4)..=records.iter().map(Vec::len).fold(width, usize::max);
-        let is_alike = |row: &Vec<String>| {
-            let mut filled = row.iter().zip(&figures).filter(|(value, _)| !value.is_empty());
-            widths.contains(&row.len())
-                && filled.clone().any(|(_, figure)| *figure == Some(true))
-                && filled.all(|(value, figure)| figure.is_none_or(|figure| is_figure(value) == figure))
+        let has_figure = |row: &[String]| row.iter().any(|value| is_figure(value));
+        let is_telling = |row: &[String]| {
+            is_alike(row) && has_figure(row) && filled(row).count() >= MIN_TELLING_WIDTH.max(width / 2)
         };
-        let is_header = |row: &Vec<String>| row.iter().all(|value| !value.is_empty() && !is_figure(value));
-        width >= MIN_TELLING_WIDTH
-            && is_most(&self.0, is_alike)
-            && !self.0.iter().take_while(|row| !is_alike(row)).any(is_header)
+        // A single value is a title or a note.
+        let rows: Vec<&[String]> = self.0.iter().map(Vec::as_slice).filter(|row| filled(row).count() > 1).collect();
+        let Some(first_record) = rows.iter().position(|row| is_telling(row)) else { return false };
+        let has_header = rows[..first_record].iter().any(|row| !is_alike(row) && !has_figure(row));
+        !has_header && is_most(&rows, |row| is_alike(row))
+    }
+}
+
+/// What a column of the table holds in its first records.
+struct ColumnKind {
+    /// `None` if it has no values at all.
+    has_figures: Option<bool>,
+    has_gaps: bool,
+}
+
+impl ColumnKind {
+    fn of(records: &[Vec<String>], index: usize) -> Self {
+        let values: Vec<_> =
+            records.iter().filter_map(|row| row.get(index)).filter(|value| !value.is_empty()).collect();
+        Self {
+            has_figures: (!values.is_empty()).then(|| is_most(&values, |value| is_figure(value))),
+            has_gaps: values.len() < records.len(),
+        }
+    }
+
+    /// There is no `value` if the whole sheet ends before this column.
+    fn fits(&self, value: Option<&String>) -> bool {
+        value.map_or(self.has_gaps, |value| {
+            value.is_empty() || self.has_figures.is_none_or(|figures| figures == is_figure(value))
+        })
     }
 }
 
 /// Whether `row` has as many names as `header`, and three quarters of its names. A typo still counts as the name.
 fn is_nearly(row: &[String], header: &[String]) -> bool {
-    let own: HashSet<_> = row.iter().filter(|name| !name.is_empty()).map(|name| fold_name(name)).collect();
-    let names: HashSet<_> = header.iter().filter(|name| !name.is_empty()).collect();
-    let misspelt = row
-        .iter()
-        .zip(header)
-        .filter(|(value, name)| !own.contains(*name) && BareName::of(name).resembles(&BareName::of(value)));
-    own.len() >= names.len()
-        && names.iter().filter(|name| own.contains(**name)).count() + misspelt.count()
-            >= (names.len() * 3).div_ceil(4).max(2)
+    let own: HashSet<_> = filled(row).map(|name| fold_name(name)).collect();
+    let names: HashSet<_> = filled(header).collect();
+    // A summary counts `customers` where the table names each `customer`.
+    let is_misspelt = |(value, name): &(&String, &String)| {
+        !own.contains(*name)
+            && fold_name(value) != format!("{name}s")
+            && BareName::of(name).resembles(&BareName::of(value))
+    };
+    let shared =
+        names.iter().filter(|name| own.contains(**name)).count() + row.iter().zip(header).filter(is_misspelt).count();
+    own.len() >= names.len() && shared >= (names.len() * 3).div_ceil(4).max(2)
+}
+
+fn filled(row: &[String]) -> impl Iterator<Item = &String> {
+    row.iter().filter(|value| !value.is_empty())
 }
 
 /// A number, a date or a time.
