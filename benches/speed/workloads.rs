@@ -111,6 +111,8 @@ pub fn all() -> Vec<Workload> {
         let names: Vec<_> = columns.iter().map(|column| column["name"].as_str().unwrap().to_owned()).collect();
         (columns, csv_row(&names))
     };
+    let with_scale =
+        |column: Value| if column["type"] == "decimal" { with(column, json!({ "maxDecimals": 2 })) } else { column };
     fn wide_row<const TIMES: usize>(_: [String; 12], number: u64, random: &mut Rng) -> String {
         csv_row(&(0..TIMES).flat_map(|_| order(number, random)).collect::<Vec<_>>())
     }
@@ -229,6 +231,14 @@ pub fn all() -> Vec<Workload> {
             head: wide(250).1,
             row: wide_row::<250>,
             ..base("3,000 columns", json!({ "columns": wide(250).0 }))
+        },
+        Workload {
+            head: wide(250).1,
+            row: wide_row::<250>,
+            ..base(
+                "3,000 columns to Parquet",
+                json!({ "columns": wide(250).0.into_iter().map(with_scale).collect::<Vec<_>>(), "output": { "format": "parquet" } }),
+            )
         },
         Workload { row: |values, _, _| format!("\"{}\"\n", values.join("\",\"")), ..plain("Every field quoted") },
         Workload { row: long_row::<40>, ..base("Multi-line fields of 1 KB", long.clone()) },

@@ -112,6 +112,19 @@ fn every_tabular_format_becomes_parquet() {
 
 #[test]
 #[ignore = "needs DuckDB, Polars and pyarrow"]
+fn a_wide_table_keeps_its_rows_in_order() {
+    let names: Vec<_> = (0..600).map(|index| format!("c{index}")).collect();
+    let columns: Vec<_> = names.iter().map(|name| json!({ "name": name })).collect();
+    // Short rows fill several batches in one chunk, and the file takes more than one chunk.
+    let values: Vec<_> = (0..1200).map(|row| row.to_string()).collect();
+    let rows: String = values.iter().map(|value| format!("{}{value}\n", ",".repeat(599))).collect();
+    let (_, read) = read_back(&csv(json!(columns)), format!("{}\n{rows}", names.join(",")));
+    let last: Vec<_> = read["pyarrow"].as_array().unwrap().iter().map(|row| &row["c599"]).collect();
+    assert_eq!(json!(last), json!(values));
+}
+
+#[test]
+#[ignore = "needs DuckDB, Polars and pyarrow"]
 fn a_value_that_a_warning_let_pass_is_null_and_counted() {
     let profile = one_column(json!({ "type": "decimal", "maxDecimals": 1, "severity": "warning" }));
     let (report, read) = read_back(&profile, "k;v\na;n/a\nb;1.25\nc;1.20\nd;\n");

@@ -181,7 +181,7 @@ impl<'a> Checker<'a> {
     fn count_record(&mut self, cells: usize) {
         self.checked.total += 1;
         self.cells += cells + CELLS_PER_RECORD;
-        if self.cells > MAX_BATCH_CELLS {
+        if self.cells > MAX_BATCH_CELLS * self.setup.batch_scale {
             self.end_batch();
             self.start_batch();
         }

@@ -106,7 +106,7 @@ pub fn read(
 
     let is_whole_file = scope.selection.is_none();
     let stated_encoding = profile.encoding;
-    let chunk_bytes = job.chunk_bytes;
+    let chunk_bytes = job.chunk_bytes.saturating_mul(profile.table().map_or(1, |table| job.batch_scale(table)));
     let mut file = TextFile { container, member, stated_encoding, chunk_bytes, utf8_evidence: Arc::default() };
     let masked = profile.table().filter(|_| job.hides_values).map(Table::with_all_values_masked);
     let verdict = match &profile.body {

@@ -9,6 +9,7 @@ use jiff::civil::Date;
 
 use crate::format::container::Control;
 use crate::format::text::CHUNK_BYTES;
+use crate::profile::table::Table;
 use crate::profile::{Format, OutputFormat};
 use crate::report::Report;
 
@@ -127,6 +128,14 @@ impl<'a> Job<'a> {
             threads,
             chunk_bytes,
         }
+    }
+
+    /// How many times the usual size the chunks and batches of `table` have. Each column of a batch becomes an array
+    /// with a fixed cost in time and memory, which outweighs its values if a wide table leaves it only a few rows.
+    pub(crate) fn batch_scale(&self, table: &Table) -> usize {
+        let writes_parquet = self.output.as_ref().is_some_and(|output| output.format == OutputFormat::Parquet);
+        let columns = table.types.iter().map(|layout| layout.fields.len()).max().unwrap_or(0);
+        if writes_parquet { (columns / 256).clamp(1, 8) } else { 1 }
     }
 
     pub(crate) fn control(&self) -> Control<'a> {

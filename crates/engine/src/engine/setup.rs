@@ -24,6 +24,8 @@ pub struct Setup<'a> {
     pub target_keys: &'a [TargetKeys],
     /// The indexes of the record type and the column whose first value the caller wants.
     pub first_value_column: Option<(usize, usize)>,
+    /// How many times the usual number of cells a batch may have.
+    pub batch_scale: usize,
     pub budget: SharedBudget,
     /// While rejected rows are being written, every finding needs its message, even beyond the report's limit.
     pub writes_rejected: AtomicBool,
@@ -58,6 +60,7 @@ impl<'a> Setup<'a> {
             utf8_evidence: None,
             target_keys: &[],
             first_value_column,
+            batch_scale: 1,
             budget: SharedBudget::new(),
             writes_rejected: false.into(),
             types: table.types.iter().enumerate().map(type_setup).collect(),

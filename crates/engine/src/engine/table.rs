@@ -106,6 +106,7 @@ pub fn check_records(
         target_keys,
         utf8_evidence: table.mends_utf8().then_some(utf8_evidence),
         writes_rejected: job.rejected.is_some().into(),
+        batch_scale: job.batch_scale(table),
         ..Setup::new(
             table,
             job.today,

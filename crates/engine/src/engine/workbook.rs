@@ -106,7 +106,8 @@ impl WorkbookPass<'_> {
         job: &Job<'j>,
         report: &'r mut Report,
     ) -> Result<Preamble<'r, 'b>, Failure> {
-        let source = book.read_sheet(index, extent, job.chunk_bytes, job.control())?;
+        let chunk_bytes = job.chunk_bytes.saturating_mul(job.batch_scale(self.table));
+        let source = book.read_sheet(index, extent, chunk_bytes, job.control())?;
         let mut preamble = Preamble::new(source, report);
         preamble.skip_lines(self.table.skip_lines, Encoding::UTF8, LineEnds::ASCII)?;
         Ok(preamble)
