@@ -172,3 +172,11 @@ fn an_array_is_streamed_whatever_its_size() {
         assert_says(&validate(&profile, "a.json", document)["findings"][0]["instancePath"], "/150000");
     }
 }
+
+#[test]
+fn long_names_on_two_sheets_are_compared_in_little_memory() {
+    let header = |start, end| format!("{start},{}{end}", "x".repeat(32_000));
+    let book = crate::sheets::book_of(&[("Table", &header("id", "a")), ("Other", &header("code", "ab"))]);
+    let profile = json!({ "format": "excel", "extraColumns": "ignore", "columns": [{ "name": "id" }] });
+    assert_eq!(validate(&profile, "a.xlsx", book)["valid"], true);
+}

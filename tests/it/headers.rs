@@ -47,7 +47,7 @@ fn an_optional_column_is_not_ignored_silently_for_its_spelling() {
     let columns = json!([{ "name": "id" }, optional("net_price"), optional("address2"), optional("rate")]);
     for header in [json!({}), json!({ "header": ["id", "net_price", "address2", "rate"] })] {
         let profile = with(&with(&csv(columns.clone()), header), json!({ "extraColumns": "ignore" }));
-        for name in ["Net Price", "netPrice", "net_pirce", "net_prices"] {
+        for name in ["Net Price", "netPrice", "net_pirce", "net_prices", "net_prce"] {
             let warning = format!("line 1: the column '{name}' is ignored, and 'net_price' is read as empty");
             check(&profile, format!("id,{name}\n1,2\n")).has(&[]).says(&warning);
         }

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-fn book_of(sheets: &[(&str, &str)]) -> Vec<u8> {
+pub fn book_of(sheets: &[(&str, &str)]) -> Vec<u8> {
     let mut book = rust_xlsxwriter::Workbook::new();
     for (name, rows) in sheets {
         let sheet = book.add_worksheet().set_name(*name).unwrap();

@@ -51,13 +51,19 @@ impl BareName {
     /// Whether the two are the same, but for a letter that is added, missing, or swapped with the next. A letter that
     /// is replaced mostly means another column, as in `amount_cr` and `amount_dr`.
     pub fn resembles(&self, other: &Self) -> bool {
-        let typos = usize::from(self.letters.len() >= MIN_LETTERS_FOR_TYPO);
-        let replaced = self.letters.iter().zip(&other.letters).filter(|(a, b)| a != b).count();
-        let is_one_replaced = self.letters.len() == other.letters.len() && replaced == 1;
+        // An edit distance would take quadratic time and memory, and both names may come from the file.
+        let (mut own, mut others) = (&self.letters[..], &other.letters[..]);
+        while let ([a, own_rest @ ..], [b, others_rest @ ..]) = (own, others)
+            && a == b
+        {
+            (own, others) = (own_rest, others_rest);
+        }
+        let is_typo = match (own, others) {
+            ([a, b, own @ ..], [c, d, others @ ..]) if (a, b) == (d, c) && own == others => true,
+            _ => own.get(1..) == Some(others) || others.get(1..) == Some(own),
+        };
         !self.letters.is_empty()
-            && !is_one_replaced
             && self.marks == other.marks
-            && self.letters.len().abs_diff(other.letters.len()) <= typos
-            && strsim::generic_damerau_levenshtein(&self.letters, &other.letters) <= typos
+            && (own == others || is_typo && self.letters.len() >= MIN_LETTERS_FOR_TYPO)
     }
 }
