@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::positions::positions;
+use super::positions::{positions, untaken};
 use super::{mismatch, misspelt};
 use crate::engine::csv::{CsvReader, Width};
 use crate::engine::preamble::Preamble;
@@ -117,10 +117,9 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
 
     pub(super) fn match_by_name(&mut self, names: &[HeaderName]) -> Result<(), HeaderError> {
         let (positions, header) = self.find_by_name(names).ok_or_else(|| self.mismatch(names, false))?;
-        let taken: HashSet<_> = positions.iter().flatten().collect();
         let known: HashSet<_> =
             names.iter().flat_map(HeaderName::spellings).map(|name| window::fold_name(name)).collect();
-        let extra_names = header.unpadded_values().iter().enumerate().filter(|(index, _)| !taken.contains(index));
+        let extra_names = untaken(&header, &positions).into_iter();
         // On a sheet, a column without a name is a gap or part of a merged cell. The rows show whether it is empty.
         let is_gap = |name: &&String| self.options.dialect.is_sheet && name.is_empty();
         let extra_names: Vec<_> = extra_names.map(|(_, name)| name).filter(|name| !is_gap(name)).collect();
@@ -211,12 +210,7 @@ impl<'a> HeaderSearch<'_, 'a, '_, '_> {
             }
         }
         if header.dialect.is_sheet {
-            let taken: HashSet<_> = positions.iter().flatten().collect();
-            let gaps = header
-                .unpadded_values()
-                .iter()
-                .enumerate()
-                .filter(|(index, name)| name.is_empty() && !taken.contains(index));
+            let gaps = untaken(header, positions).into_iter().filter(|(_, name)| name.is_empty());
             self.reader.unnamed = gaps.map(|(index, _)| index).collect();
         }
         let named_fields =

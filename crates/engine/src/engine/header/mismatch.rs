@@ -1,8 +1,6 @@
 //! Says why no header matched, from the line and delimiter that come closest.
 
-use std::collections::HashSet;
-
-use super::positions::positions;
+use super::positions::{positions, untaken};
 use crate::format::csv::DELIMITERS;
 use crate::format::csv::window::{HeaderCandidate, HeaderWindow};
 use crate::profile::table::{CsvOptions, HeaderName};
@@ -98,7 +96,6 @@ impl ExpectedHeader<'_> {
 
     fn differences(&self, header: &HeaderCandidate) -> Vec<String> {
         let positions = positions(header, self.names);
-        let taken: HashSet<_> = positions.iter().flatten().collect();
         let missing: Vec<_> = self
             .names
             .iter()
@@ -106,13 +103,7 @@ impl ExpectedHeader<'_> {
             .filter(|(name, position)| position.is_none() && !name.optional)
             .map(|(name, _)| &name.name)
             .collect();
-        let extra: Vec<_> = header
-            .unpadded_values()
-            .iter()
-            .enumerate()
-            .filter(|(position, _)| !taken.contains(position))
-            .map(|(_, name)| name)
-            .collect();
+        let extra: Vec<_> = untaken(header, &positions).into_iter().map(|(_, name)| name).collect();
         let shows_extra = !extra.is_empty() && (missing.is_empty() || !self.has_sensitive);
         let mut causes = Vec::new();
         match (missing.is_empty(), shows_extra) {

@@ -1,8 +1,7 @@
 //! Notices an optional column that the header has under a slightly different name. Where extra columns are
 //! ignored, its values would otherwise go unread without a word.
 
-use std::collections::HashSet;
-
+use super::positions::untaken;
 use crate::format::csv::window::{HeaderCandidate, fold_name};
 use crate::profile::table::HeaderName;
 use crate::report::escape::quoted;
@@ -12,9 +11,8 @@ const MIN_LETTERS_FOR_TYPO: usize = 6;
 
 /// A warning for each of `names` that has no position, but resembles a name that no column has taken.
 pub fn warnings(names: &[HeaderName], positions: &[Option<usize>], header: &HeaderCandidate) -> Vec<String> {
-    let taken: HashSet<_> = positions.iter().flatten().collect();
-    let ignored = header.values.iter().enumerate().filter(|(position, _)| !taken.contains(position));
-    let ignored: Vec<_> = ignored.map(|(_, value)| (value, BareName::of(value))).collect();
+    let ignored: Vec<_> =
+        untaken(header, positions).into_iter().map(|(_, value)| (value, BareName::of(value))).collect();
     let warning = |missing: &HeaderName| {
         let spellings: Vec<_> = missing.spellings().map(|spelling| BareName::of(spelling)).collect();
         let (value, _) = ignored.iter().find(|(_, name)| spellings.iter().any(|spelling| spelling.resembles(name)))?;

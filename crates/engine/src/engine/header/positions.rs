@@ -1,6 +1,6 @@
 //! Matches the names of a header line to the columns of a profile.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::format::csv::window::{HeaderCandidate, fold_name};
 use crate::profile::table::HeaderName;
@@ -23,4 +23,10 @@ pub fn positions(header: &HeaderCandidate, names: &[HeaderName]) -> Vec<Option<u
         positions.fill(None);
     }
     positions
+}
+
+/// The header's names that no column has taken, each with its position.
+pub fn untaken<'h>(header: &'h HeaderCandidate, positions: &[Option<usize>]) -> Vec<(usize, &'h String)> {
+    let taken: HashSet<_> = positions.iter().flatten().collect();
+    header.unpadded_values().iter().enumerate().filter(|(position, _)| !taken.contains(position)).collect()
 }
