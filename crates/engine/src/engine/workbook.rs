@@ -26,7 +26,7 @@ use crate::report::{Failure, Finding, Report};
 pub fn check(
     table: &Table,
     wanted: Option<&SheetSpec>,
-    TextFile { container, member, .. }: &mut TextFile<'_, '_>,
+    TextFile { container, member, chunk_bytes, .. }: &mut TextFile<'_, '_>,
     start: &[u8],
     job: &mut Job<'_>,
     scope: Scope<'_>,
@@ -46,7 +46,8 @@ pub fn check(
         pads_short_rows: true,
         ..stated.clone()
     };
-    let pass = WorkbookPass { table, options, stated_delimiter: &stated.dialect.delimiter, wanted };
+    let pass =
+        WorkbookPass { table, options, stated_delimiter: &stated.dialect.delimiter, wanted, chunk_bytes: *chunk_bytes };
     if matches!(member, Member::Whole) && container.can_reopen() {
         return pass.check(&mut workbook::open(container, start)?, job, scope, report);
     }
@@ -62,6 +63,7 @@ struct WorkbookPass<'a> {
     options: CsvOptions,
     stated_delimiter: &'a str,
     wanted: Option<&'a SheetSpec>,
+    chunk_bytes: usize,
 }
 
 impl WorkbookPass<'_> {
@@ -106,8 +108,7 @@ impl WorkbookPass<'_> {
         job: &Job<'j>,
         report: &'r mut Report,
     ) -> Result<Preamble<'r, 'b>, Failure> {
-        let chunk_bytes = job.chunk_bytes.saturating_mul(job.batch_scale(self.table));
-        let source = book.read_sheet(index, extent, chunk_bytes, job.control())?;
+        let source = book.read_sheet(index, extent, self.chunk_bytes, job.control())?;
         let mut preamble = Preamble::new(source, report);
         preamble.skip_lines(self.table.skip_lines, Encoding::UTF8, LineEnds::ASCII)?;
         Ok(preamble)
